@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Old enough that its output loads beside protobuf 5. It would pin the runtime, so it lives apart.
+PROTOC := grpcio-tools==1.64.3
+
+.PHONY: run install test lint proto
+
+run: .venv/.installed  ## Test this machine with the quick plan
+	@$(BIN)/seatrial run --plan quick
+
+install: .venv/.installed
+
+test: .venv/.installed-dev
+	$(BIN)/pytest
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+proto: .venv/.installed-dev  ## Regenerate the protobuf code
+	PYTHONPATH=.venv/protoc $(BIN)/python -m grpc_tools.protoc -Iproto \
+		--python_out=proto --pyi_out=proto proto/seatrial_proto/v1/*.proto
+
+.venv/.installed: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -c constraints.txt -e .
+	@touch $@
+
+.venv/.installed-dev: .venv/.installed
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install -q --no-deps --only-binary :all: --upgrade --target .venv/protoc $(PROTOC) \
+		|| echo "No $(PROTOC) for this Python: the test of the generated code will be skipped."
+	@touch $@

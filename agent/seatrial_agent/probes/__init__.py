@@ -1,0 +1,1 @@
+"""Readers of a node's hardware, one a file."""

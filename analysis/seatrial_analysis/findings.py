@@ -1,0 +1,98 @@
+"""What Seatrial says about hardware: findings, notes and the verdict that follows from them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+FLEET = "fleet"
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    ABNORMAL = "abnormal"
+    INCOMPLETE = "incomplete"
+
+
+class State(StrEnum):
+    """Worst first."""
+
+    FAULTY = "faulty"
+    WARNING = "warning"
+    UNTESTED = "untested"
+
+
+class Kind(StrEnum):
+    SLOW = "slow"
+    FAST = "fast"
+    BELOW_FLOOR = "below_floor"
+    CRASH = "crash"
+    HANG = "hang"
+    DEVICE_ERROR = "device_error"
+    MISSING = "missing"
+    WRONG_MODEL = "wrong_model"
+    DRIVER = "driver"
+    OFFLINE = "offline"
+    BUSY = "busy"
+    SETUP = "setup"
+    UNSUPPORTED = "unsupported"
+    INTERRUPTED = "interrupted"
+    STOPPED = "stopped"
+    NO_DATA = "no_data"
+
+
+class Action(StrEnum):
+    RETEST = "retest"
+    RESET = "reset"
+    RESEAT = "reseat"
+    REPLACE = "replace"
+    CHECK_COOLING = "check_cooling"
+    CHECK_POWER = "check_power"
+    CHECK_NODE = "check_node"
+    FIX_CONFIGURATION = "fix_configuration"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    subject: str
+    state: State
+    kind: Kind
+    reason: str
+    action: Action
+    stage: str | None = None
+    measured: float | None = None
+    expected: float | None = None
+    unit: str | None = None
+    evidence: tuple[str, ...] = ()
+    uuid: str | None = None
+    serial: str | None = None
+    pci: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """A remark that accuses nothing."""
+
+    subject: str
+    text: str
+    stage: str | None = None
+
+
+@dataclass(slots=True)
+class Remarks:
+    """Findings and notes, as a judge gathers them."""
+
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+
+
+def verdict_of(findings: Iterable[Finding]) -> Verdict:
+    """Abnormal outranks incomplete, and untested is never a pass."""
+    states = {finding.state for finding in findings}
+    if states - {State.UNTESTED}:
+        return Verdict.ABNORMAL
+    return Verdict.INCOMPLETE if states else Verdict.PASS
+
+
+def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    order = list(State)
+    return tuple(sorted(findings, key=lambda finding: (order.index(finding.state), finding.subject)))

@@ -1,0 +1,59 @@
+"""What a node has. Anything that the hardware does not report is None, never zero."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class DeviceKind(StrEnum):
+    GPU = "gpu"
+    CPU = "cpu"
+
+
+class DeviceProblem(StrEnum):
+    """Why a card that the driver lists cannot take work."""
+
+    FAULT = "fault"  # lost, needs a reset, lacks power, and the like
+    MIG = "mig"
+    NO_PERMISSION = "no_permission"
+    PROHIBITED = "prohibited"  # its compute mode
+
+
+class DriverProblem(StrEnum):
+    NOT_INSTALLED = "not_installed"
+    NOT_LOADED = "not_loaded"
+    VERSION_MISMATCH = "version_mismatch"
+    NO_PERMISSION = "no_permission"
+    HUNG = "hung"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    """A GPU or, on a machine with no NVIDIA hardware, a group of CPU cores."""
+
+    uuid: str
+    kind: DeviceKind
+    model: str
+    label: str = ""  # gpuN or cpuN: the collector ties it to the UUID
+    serial: str | None = None
+    pci: str | None = None  # as sysfs spells it: 0000:1a:00.0
+    memory_bytes: int | None = None
+    compute_capability: str | None = None  # "9.0"
+    vbios: str | None = None
+    power_limit_w: float | None = None
+    cores: tuple[int, ...] = ()
+    problem: DeviceProblem | None = None
+    problem_detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Inventory:
+    devices: tuple[Device, ...] = ()
+    # Addresses of the NVIDIA GPUs on the PCI bus, whether or not the driver lists them.
+    pci_gpus: tuple[str, ...] = ()
+    # Those of them that a container, a job's cgroup, passthrough or the operator keeps from the agent.
+    hidden_pci_gpus: tuple[str, ...] = ()
+    driver_problem: DriverProblem | None = None
+    driver_problem_detail: str = ""
+    versions: dict[str, str] = field(default_factory=dict)  # driver, cuda, torch, kernel, ...
+    simulated: bool = False

@@ -1,0 +1,40 @@
+"""How one worker's part in a task ended."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Scope(StrEnum):
+    """What a workload measures, and so what the unit of its stage is."""
+
+    DEVICE = "device"
+    NODE = "node"
+
+
+class Ending(StrEnum):
+    FINISHED = "finished"
+    # Held against the hardware.
+    CRASHED = "crashed"
+    HUNG = "hung"
+    DEVICE_ERROR = "device_error"
+    # Plainly not the hardware's doing.
+    SETUP = "setup"  # a missing library, torch without CUDA, too little memory, a software error
+    UNSUPPORTED = "unsupported"
+    BUSY = "busy"
+    PEER_FAILED = "peer_failed"  # another rank of the same job failed first
+    INTERRUPTED = "interrupted"  # the agent restarted, or its lease lapsed
+    OFFLINE = "offline"
+    STOPPED = "stopped"
+
+
+HARDWARE_ENDINGS = frozenset({Ending.CRASHED, Ending.HUNG, Ending.DEVICE_ERROR})
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    rank: int
+    ending: Ending
+    message: str = ""
+    log: str = ""  # the end of the worker's output, kept when it did not finish
+    details: dict[str, str] = field(default_factory=dict)
+    figures: dict[str, float] = field(default_factory=dict)

@@ -1,0 +1,51 @@
+"""One reading of a node. A value that is unsupported or could not be read is None, never zero."""
+
+from dataclasses import dataclass
+from enum import IntFlag
+
+
+class ClockEvent(IntFlag):
+    """NVML's reasons for holding clocks down, of those that mean a fault. A power cap is normal."""
+
+    HARDWARE_SLOWDOWN = 0x8
+    SOFTWARE_THERMAL = 0x20
+    HARDWARE_THERMAL = 0x40
+    POWER_BRAKE = 0x80
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceSample:
+    uuid: str
+    utilization_percent: float | None = None
+    memory_used_bytes: int | None = None
+    temperature_c: float | None = None
+    memory_temperature_c: float | None = None
+    power_w: float | None = None
+    energy_j: float | None = None  # since the driver loaded
+    sm_clock_mhz: int | None = None
+    memory_clock_mhz: int | None = None
+    clock_events: int | None = None  # all of NVML's bits
+    ecc_corrected: int | None = None  # since the driver loaded
+    ecc_uncorrected: int | None = None
+    pcie_generation: int | None = None
+    pcie_width: int | None = None
+    pcie_replays: int | None = None
+    process_count: int | None = None
+    error: str | None = None  # the card answered with a fault, such as "GPU is lost"
+
+
+@dataclass(frozen=True, slots=True)
+class HostSample:
+    cpu_percent: float | None = None
+    memory_used_bytes: int | None = None
+    memory_total_bytes: int | None = None
+    network_received_bytes: int | None = None
+    network_sent_bytes: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    monotonic_s: float  # the agent's clock, which also times its iterations
+    host: HostSample | None = None
+    devices: tuple[DeviceSample, ...] = ()
+    error: str | None = None  # the whole poll failed or hung

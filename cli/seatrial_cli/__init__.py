@@ -1,0 +1,1 @@
+"""The seatrial command: parses arguments and wires the parts together."""

@@ -1,0 +1,1 @@
+"""The daemon that schedules runs, stores their evidence and judges it."""

@@ -1,0 +1,1 @@
+"""The wire protocol, its conversion to Seatrial's types, and the typed client."""

@@ -1,0 +1,1 @@
+"""Pretend hardware, with injectable faults, under the real agent code."""

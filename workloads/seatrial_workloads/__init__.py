@@ -1,0 +1,1 @@
+"""Benchmarks. The catalogue and the worker protocol load without torch."""
