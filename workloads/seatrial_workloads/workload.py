@@ -1,0 +1,117 @@
+"""What every workload is: a description that needs no torch, and a job that a worker builds from it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from seatrial_analysis.errors import InputError
+from seatrial_analysis.inventory import Device, DeviceKind
+from seatrial_analysis.outcomes import Scope
+
+Settings = Mapping[str, Any]
+
+_DEFAULT_TIMING = {
+    DeviceKind.GPU: {"iterations": 60, "iteration_seconds": 0.5, "warmup_seconds": 15.0},
+    DeviceKind.CPU: {"iterations": 25, "iteration_seconds": 0.2, "warmup_seconds": 1.0},
+}
+
+
+class Unsupported(Exception):
+    """The device cannot run these settings. The message is one line that says why."""
+
+
+class Parameters(BaseModel):
+    """What a plan may set. None leaves the choice to `Workload.resolve`."""
+
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+
+    iterations: int | None = Field(None, ge=1, le=100_000)
+    iteration_seconds: float | None = Field(None, ge=0.001, le=600)
+    warmup_seconds: float | None = Field(None, ge=0, le=3600)
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """Where a job runs."""
+
+    device: str  # as torch names it
+    rank: int = 0
+    world_size: int = 1
+    group: Any = None  # the process group for tensors on that device; None for a rank on its own
+
+
+class Job(Protocol):
+    """The work on one device. The measuring loop owns all timing."""
+
+    def step(self) -> None:
+        """Queue one step, without waiting for the device."""
+
+    def verify(self) -> None:
+        """Raise if completed steps went wrong. Called often, so it does not wait for the device."""
+
+    def figures(self) -> dict[str, float]:
+        """What else to report, once the measuring is over."""
+
+
+class Workload(ABC):
+    name: str
+    summary: str
+    scope: Scope
+    unit: str
+    parameters: type[Parameters]
+
+    def check(self, parameters: Settings) -> dict[str, Any]:
+        """The parameters that were given, validated. Raises InputError."""
+        try:
+            return self.parameters.model_validate(dict(parameters)).model_dump(exclude_none=True)
+        except ValidationError as error:
+            raise InputError(self._describe(error)) from None
+
+    def resolve(self, parameters: Settings, devices: Sequence[Device]) -> dict[str, Any]:
+        """A worker's concrete settings, the same for all devices of one model. Raises Unsupported."""
+        given = self.check(parameters)
+        if len({device.kind for device in devices}) != 1:
+            raise Unsupported(f"{self.name} needs at least one device, and all of one kind")
+        timing = {name: given.get(name, value) for name, value in _DEFAULT_TIMING[devices[0].kind].items()}
+        return self.choose(given, devices) | timing
+
+    def default_floor(self, settings: Settings, device: Device) -> float | None:
+        """The value that no healthy device of this model should fall below, where one is known."""
+        return None
+
+    def libraries(self, settings: Settings) -> tuple[str, ...]:
+        """Modules that `build` needs beside torch. They load first, so a slow disk is not a hung card."""
+        return ()
+
+    @abstractmethod
+    def choose(self, given: Settings, devices: Sequence[Device]) -> dict[str, Any]:
+        """The workload's own part of `resolve`."""
+
+    @abstractmethod
+    def title(self, settings: Settings) -> str: ...
+
+    @abstractmethod
+    def work_per_step(self, settings: Settings, world_size: int) -> float:
+        """An iteration's value is this, times its steps, over its seconds."""
+
+    @abstractmethod
+    def typical_value(self, settings: Settings, device: Device, world_size: int) -> float | None:
+        """A plausible value for a catalogued GPU. For the simulator: nothing is judged by it."""
+
+    @abstractmethod
+    def build(self, settings: Settings, placement: Placement) -> Job:
+        """Runs in a worker, and is the only method that may import torch."""
+
+    def _describe(self, error: ValidationError) -> str:
+        problem = error.errors()[0]
+        message = problem["msg"].removeprefix("Value error, ")
+        if not problem["loc"]:
+            return f"{self.name}: {message}"
+        name = problem["loc"][0]
+        if name not in self.parameters.model_fields:
+            known = ", ".join(sorted(self.parameters.model_fields))
+            return f"{self.name} has no parameter {name!r}; it has {known}"
+        return f"{self.name}: {name} {message.removeprefix('Input ')}, not {problem['input']!r:.60}"
