@@ -1,0 +1,127 @@
+"""What is asked of one card. The keys of the answers are the fields of Device, DeviceSample and Usage."""
+
+from typing import Any
+
+import pynvml
+
+from seatrial_agent.probes.child_side import remark
+from seatrial_agent.probes.nvml.gateway import Gateway, Refusal
+from seatrial_analysis.inventory import DeviceProblem
+
+_TEMPERATURE = ("nvmlDeviceGetTemperatureV", "nvmlDeviceGetTemperature")
+_CLOCK_EVENTS = ("nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons")
+
+
+class Card:
+    """One of NVML's indices. Its identity is read once, since a lost card no longer tells it."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self.uuid: str | None = None
+        self._pci: str | None = None
+        self._handle: object = None
+        self.identify()
+
+    def identify(self) -> None:
+        if self.uuid is not None:
+            return
+        nvml = self._begin()
+        self._handle = nvml.call("nvmlDeviceGetHandleByIndex", self.index)
+        if self._handle is None:
+            return
+        self.uuid = nvml.call("nvmlDeviceGetUUID", self._handle)
+        if (pci := nvml.call("nvmlDeviceGetPciInfo", self._handle)) is not None:
+            function = pci.busId.rpartition(".")[2] or "0"
+            self._pci = f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.{function}"
+
+    def describe(self) -> dict[str, object]:
+        nvml, handle = self._begin(), self._handle
+        memory = self._memory(nvml)
+        memory_refusal = nvml.last_refusal
+        mode = nvml.call("nvmlDeviceGetComputeMode", handle)
+        silent = memory_refusal is Refusal.FAILED and nvml.last_refusal is Refusal.FAILED
+        mig = nvml.call("nvmlDeviceGetMigMode", handle)
+        capability = nvml.call("nvmlDeviceGetCudaComputeCapability", handle)
+        description: dict[str, object] = {
+            "uuid": self.uuid,
+            "pci": self._pci,
+            "model": nvml.call("nvmlDeviceGetName", handle) or "",
+            "serial": nvml.call("nvmlDeviceGetSerial", handle) or None,
+            "vbios": nvml.call("nvmlDeviceGetVbiosVersion", handle) or None,
+            "memory_bytes": None if memory is None else memory.total,
+            "compute_capability": None if capability is None else f"{capability[0]}.{capability[1]}",
+            "power_limit_w": _from_milli(nvml.call("nvmlDeviceGetEnforcedPowerLimit", handle)),
+        }
+        problem, detail = None, ""
+        # Some drivers answer "Unknown Error" to everything for a lost card; one such answer proves nothing.
+        if silent or Refusal.FAULT in nvml.refusals:
+            problem, detail = DeviceProblem.FAULT, nvml.error or ""
+        elif mig is not None and mig[0] == pynvml.NVML_DEVICE_MIG_ENABLE:
+            problem, detail = DeviceProblem.MIG, "MIG is on, so the whole card cannot be used"
+        elif mode == pynvml.NVML_COMPUTEMODE_PROHIBITED:
+            problem, detail = DeviceProblem.PROHIBITED, "its compute mode is Prohibited"
+        elif memory_refusal is Refusal.DENIED:
+            problem, detail = DeviceProblem.NO_PERMISSION, nvml.refusals[Refusal.DENIED]
+        return {**description, "problem": problem, "problem_detail": detail}
+
+    def sample(self) -> dict[str, object]:
+        nvml, handle = self._begin(), self._handle
+        rates = nvml.call("nvmlDeviceGetUtilizationRates", handle)
+        memory = self._memory(nvml)
+        processes = self._processes(nvml, "Compute")
+        return {
+            "uuid": self.uuid,
+            "utilization_percent": None if rates is None else float(rates.gpu),
+            "memory_used_bytes": None if memory is None else memory.used,
+            "temperature_c": nvml.call(_TEMPERATURE, handle, pynvml.NVML_TEMPERATURE_GPU),
+            # No running memory is at 0 °C: that is a card without the sensor.
+            "memory_temperature_c": nvml.field(handle, pynvml.NVML_FI_DEV_MEMORY_TEMP) or None,
+            "power_w": _from_milli(nvml.call("nvmlDeviceGetPowerUsage", handle)),
+            "energy_j": _from_milli(nvml.call("nvmlDeviceGetTotalEnergyConsumption", handle)),
+            "sm_clock_mhz": nvml.call("nvmlDeviceGetClockInfo", handle, pynvml.NVML_CLOCK_SM),
+            "memory_clock_mhz": nvml.call("nvmlDeviceGetClockInfo", handle, pynvml.NVML_CLOCK_MEM),
+            "clock_events": nvml.call(_CLOCK_EVENTS, handle),
+            "ecc_corrected": self._ecc_errors(nvml, pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED),
+            "ecc_uncorrected": self._ecc_errors(nvml, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),
+            "pcie_generation": nvml.call("nvmlDeviceGetCurrPcieLinkGeneration", handle),
+            "pcie_width": nvml.call("nvmlDeviceGetCurrPcieLinkWidth", handle),
+            "pcie_replays": nvml.call("nvmlDeviceGetPcieReplayCounter", handle),
+            "process_count": None if processes is None else len(processes),
+            "error": nvml.error,
+        }
+
+    def usage(self) -> dict[str, object]:
+        nvml = self._begin()
+        memory = self._memory(nvml)
+        return {
+            "uuid": self.uuid,
+            "compute": self._processes(nvml, "Compute") or [],
+            "mps_clients": self._processes(nvml, "MPSCompute") or [],
+            "graphics": self._processes(nvml, "Graphics") or [],
+            "memory_used_bytes": None if memory is None else memory.used,
+            "memory_total_bytes": None if memory is None else memory.total,
+            "counts_reserved": memory is not None and not hasattr(memory, "reserved"),
+        }
+
+    def _begin(self) -> Gateway:
+        remark(f"reading GPU {self._pci or self.index}")
+        return Gateway()
+
+    def _memory(self, nvml: Gateway) -> Any:
+        # The first version counts the driver's own reserve as used.
+        memory = nvml.call("nvmlDeviceGetMemoryInfo", self._handle, pynvml.nvmlMemory_v2)
+        if nvml.last_refusal is Refusal.UNSUPPORTED:
+            return nvml.call("nvmlDeviceGetMemoryInfo", self._handle)
+        return memory
+
+    def _ecc_errors(self, nvml: Gateway, kind: int) -> Any:
+        return nvml.call("nvmlDeviceGetTotalEccErrors", self._handle, kind, pynvml.NVML_VOLATILE_ECC)
+
+    def _processes(self, nvml: Gateway, kind: str) -> list[tuple[int, int | None]] | None:
+        name = f"nvmlDeviceGet{kind}RunningProcesses"
+        processes = nvml.call((f"{name}_v3", f"{name}_v2"), self._handle)
+        return None if processes is None else [(each.pid, each.usedGpuMemory) for each in processes]
+
+
+def _from_milli(value: int | None) -> float | None:
+    return None if value is None else value / 1000
