@@ -177,7 +177,7 @@ def _band(medians: Floats, peers: int, baseline: float, tolerance: Tolerance) ->
 
 
 def _noise(values: Floats, counts: Counts, baselines: Floats) -> float:
-    """How much a typical unit varies between iterations, beyond what all share, as a share of the baseline."""
+    """How much a typical unit varies about the iterations' baselines, as a share of them."""
     measured = np.flatnonzero(counts)
     sample = values[measured[:: math.ceil(len(measured) / _NOISE_SAMPLE_UNITS)]]
     noise = median(robust_deviations(_finite(sample / baselines)))
