@@ -39,6 +39,7 @@ class Gpus:
         self._present: bool | None = None  # once true, for good: losing every GPU does not make a CPU node
         self._bus: tuple[PciGpu, ...] = ()
         self._known: dict[str, Device] = {}
+        self._ever_listed: set[str | None] = set()  # PCI addresses
         self._inspections: dict[str, Inspection] = {}
         self._sampled: list[str] = []
         self._relist_at_s: float | None = None
@@ -89,6 +90,7 @@ class Gpus:
         try:
             answer = await self._nvml.ask("describe")
             listed = [None if fields is None else _device(fields) for fields in answer["cards"]]
+            self._ever_listed |= {card.pci for card in listed if card}
             sound = {card.pci for card in listed if card and card.problem is not DeviceProblem.FAULT}
             doubtful = [gpu for gpu in bus if gpu.address not in sound]
             bound = [gpu.address for gpu in doubtful if gpu.driver == NVIDIA_DRIVER]
@@ -106,7 +108,7 @@ class Gpus:
             self._present = True
         accounted = {card.pci for card in cards} | hidden.keys()
         missing = [gpu.address for gpu in self._bus if gpu.address not in accounted]
-        if not missing and not any(card.problem is DeviceProblem.FAULT for card in cards):
+        if cards and not missing and not any(card.problem is DeviceProblem.FAULT for card in cards):
             self._relist_at_s = None
         elif self._relist_at_s is None:
             self._relist_at_s = time.monotonic() + _RELIST_AFTER * self._poll_timeout_s
@@ -149,11 +151,12 @@ class Gpus:
         return sorted(self._known.values(), key=lambda card: address_order(card.pci or ""))
 
     def _hidden(self, candidates: Sequence[PciGpu]) -> dict[str, str]:
-        return {
-            gpu.address: why
-            for gpu in candidates
-            if (why := why_hidden(gpu, self._bus, self._inspections.get(gpu.address), self._root))
-        }
+        hidden = {}
+        for gpu in candidates:
+            inspection, was_ours = self._inspections.get(gpu.address), gpu.address in self._ever_listed
+            if why := why_hidden(gpu, self._bus, inspection, self._root, was_ours=was_ours):
+                hidden[gpu.address] = why
+        return hidden
 
     def _without_devices(self, failure: DriverFailure, hidden: dict[str, str]) -> Inventory:
         module_version = read_text(self._root / "sys/module/nvidia/version")

@@ -1,4 +1,4 @@
-"""The NVIDIA GPUs on the PCI bus, from files that the kernel answers without asking the card or its driver."""
+"""The NVIDIA GPUs on the PCI bus, from files that the kernel answers without asking card or driver."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -38,7 +38,7 @@ def inspect(system_root: Path, address: str) -> Inspection:
 
 
 def why_hidden(
-    gpu: PciGpu, bus: Sequence[PciGpu], inspection: Inspection | None, system_root: Path
+    gpu: PciGpu, bus: Sequence[PciGpu], inspection: Inspection | None, system_root: Path, *, was_ours: bool
 ) -> str | None:
     """How the card is kept from us, or None. There is no inspection while NVML is down."""
     if gpu.driver is None:
@@ -57,7 +57,7 @@ def why_hidden(
     if any(os.path.lexists(node) and not os.access(node, os.R_OK | os.W_OK) for node in nodes):
         return "denied by a device cgroup or by file permissions"
     # A container that asked for all GPUs gets no node for a dead one, so absence alone is not enough.
-    if inspection and inspection["off_the_bus"]:
+    if was_ours or (inspection and inspection["off_the_bus"]):
         return None
     if not all(path.exists() for path in (*nodes, _driver_record(system_root, gpu.address))):
         return "without a device file here, as in a container that was not given it"

@@ -1,0 +1,31 @@
+/* The layouts of the few NVML types that fake_nvml.c uses. */
+
+typedef int nvmlReturn_t;
+typedef struct nvmlDevice_st *nvmlDevice_t;
+typedef unsigned nvmlClockType_t, nvmlComputeMode_t, nvmlEccCounterType_t, nvmlMemoryErrorType_t,
+    nvmlTemperatureSensors_t;
+
+typedef struct {
+    char busIdLegacy[16];
+    unsigned domain, bus, device, pciDeviceId, pciSubSystemId;
+    char busId[32];
+} nvmlPciInfo_t;
+
+typedef struct { unsigned gpu, memory; } nvmlUtilization_t;
+typedef struct { unsigned long long total, free, used; } nvmlMemory_t;
+typedef struct { unsigned version; unsigned long long total, reserved, free, used; } nvmlMemory_v2_t;
+typedef struct { unsigned version, sensorType; int temperature; } nvmlTemperature_t;
+
+typedef struct {
+    unsigned pid;
+    unsigned long long usedGpuMemory;
+    unsigned gpuInstanceId, computeInstanceId;
+} nvmlProcessInfo_t, nvmlProcessInfo_v2_t;
+
+typedef struct {
+    unsigned fieldId, scopeId;
+    long long timestamp, latencyUsec;
+    unsigned valueType;
+    nvmlReturn_t nvmlReturn;
+    union { double dVal; unsigned uiVal; unsigned long long ullVal; } value;
+} nvmlFieldValue_t;
