@@ -1,5 +1,6 @@
 """BERT-base, trained as a masked language model."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -82,7 +83,7 @@ class BertBase:
         vocabulary = _SIZES[settings["size"]].vocabulary
         draws = torch.rand(2, settings["batch_size"], settings["sequence_length"], device=device)
         # Zipf's law, as in real text: there is something to learn, so the loss falls.
-        tokens = (vocabulary ** draws[0]).long().clamp_(1, vocabulary - 1)
+        tokens = (draws[0] * math.log(vocabulary)).exp_().long().clamp_(1, vocabulary - 1)
         masked = draws[1] < _MASKED_SHARE
         masked[:, 0].fill_(True)  # a batch with no label has no loss
         loss: torch.Tensor = module(

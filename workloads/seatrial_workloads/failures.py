@@ -1,0 +1,83 @@
+"""Tells from a worker's exception whose doing it was. torch says that only in its messages."""
+
+import re
+from collections.abc import Callable
+
+from seatrial_analysis.outcomes import Ending
+from seatrial_workloads.protocol import Failed
+
+_MAX_MESSAGE_LENGTH = 400
+
+
+class SetupError(Exception):
+    """The software is not as the worker needs it. The message is one line."""
+
+
+def _any_of(*phrases: str) -> re.Pattern[str]:
+    return re.compile("|".join(phrases), re.IGNORECASE)
+
+
+_OUT_OF_MEMORY = _any_of(
+    "out of memory", "can(not|'t) allocate memory", "_ALLOC_FAILED", "CUBLAS_STATUS_NOT_INITIALIZED"
+)
+# The first match decides: several of the harmless messages also begin with "CUDA error".
+_RULES = (
+    (Ending.BUSY, _any_of("busy or unavailable")),
+    (Ending.DEVICE_ERROR, _any_of(r"\bECC\b", "uncorrectable", "fallen off the bus")),
+    (
+        Ending.SETUP,
+        _any_of(
+            "no kernel image",
+            "unsupported toolchain",
+            "driver on your system is too old",
+            "driver version is insufficient",
+            "Found no NVIDIA driver",
+            "No CUDA GPUs are available",
+            "CUDA driver initialization failed",
+            "incorrectly set up environment",
+            r"Unexpected error from cudaGetDeviceCount",  # no fabric manager, a mismatched driver
+            "system not yet initialized",
+            "doesn't have NCCL",
+            "no GPUs found",
+            "_STATUS_(NOT_SUPPORTED|ARCH_MISMATCH|INVALID_VALUE)",
+            "not implemented for",
+            "only supported on",
+            "cannot open shared object",
+            "Unable to find address",
+            "No space left on device",
+        ),
+    ),
+    (
+        Ending.PEER_FAILED,
+        _any_of(
+            "Connection (closed|reset|refused)",
+            "Broken pipe",
+            "remote process exited",
+            "ncclRemoteError",
+            "communicator was aborted",
+            "collective operation timeout",
+            "Timed out waiting",
+            "^Dist(Store|Network)Error",
+        ),
+    ),
+    (Ending.DEVICE_ERROR, _any_of("CUDA (driver )?error", "CU(BLAS|DNN)_STATUS_", "^AcceleratorError")),
+    (Ending.SETUP, _any_of("nccl(SystemError|InvalidUsage|InvalidArgument)")),  # /dev/shm, interfaces
+)
+
+
+def classify(error: Exception, *, device_touched: bool, held_by_another: Callable[[], bool]) -> Failed:
+    name = type(error).__name__
+    text = str(error) if isinstance(error, SetupError) else f"{name}: {error}".removesuffix(": ")
+    message = text.splitlines()[0][:_MAX_MESSAGE_LENGTH]
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(text):
+        if device_touched and held_by_another():
+            return Failed(Ending.BUSY, f"another process holds the card's memory: {message}")
+        return Failed(Ending.SETUP, message)
+    # torch defers some CUDA calls, and wraps their errors in a class of its own.
+    from_torch = isinstance(error, RuntimeError) or name == "DeferredCudaCallError"
+    if not from_torch or isinstance(error, NotImplementedError | RecursionError):
+        return Failed(Ending.SETUP, message)
+    ending = next((ending for ending, pattern in _RULES if pattern.search(text)), Ending.CRASHED)
+    if not device_touched and ending is not Ending.PEER_FAILED:
+        ending = Ending.SETUP
+    return Failed(ending, message)

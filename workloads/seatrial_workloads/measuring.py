@@ -1,0 +1,138 @@
+"""The measuring loop that every workload runs in: warm up, wait for the others, measure, hold."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any, Protocol
+
+from seatrial_workloads.protocol import Alive, Event, Iteration, Warm
+from seatrial_workloads.workload import Job
+
+# Work is queued in chunks of about this length, one ahead of the chunk that is waited for.
+_CHUNK_SECONDS = 0.1
+_ALIVE_SECONDS = 1.0
+# These steps load kernels, allocate, and have DDP rebuild its buckets: they say nothing of the rate.
+_COLD_STEPS = 3
+_WARMUP_WINDOWS = 5
+_SETTLED_CHANGE = 0.01
+_WARMUP_LIMIT_FACTOR = 3
+
+
+class Timeline(Protocol):
+    """A device's own queue of work, and its clock."""
+
+    heats_up: bool
+
+    def mark(self) -> Any:
+        """Queue a timestamp behind the work queued so far."""
+
+    def wait(self, start: Any, end: Any) -> tuple[float, float]:
+        """Once the device has passed `end`: the seconds since `start`, and its time.monotonic()."""
+
+
+class Link(Protocol):
+    """The way to the agent."""
+
+    steps_per_iteration: int | None  # set when `Go` arrives
+
+    def send(self, event: Event) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class _Chunk:
+    steps: int
+    seconds: float
+    ended_at_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Warmup:
+    seconds: float
+    settled: bool
+
+
+class MeasuringLoop:
+    """Keeps the device busy from its construction to `drain`.
+
+    `least` gives the smallest of the values that the ranks of a job pass to it. Every choice of how
+    many steps to run is made from its answers, so that ranks that work together stay in step.
+    """
+
+    def __init__(self, job: Job, timeline: Timeline, link: Link, least: Callable[[float], float]) -> None:
+        self._job, self._timeline, self._link, self._least = job, timeline, link, least
+        self._chunk_steps = 1
+        self._spoke_at_s = time.monotonic()
+        self._start = timeline.mark()
+        self._queued_steps, self._end = 1, self._queue(1)
+
+    def warm_up(self, seconds: float) -> Warmup:
+        """Run for that long, and on a GPU until two windows in a row agree, within a limit."""
+        for _ in range(_COLD_STEPS):
+            self._advance(1)
+        elapsed_s, before_s = 0.0, None
+        while True:
+            window_s, step_s = self._window(seconds / _WARMUP_WINDOWS)
+            elapsed_s += window_s
+            settled = before_s is not None and abs(step_s / before_s - 1) <= _SETTLED_CHANGE
+            patient = self._timeline.heats_up and not settled
+            if elapsed_s >= seconds * (_WARMUP_LIMIT_FACTOR if patient else 1):
+                self._send(Warm(step_s))
+                return Warmup(elapsed_s, settled)
+            before_s = step_s
+
+    def hold_until_go(self) -> int:
+        """The steps of an iteration, once every rank has been told."""
+        while not (steps := int(self._least(self._link.steps_per_iteration or 0))):
+            self.hold()
+        return steps
+
+    def measure(self, iterations: int, steps: int, work_per_step: float) -> None:
+        chunks = max(1, round(steps / self._chunk_steps))
+        sizes = cycle([steps // chunks + (index < steps % chunks) for index in range(chunks)])
+        self.hold()  # keeps the wait for the last vote out of the first iteration
+        self._advance(next(sizes))
+        for _ in range(iterations):
+            done = [self._advance(next(sizes)) for _ in range(chunks)]
+            seconds = sum(chunk.seconds for chunk in done)
+            self._send(Iteration(work_per_step * steps / seconds, seconds, done[-1].ended_at_s))
+
+    def hold(self) -> None:
+        """One more chunk of unmeasured load."""
+        self._advance(self._chunk_steps)
+
+    def drain(self) -> None:
+        """Let the device finish what is queued."""
+        self._timeline.wait(self._start, self._end)
+        self._job.verify()
+
+    def _window(self, seconds: float) -> tuple[float, float]:
+        """Run for at least that long, and a chunk's length. Gives the time taken, and the time a step."""
+        elapsed_s, steps = 0.0, 0
+        while elapsed_s < max(seconds, _CHUNK_SECONDS):
+            chunk = self._advance(self._chunk_steps)
+            elapsed_s += self._least(chunk.seconds)
+            steps += chunk.steps
+            self._chunk_steps = max(1, round(_CHUNK_SECONDS * steps / max(elapsed_s, 1e-6)))
+        return elapsed_s, elapsed_s / steps
+
+    def _advance(self, steps: int) -> _Chunk:
+        """Queue a chunk, then wait for the one before it: the device never runs out of work."""
+        end = self._queue(steps)
+        done = _Chunk(self._queued_steps, *self._timeline.wait(self._start, self._end))
+        self._start, self._end, self._queued_steps = self._end, end, steps
+        self._job.verify()
+        # Also within an iteration, which may be longer than the agent's patience.
+        if time.monotonic() - self._spoke_at_s >= _ALIVE_SECONDS:
+            self._send(Alive())
+        return done
+
+    def _queue(self, steps: int) -> Any:
+        step = self._job.step
+        for _ in range(steps):
+            step()
+        return self._timeline.mark()
+
+    def _send(self, event: Event) -> None:
+        self._spoke_at_s = time.monotonic()
+        self._link.send(event)
