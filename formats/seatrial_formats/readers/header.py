@@ -12,6 +12,7 @@ MAX_HEADER_LINE = 200
 SPACES = " "
 _SEPARATORS = (",", ";", "\t", "|")
 _BRACKETS = re.compile(r"\(.*?\)|\[.*?\]")
+_JSON = re.compile(r'\s*(\[\s*)?[{\[]\s*("\w+"\s*:|$)')
 _SHOWN_NAMES = 20
 
 
@@ -37,6 +38,8 @@ class Header:
 
 def find_header(head: Sequence[str], columns: Sequence[Column], file_name: str) -> Header:
     """The first line that names every required column."""
+    if head and _JSON.match(head[0]):
+        raise InputError(f"{file_name}, line 1: this looks like JSON; convert it to CSV")
     nearest: tuple[tuple[int, bool, bool], int, list[str], list[Column]] | None = None
     for line, separator, cells, commented in _candidates(head):
         places = {column: _places(column.name, cells) for column in columns}
@@ -51,8 +54,6 @@ def find_header(head: Sequence[str], columns: Sequence[Column], file_name: str) 
     if nearest is None:
         raise InputError(f"{file_name}: no table here: it is empty, or blank up to line {MAX_HEADER_LINE}")
     _, line, cells, absent = nearest
-    if re.match(r"\s*(\{|\[\s*(\{|$))", head[line - 1]):
-        raise InputError(f"{file_name}, line {line}: this looks like JSON; convert it to CSV")
     names = [cell[:40] for cell in cells if cell]
     found = ", ".join(names[:_SHOWN_NAMES]) + (", ..." if len(names) > _SHOWN_NAMES else "")
     options = " and ".join(column.option for column in absent if column.option)

@@ -13,6 +13,7 @@ from seatrial_formats.readers.table import Column, DecimalMark, Table, read_tabl
 
 MAX_CELLS = 50_000_000  # units times iterations
 
+_MAX_VALUE = 1e100  # beyond this lie placeholders such as DBL_MAX, whose arithmetic overflows
 _WHOLE_NUMBER = re.compile(r"0*(\d+?)(?:[.,]0+)?")
 
 
@@ -46,6 +47,7 @@ def read_measurements(
     values = np.concatenate([table.numbers[value] for table in tables])
     # No throughput is a very slow card, but no time at all is a run that failed.
     values[values <= 0 if lower_is_better else values < 0] = np.nan
+    values[values > _MAX_VALUE] = np.nan
     _note_unusable(units, unit_indexes, values, notes)
 
     with_iterations = [t for t in tables if iteration_name in t.texts and iteration_name != unit]

@@ -168,7 +168,7 @@ class _Builder:
         separator = self._header.separator
         if any(cell.strip() for cell in cells[self._width :]):
             fix = "put quotes round a cell that holds the separator (a decimal comma too), or name the column"
-        elif len(cells) < self._width and separator == SPACES and len(cells) > 1:
+        elif len(cells) < self._width and separator == SPACES:
             fix = "between spaces, write an empty cell as -"
         else:
             cells += [""] * (self._width - len(cells))
@@ -233,7 +233,7 @@ class _Builder:
             uniform, separator = numbers.readings_differ_in_scale_only(), self._header.separator
             # Programs write points. Spreadsheets use semicolons because their decimal mark is a comma.
             usual = DecimalMark.COMMA if separator == ";" else DecimalMark.POINT
-            if len(self._marks_nearby) == 1 and (uniform or self._marks_nearby == {usual}):
+            if self._marks_nearby == {usual} or (uniform and self._marks_nearby == {as_decimal}):
                 return numbers.values(*self._marks_nearby)
             if not self._marks_nearby and as_decimal is usual and (uniform or usual is DecimalMark.POINT):
                 return numbers.values(usual)
