@@ -155,7 +155,8 @@ def test_children_that_cannot_be_killed_do_not_pile_up(fake, probe, until, nvml_
     machine = probe(fake, **IMPATIENT)
     until(lambda: machine.inventory().devices)
     # Stands in for a sleep in the kernel: the child ends only once its call returns.
-    monkeypatch.setattr(subprocess.Popen, "kill", lambda process: None)
+    spared = []
+    monkeypatch.setattr(subprocess.Popen, "kill", lambda process: spared.append(process))
     monkeypatch.setattr("seatrial_agent.probes.child._EXIT_POLLS", 1)
     fake.fail(Code.HANG, "nvmlDeviceGetMemoryInfo")
     try:
@@ -165,6 +166,8 @@ def test_children_that_cannot_be_killed_do_not_pile_up(fake, probe, until, nvml_
         fake.heal()
     until(lambda: machine.inventory().devices)
     monkeypatch.undo()
+    for process in spared:
+        process.wait()
 
 
 def test_a_crashed_child_is_reported_and_replaced(fake, probe):
