@@ -3,12 +3,15 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from seatrial_analysis.conditions import Conditions
+
 
 class Scope(StrEnum):
     """What a workload measures, and so what the unit of its stage is."""
 
     DEVICE = "device"
     NODE = "node"
+    CLUSTER = "cluster"  # one job over many nodes
 
 
 class Ending(StrEnum):
@@ -38,3 +41,4 @@ class Outcome:
     log: str = ""  # the end of the worker's output, kept when it did not finish
     details: dict[str, str] = field(default_factory=dict)
     figures: dict[str, float] = field(default_factory=dict)
+    conditions: Conditions | None = None

@@ -1,0 +1,73 @@
+"""What a card went through while it was measured, gathered from its telemetry."""
+
+from dataclasses import dataclass, replace
+
+from seatrial_analysis.findings import Action
+from seatrial_analysis.telemetry import ClockEvent, DeviceSample
+
+# Hardware slowdown flickers when clocks change, so one sample proves nothing.
+_MIN_SHARE = 0.05
+_MIN_SAMPLES = 2
+# DCGM's limit for its PCIe test.
+_MAX_PCIE_REPLAYS = 80
+_THERMAL = ClockEvent.SOFTWARE_THERMAL | ClockEvent.HARDWARE_THERMAL
+
+
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    samples: int = 0
+    thermal_samples: int = 0
+    power_brake_samples: int = 0
+    slowdown_samples: int = 0
+    shared_samples: int = 0  # someone else's process was on the card
+    max_temperature_c: float | None = None
+    new_ecc_corrected: int = 0
+    new_ecc_uncorrected: int = 0
+    new_pcie_replays: int = 0
+
+    @property
+    def shared(self) -> bool:
+        return self._lasting(self.shared_samples)
+
+    def add(self, sample: DeviceSample, previous: DeviceSample, expected_processes: int) -> "Conditions":
+        events = sample.clock_events or 0
+        temperatures = [t for t in (self.max_temperature_c, sample.temperature_c) if t is not None]
+        return replace(
+            self,
+            samples=self.samples + 1,
+            thermal_samples=self.thermal_samples + bool(events and events & _THERMAL),
+            power_brake_samples=self.power_brake_samples + bool(events and events & ClockEvent.POWER_BRAKE),
+            slowdown_samples=self.slowdown_samples + bool(events and events & ClockEvent.HARDWARE_SLOWDOWN),
+            shared_samples=self.shared_samples + ((sample.process_count or 0) > expected_processes),
+            max_temperature_c=max(temperatures, default=None),
+            new_ecc_corrected=self.new_ecc_corrected + _rise(previous.ecc_corrected, sample.ecc_corrected),
+            new_ecc_uncorrected=self.new_ecc_uncorrected
+            + _rise(previous.ecc_uncorrected, sample.ecc_uncorrected),
+            new_pcie_replays=self.new_pcie_replays + _rise(previous.pcie_replays, sample.pcie_replays),
+        )
+
+    def symptoms(self) -> list[tuple[str, Action]]:
+        """The throttling and errors that can back a warning, gravest first, each with its remedy."""
+        found = []
+        if self.new_ecc_uncorrected:
+            found.append((f"{self.new_ecc_uncorrected} new uncorrected ECC errors", Action.RESET))
+        heat = f", up to {self.max_temperature_c:.0f} °C" if self.max_temperature_c is not None else ""
+        for count, name, remark, action in (
+            (self.thermal_samples, "thermal slowdown", heat, Action.CHECK_COOLING),
+            (self.power_brake_samples, "power brake", "", Action.CHECK_POWER),
+            (self.slowdown_samples, "hardware slowdown", "", Action.CHECK_NODE),
+        ):
+            if self._lasting(count):
+                found.append((f"{name} for {count / self.samples:.0%} of the test{remark}", action))
+        if self.new_pcie_replays > _MAX_PCIE_REPLAYS:
+            found.append((f"{self.new_pcie_replays} new PCIe replays", Action.RESEAT))
+        if self.new_ecc_corrected:
+            found.append((f"{self.new_ecc_corrected} new corrected ECC errors", Action.RETEST))
+        return found
+
+    def _lasting(self, count: int) -> bool:
+        return count >= _MIN_SAMPLES and count >= _MIN_SHARE * self.samples
+
+
+def _rise(before: int | None, after: int | None) -> int:
+    return 0 if before is None or after is None else max(0, after - before)

@@ -1,0 +1,85 @@
+"""All that a verdict rests on. The collector reads it from its store."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seatrial_analysis.conditions import Conditions
+from seatrial_analysis.findings import Note
+from seatrial_analysis.inventory import Device, DeviceKind, Inventory
+from seatrial_analysis.outcomes import Ending, Scope
+from seatrial_analysis.outliers import Rule
+
+Values = NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True)
+class NodeRecord:
+    """A node as it was when the run began."""
+
+    name: str
+    inventory: Inventory | None = None  # None: absent
+    absence: str = ""
+    # Cards that it once registered and no other has replaced.
+    former_devices: tuple[Device, ...] = ()
+    declared_by: str | None = None
+    declared_model: str | None = None
+    declared_gpus: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One try at measuring a unit."""
+
+    ending: Ending
+    values: Values = field(default_factory=lambda: np.empty(0, np.float32))
+    message: str = ""
+    task: int | None = None
+    conditions: tuple[tuple[str, Conditions], ...] = ()  # by device label
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    node: str
+    device: Device | None  # None where the unit is the node
+    attempts: Sequence[Attempt]
+    retests: Sequence[Attempt] = ()
+
+    @property
+    def subject(self) -> str:
+        return f"{self.node}/{self.device.label}" if self.device else self.node
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """Like with like: the same hardware under the same settings."""
+
+    title: str
+    hardware: str
+    device_kind: DeviceKind
+    floor: float | None
+    floor_source: str
+    units: Sequence[Unit]
+
+
+@dataclass(frozen=True, slots=True)
+class StageEvidence:
+    name: str
+    scope: Scope
+    unit: str
+    begun: bool = True
+    groups: Sequence[Group] = ()
+    refused: Sequence[Unit] = ()  # their hardware cannot run the workload
+    left_out: Sequence[Note] = ()  # for faults found before
+    unselected_nodes: Sequence[str] = ()  # the plan asked for fewer nodes
+
+
+@dataclass(frozen=True, slots=True)
+class RunEvidence:
+    rule: Rule
+    nodes: Mapping[str, NodeRecord]
+    stages: Sequence[StageEvidence]
+    stopped: bool = False
+    in_progress: bool = False

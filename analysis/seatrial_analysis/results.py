@@ -1,0 +1,167 @@
+"""What the collector tells its clients about nodes and runs. Times are Unix seconds."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from seatrial_analysis.findings import Finding, Note, State, Verdict
+from seatrial_analysis.inventory import Inventory
+from seatrial_analysis.outcomes import Scope
+from seatrial_analysis.telemetry import Frame
+
+
+class RunState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    COMPLETED = "completed"
+    STOPPED = "stopped"
+
+    @property
+    def ended(self) -> bool:
+        return self in (RunState.COMPLETED, RunState.STOPPED)
+
+
+class StageState(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    STOPPED = "stopped"
+
+
+class TaskState(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"
+
+    @property
+    def ended(self) -> bool:
+        return self not in (TaskState.PENDING, TaskState.RUNNING)
+
+
+class Purpose(StrEnum):
+    MEASURE = "measure"
+    CONFIRM = "confirm"
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    """A named group of nodes, and what was ordered for each."""
+
+    name: str
+    hosts: tuple[str, ...] = ()
+    gpu_model: str | None = None
+    gpus_per_node: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class NodeStatus:
+    name: str
+    online: bool
+    last_seen_at: float | None = None  # None for a declared host that never registered
+    clusters: tuple[str, ...] = ()
+    run: int | None = None
+    agent_version: str | None = None
+    inventory: Inventory | None = None
+    frame: Frame | None = None
+    dropped_frames: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class UnitResult:
+    subject: str
+    median: float | None
+    iterations: int
+    state: State | None = None
+    retest_median: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class GroupResult:
+    """Units that are compared with each other: the same hardware under the same settings."""
+
+    title: str
+    hardware: str
+    peers: int
+    median: float | None = None
+    low: float | None = None
+    high: float | None = None
+    floor: float | None = None
+    units: tuple[UnitResult, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class StageResult:
+    name: str
+    scope: Scope
+    unit: str
+    verdict: Verdict
+    groups: tuple[GroupResult, ...] = ()
+    unconfirmed_nodes: tuple[str, ...] = ()  # with a warning that no retest has yet settled
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    verdict: Verdict
+    summary: str
+    rule: str
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[Note, ...] = ()
+    stages: tuple[StageResult, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class StageProgress:
+    name: str
+    workload: str
+    state: StageState
+    activity: str = ""  # such as "warming up"
+    tasks: int = 0
+    tasks_ended: int = 0
+    fraction: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class RunSummary:
+    id: int
+    plan: str
+    state: RunState
+    created_at: float
+    started_at: float | None = None
+    ended_at: float | None = None
+    verdict: Verdict | None = None
+    cluster: str | None = None
+    nodes: int = 0
+    gpus: int = 0
+    cpu_devices: int = 0
+    simulated: bool = False
+    waiting_for: str = ""
+    stages: tuple[StageProgress, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class RunUpdate:
+    run: RunSummary
+    events: tuple[str, ...] = ()  # failures since the last update, as they were reported
+
+
+@dataclass(frozen=True, slots=True)
+class TaskStatus:
+    number: int
+    stage: str
+    purpose: Purpose
+    state: TaskState
+    nodes: tuple[str, ...] = ()
+    started_at: float | None = None
+    ended_at: float | None = None
+    message: str = ""
+    log: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class RunDetail:
+    run: RunSummary
+    judgement: Judgement
+    plan_text: str = ""
+    tasks: tuple[TaskStatus, ...] = ()

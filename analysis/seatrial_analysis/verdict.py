@@ -1,0 +1,201 @@
+"""From a run's evidence to its verdict. Each cause is reported once, at its own level."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from seatrial_analysis.delivery import judge_delivery
+from seatrial_analysis.evidence import Attempt, Group, RunEvidence, StageEvidence, Unit
+from seatrial_analysis.failures import failure_findings, state_of
+from seatrial_analysis.findings import (
+    FLEET,
+    Action,
+    Finding,
+    Kind,
+    Note,
+    Remarks,
+    State,
+    Verdict,
+    verdict_of,
+    worst_first,
+)
+from seatrial_analysis.hostlists import fold
+from seatrial_analysis.inventory import DeviceKind
+from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
+from seatrial_analysis.outliers import MIN_PEERS
+from seatrial_analysis.results import GroupResult, Judgement, StageResult, UnitResult
+from seatrial_analysis.slowness import Handicap, Slowness, first_finished, judge_slowness
+from seatrial_analysis.wording import count
+
+
+def node_of(subject: str) -> str:
+    return subject.partition("/")[0]
+
+
+def judge_run(evidence: RunEvidence) -> Judgement:
+    remarks = judge_delivery(evidence.nodes.values())
+    delivered = not remarks.findings
+    handicaps: dict[str, Handicap] = {}
+    results = []
+    cut_short = []
+    for stage in evidence.stages:
+        if stage.begun:
+            result, stage_remarks, stopped = _judge_stage(stage, evidence, handicaps, delivered)
+            results.append(result)
+            _merge(remarks, stage_remarks)
+        if evidence.stopped and (not stage.begun or stopped):
+            cut_short.append(stage.name)
+    if cut_short:
+        reason = f"the run was stopped before it finished {' and '.join(cut_short)}"
+        remarks.findings.append(Finding(FLEET, State.UNTESTED, Kind.STOPPED, reason, Action.RETEST))
+    verdict = verdict_of(remarks.findings)
+    measured_any = any(group.peers for result in results for group in result.groups)
+    if verdict is Verdict.PASS and (evidence.in_progress or not measured_any):
+        verdict = Verdict.INCOMPLETE
+    return Judgement(
+        verdict,
+        _summary(evidence, remarks.findings, results),
+        evidence.rule,
+        worst_first(remarks.findings),
+        tuple(remarks.notes),
+        tuple(results),
+    )
+
+
+def _judge_stage(
+    stage: StageEvidence, evidence: RunEvidence, handicaps: dict[str, Handicap], delivered: bool
+) -> tuple[StageResult, Remarks, bool]:
+    """Also says whether the run's stop cut it short. Adds the slow cards that it finds to `handicaps`."""
+    remarks = Remarks(notes=list(stage.left_out))
+    failures = [(unit, unit.attempts[-1]) for unit in stage.refused]
+    units_by_node = Counter(unit.node for unit in stage.refused)
+    unconfirmed: set[str] = set()
+    earlier = {} if stage.scope is Scope.DEVICE else dict(handicaps)
+    groups = []
+    for group in stage.groups:
+        units_by_node.update(unit.node for unit in group.units)
+        measured, failed = _sort_out(group.units)
+        failures += failed
+        slowness = judge_slowness(stage, group, measured, evidence.rule, earlier)
+        remarks.findings += slowness.remarks.findings
+        remarks.notes += slowness.remarks.notes
+        unconfirmed |= slowness.unconfirmed_nodes
+        for node, handicap in slowness.handicaps:
+            handicaps[node] = min(handicap, handicaps.get(node, handicap), key=lambda each: each.speed)
+        groups.append(_group_result(group, measured, failed, slowness))
+    remarks.notes += _whole_node_notes(remarks.findings, units_by_node, stage.name)
+
+    reported = [each for each in failures if not (evidence.stopped and each[1].ending is Ending.STOPPED)]
+    remarks.findings += failure_findings(reported, units_by_node, stage.name)
+    if stage.unselected_nodes:
+        text = f"{stage.name} left out {fold(stage.unselected_nodes)}, as the plan asks for fewer nodes"
+        remarks.notes.append(Note(FLEET, text, stage.name))
+    verdict = verdict_of(remarks.findings)
+    if verdict is Verdict.PASS and (failures or stage.left_out or not delivered):
+        verdict = Verdict.INCOMPLETE
+    result = StageResult(
+        stage.name, stage.scope, stage.unit, verdict, tuple(groups), tuple(sorted(unconfirmed))
+    )
+    return result, remarks, len(reported) < len(failures)
+
+
+def _sort_out(units: Sequence[Unit]) -> tuple[list[tuple[Unit, Attempt]], list[tuple[Unit, Attempt]]]:
+    """Those that were measured and those that were not, each with the attempt that counts."""
+    measured, failed = [], []
+    for unit in units:
+        # A failure of the hardware counts, however well the unit did at another time.
+        broken = [each for each in (*unit.attempts, *unit.retests) if each.ending in HARDWARE_ENDINGS]
+        if not broken and (finished := first_finished(unit.attempts)):
+            measured.append((unit, finished))
+        else:
+            failed.append((unit, broken[0] if broken else unit.attempts[-1]))
+    return measured, failed
+
+
+def _group_result(
+    group: Group,
+    measured: Sequence[tuple[Unit, Attempt]],
+    failed: Sequence[tuple[Unit, Attempt]],
+    slowness: Slowness,
+) -> GroupResult:
+    states = {finding.subject: finding.state for finding in slowness.remarks.findings}
+    units = []
+    for (unit, attempt), median in zip(measured, slowness.medians, strict=True):
+        subject = unit.subject
+        retest = _median(first_finished(unit.retests)) if subject in states else None
+        units.append(UnitResult(subject, median, len(attempt.values), states.get(subject), retest))
+    units += [UnitResult(unit.subject, _median(a), len(a.values), state_of(a)) for unit, a in failed]
+    comparison = slowness.comparison
+    middle = comparison.baseline
+    if middle is None and measured:
+        middle = float(np.median(slowness.medians))
+    return GroupResult(
+        group.title,
+        group.hardware,
+        len(measured),
+        middle,
+        comparison.low,
+        comparison.high,
+        group.floor,
+        tuple(sorted(units, key=lambda unit: unit.subject)),
+    )
+
+
+def _median(attempt: Attempt | None) -> float | None:
+    median = float(np.median(attempt.values)) if attempt and len(attempt.values) else math.nan
+    return median if math.isfinite(median) else None
+
+
+def _whole_node_notes(findings: Sequence[Finding], units_by_node: dict[str, int], stage: str) -> list[Note]:
+    slow = Counter(node_of(finding.subject) for finding in findings if finding.kind is Kind.SLOW)
+    advice = "look for a cause that they share, such as cooling, power or settings"
+    return [
+        Note(node, f"all {number} of its devices are slow: {advice}", stage)
+        for node, number in slow.items()
+        if number == units_by_node[node] > 1
+    ]
+
+
+def _merge(remarks: Remarks, later: Remarks) -> None:
+    """A node that stays offline, or a card that stays busy, is one finding, not one a stage."""
+    untested: dict[tuple[str, Kind], set[str]] = defaultdict(set)
+    for finding in remarks.findings:
+        if finding.state is State.UNTESTED:
+            untested[node_of(finding.subject), finding.kind].add(finding.subject)
+    for finding in later.findings:
+        node = node_of(finding.subject)
+        known = untested.get((node, finding.kind)) if finding.state is State.UNTESTED else None
+        if known and (finding.subject == node or known & {node, finding.subject}):
+            text = f"is untested in {finding.stage} too: {finding.reason}"
+            remarks.notes.append(Note(finding.subject, text, finding.stage))
+        else:
+            remarks.findings.append(finding)
+    remarks.notes += later.notes
+
+
+def _summary(evidence: RunEvidence, findings: Sequence[Finding], results: Sequence[StageResult]) -> str:
+    inventories = [node.inventory for node in evidence.nodes.values() if node.inventory]
+    kinds = Counter(device.kind for inventory in inventories for device in inventory.devices)
+    nouns = {DeviceKind.GPU: "GPU", DeviceKind.CPU: "CPU device"}
+    devices = " and ".join(count(kinds[kind], noun) for kind, noun in nouns.items() if kinds[kind])
+    states = Counter(finding.state for finding in findings)
+    tally = ", ".join(f"{states[state]:,} {state}" for state in State if states[state]) or "No findings"
+    simulated = " (simulated)" if any(inventory.simulated for inventory in inventories) else ""
+    nodes = count(len(evidence.nodes), "node")
+    sentences = [f"{tally}: {devices or 'no devices'} on {nodes}{simulated}, rule {evidence.rule}."]
+    if evidence.in_progress:
+        sentences.append("The run has not ended.")
+    if begun := [stage for stage in evidence.stages if stage.begun]:
+        never = set.intersection(*(set(stage.unselected_nodes) for stage in begun))
+        if never:
+            sentences.append(f"The plan left {count(len(never), 'node')} out of every stage.")
+    few = [(r.name, group) for r in results for group in r.groups if 0 < group.peers < MIN_PEERS]
+    if few:
+        names = " and ".join(dict.fromkeys(name for name, _ in few))
+        sentences.append(f"With under three peers in {names}, floors alone decide.")
+        if bare := " and ".join(dict.fromkeys(name for name, group in few if group.floor is None)):
+            where = "" if bare == names else f" in {bare}"
+            sentences.append(f"No floor is set{where}, so only a failure would show.")
+    return " ".join(sentences)
