@@ -1,0 +1,107 @@
+"""The typed client of a collector. Every method raises InputError with a message for the user."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import grpc
+from google.protobuf.message import Message
+
+from seatrial_analysis.results import Cluster, NodeStatus, RunDetail, RunSummary, RunUpdate
+from seatrial_proto.channels import Endpoint
+from seatrial_proto.convert import from_message, to_message
+from seatrial_proto.failures import ConnectionFailure, explain
+from seatrial_proto.routes import CONTROL, stub
+from seatrial_proto.v1 import control_pb2 as control
+from seatrial_proto.v1 import types_pb2
+from seatrial_proto.versions import incompatibility
+
+CONNECT_TIMEOUT_S = 8.0
+_CALL_TIMEOUT_S = 300.0
+
+
+class Client:
+    def __init__(self, endpoint: Endpoint, *, timeout_s: float = CONNECT_TIMEOUT_S) -> None:
+        """Connects, and checks that the two releases can work together."""
+        self.endpoint = endpoint
+        self._channel = endpoint.channel()
+        try:
+            self.info: control.Info = self._call("GetInfo", control.Empty(), timeout_s)
+            info = self.info
+            if cause := incompatibility(
+                "collector", info.version, info.protocol_version, info.min_protocol_version
+            ):
+                remedy = "install the same release on both"
+                raise ConnectionFailure(endpoint.address, "version-mismatch", cause, remedy, passing=False)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def nodes(self) -> list[NodeStatus]:
+        return [from_message(node, NodeStatus) for node in self._call("ListNodes", control.Empty()).nodes]
+
+    def forget_nodes(self, names: Sequence[str]) -> None:
+        self._call("ForgetNodes", control.NodeNames(names=names))
+
+    def clusters(self) -> list[Cluster]:
+        return [from_message(each, Cluster) for each in self._call("ListClusters", control.Empty()).clusters]
+
+    def put_cluster(self, cluster: Cluster) -> None:
+        self._call("PutCluster", to_message(cluster, types_pb2.Cluster))
+
+    def delete_cluster(self, name: str) -> None:
+        self._call("DeleteCluster", control.ClusterName(name=name))
+
+    def start_run(
+        self,
+        plan_text: str,
+        *,
+        plan_name: str = "custom",
+        nodes: Sequence[str] = (),
+        cluster: str | None = None,
+        rule: str | None = None,
+    ) -> RunSummary:
+        request = control.StartRunRequest(
+            plan_text=plan_text, plan_name=plan_name, nodes=nodes, cluster=cluster, rule=rule
+        )
+        return from_message(self._call("StartRun", request), RunSummary)
+
+    def runs(self) -> list[RunSummary]:
+        return [from_message(run, RunSummary) for run in self._call("ListRuns", control.Empty()).runs]
+
+    def run(self, run: int | str, *, rule: str | None = None) -> RunDetail:
+        return from_message(self._call("GetRun", control.GetRunRequest(run=str(run), rule=rule)), RunDetail)
+
+    def watch(self, run: int | str) -> Iterator[RunUpdate]:
+        """Updates until the run has ended."""
+        call = stub(self._channel, CONTROL, "WatchRun")(control.RunName(run=str(run)))
+        try:
+            for update in call:
+                yield from_message(update, RunUpdate)
+        except grpc.RpcError as error:
+            raise explain(self.endpoint.address, error) from None
+        finally:
+            call.cancel()
+
+    def stop_run(self, run: int | str) -> RunSummary:
+        return from_message(self._call("StopRun", control.RunName(run=str(run))), RunSummary)
+
+    def delete_run(self, run: int | str) -> RunSummary:
+        return from_message(self._call("DeleteRun", control.RunName(run=str(run))), RunSummary)
+
+    def retire(self) -> None:
+        self._call("Retire", control.Empty())
+
+    def _call(self, method: str, request: Message, timeout_s: float = _CALL_TIMEOUT_S) -> Any:
+        try:
+            return stub(self._channel, CONTROL, method)(request, timeout=timeout_s)
+        except grpc.RpcError as error:
+            raise explain(self.endpoint.address, error) from None

@@ -1,0 +1,134 @@
+from seatrial_proto.v1 import types_pb2 as _types_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class AgentMessage(_message.Message):
+    __slots__ = ("hello", "reports", "frame", "dropped_frames", "inventory", "goodbye")
+    HELLO_FIELD_NUMBER: _ClassVar[int]
+    REPORTS_FIELD_NUMBER: _ClassVar[int]
+    FRAME_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_FRAMES_FIELD_NUMBER: _ClassVar[int]
+    INVENTORY_FIELD_NUMBER: _ClassVar[int]
+    GOODBYE_FIELD_NUMBER: _ClassVar[int]
+    hello: Hello
+    reports: _containers.RepeatedCompositeFieldContainer[Report]
+    frame: _types_pb2.Frame
+    dropped_frames: int
+    inventory: _types_pb2.Inventory
+    goodbye: bool
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., reports: _Optional[_Iterable[_Union[Report, _Mapping]]] = ..., frame: _Optional[_Union[_types_pb2.Frame, _Mapping]] = ..., dropped_frames: _Optional[int] = ..., inventory: _Optional[_Union[_types_pb2.Inventory, _Mapping]] = ..., goodbye: bool = ...) -> None: ...
+
+class Hello(_message.Message):
+    __slots__ = ("protocol_version", "min_protocol_version", "agent_version", "node", "session", "spool", "cluster", "inventory", "automatic")
+    PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    MIN_PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    AGENT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    SPOOL_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    INVENTORY_FIELD_NUMBER: _ClassVar[int]
+    AUTOMATIC_FIELD_NUMBER: _ClassVar[int]
+    protocol_version: int
+    min_protocol_version: int
+    agent_version: str
+    node: str
+    session: str
+    spool: str
+    cluster: str
+    inventory: _types_pb2.Inventory
+    automatic: bool
+    def __init__(self, protocol_version: _Optional[int] = ..., min_protocol_version: _Optional[int] = ..., agent_version: _Optional[str] = ..., node: _Optional[str] = ..., session: _Optional[str] = ..., spool: _Optional[str] = ..., cluster: _Optional[str] = ..., inventory: _Optional[_Union[_types_pb2.Inventory, _Mapping]] = ..., automatic: bool = ...) -> None: ...
+
+class Report(_message.Message):
+    __slots__ = ("sequence", "assignment", "frame", "iterations", "warm", "outcomes", "ended")
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    ASSIGNMENT_FIELD_NUMBER: _ClassVar[int]
+    FRAME_FIELD_NUMBER: _ClassVar[int]
+    ITERATIONS_FIELD_NUMBER: _ClassVar[int]
+    WARM_FIELD_NUMBER: _ClassVar[int]
+    OUTCOMES_FIELD_NUMBER: _ClassVar[int]
+    ENDED_FIELD_NUMBER: _ClassVar[int]
+    sequence: int
+    assignment: int
+    frame: _types_pb2.Frame
+    iterations: bytes
+    warm: Warm
+    outcomes: _containers.RepeatedCompositeFieldContainer[_types_pb2.Outcome]
+    ended: bool
+    def __init__(self, sequence: _Optional[int] = ..., assignment: _Optional[int] = ..., frame: _Optional[_Union[_types_pb2.Frame, _Mapping]] = ..., iterations: _Optional[bytes] = ..., warm: _Optional[_Union[Warm, _Mapping]] = ..., outcomes: _Optional[_Iterable[_Union[_types_pb2.Outcome, _Mapping]]] = ..., ended: bool = ...) -> None: ...
+
+class Warm(_message.Message):
+    __slots__ = ("step_seconds_by_rank",)
+    class StepSecondsByRankEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: float
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[float] = ...) -> None: ...
+    STEP_SECONDS_BY_RANK_FIELD_NUMBER: _ClassVar[int]
+    step_seconds_by_rank: _containers.ScalarMap[int, float]
+    def __init__(self, step_seconds_by_rank: _Optional[_Mapping[int, float]] = ...) -> None: ...
+
+class CollectorMessage(_message.Message):
+    __slots__ = ("welcome", "work", "acknowledged")
+    WELCOME_FIELD_NUMBER: _ClassVar[int]
+    WORK_FIELD_NUMBER: _ClassVar[int]
+    ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
+    welcome: Welcome
+    work: Work
+    acknowledged: int
+    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., work: _Optional[_Union[Work, _Mapping]] = ..., acknowledged: _Optional[int] = ...) -> None: ...
+
+class Welcome(_message.Message):
+    __slots__ = ("protocol_version", "collector_version", "lease_s", "telemetry_interval_s")
+    PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    COLLECTOR_VERSION_FIELD_NUMBER: _ClassVar[int]
+    LEASE_S_FIELD_NUMBER: _ClassVar[int]
+    TELEMETRY_INTERVAL_S_FIELD_NUMBER: _ClassVar[int]
+    protocol_version: int
+    collector_version: str
+    lease_s: float
+    telemetry_interval_s: float
+    def __init__(self, protocol_version: _Optional[int] = ..., collector_version: _Optional[str] = ..., lease_s: _Optional[float] = ..., telemetry_interval_s: _Optional[float] = ...) -> None: ...
+
+class Work(_message.Message):
+    __slots__ = ("assignments",)
+    ASSIGNMENTS_FIELD_NUMBER: _ClassVar[int]
+    assignments: _containers.RepeatedCompositeFieldContainer[Assignment]
+    def __init__(self, assignments: _Optional[_Iterable[_Union[Assignment, _Mapping]]] = ...) -> None: ...
+
+class Assignment(_message.Message):
+    __slots__ = ("id", "session", "workload", "workers", "start_delay_s", "hang_timeout_s", "go")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    WORKLOAD_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    START_DELAY_S_FIELD_NUMBER: _ClassVar[int]
+    HANG_TIMEOUT_S_FIELD_NUMBER: _ClassVar[int]
+    GO_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    session: str
+    workload: str
+    workers: _containers.RepeatedCompositeFieldContainer[Worker]
+    start_delay_s: float
+    hang_timeout_s: float
+    go: bool
+    def __init__(self, id: _Optional[int] = ..., session: _Optional[str] = ..., workload: _Optional[str] = ..., workers: _Optional[_Iterable[_Union[Worker, _Mapping]]] = ..., start_delay_s: _Optional[float] = ..., hang_timeout_s: _Optional[float] = ..., go: bool = ...) -> None: ...
+
+class Worker(_message.Message):
+    __slots__ = ("rank", "device_uuid", "settings_json", "steps_per_iteration")
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_UUID_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_JSON_FIELD_NUMBER: _ClassVar[int]
+    STEPS_PER_ITERATION_FIELD_NUMBER: _ClassVar[int]
+    rank: int
+    device_uuid: str
+    settings_json: str
+    steps_per_iteration: int
+    def __init__(self, rank: _Optional[int] = ..., device_uuid: _Optional[str] = ..., settings_json: _Optional[str] = ..., steps_per_iteration: _Optional[int] = ...) -> None: ...

@@ -1,0 +1,411 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Device(_message.Message):
+    __slots__ = ("uuid", "kind", "model", "label", "serial", "pci", "memory_bytes", "compute_capability", "vbios", "power_limit_w", "cores", "problem", "problem_detail")
+    UUID_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    PCI_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    COMPUTE_CAPABILITY_FIELD_NUMBER: _ClassVar[int]
+    VBIOS_FIELD_NUMBER: _ClassVar[int]
+    POWER_LIMIT_W_FIELD_NUMBER: _ClassVar[int]
+    CORES_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_DETAIL_FIELD_NUMBER: _ClassVar[int]
+    uuid: str
+    kind: str
+    model: str
+    label: str
+    serial: str
+    pci: str
+    memory_bytes: int
+    compute_capability: str
+    vbios: str
+    power_limit_w: float
+    cores: _containers.RepeatedScalarFieldContainer[int]
+    problem: str
+    problem_detail: str
+    def __init__(self, uuid: _Optional[str] = ..., kind: _Optional[str] = ..., model: _Optional[str] = ..., label: _Optional[str] = ..., serial: _Optional[str] = ..., pci: _Optional[str] = ..., memory_bytes: _Optional[int] = ..., compute_capability: _Optional[str] = ..., vbios: _Optional[str] = ..., power_limit_w: _Optional[float] = ..., cores: _Optional[_Iterable[int]] = ..., problem: _Optional[str] = ..., problem_detail: _Optional[str] = ...) -> None: ...
+
+class Inventory(_message.Message):
+    __slots__ = ("devices", "pci_gpus", "hidden_pci_gpus", "driver_problem", "driver_problem_detail", "versions", "simulated")
+    class VersionsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    PCI_GPUS_FIELD_NUMBER: _ClassVar[int]
+    HIDDEN_PCI_GPUS_FIELD_NUMBER: _ClassVar[int]
+    DRIVER_PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    DRIVER_PROBLEM_DETAIL_FIELD_NUMBER: _ClassVar[int]
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    SIMULATED_FIELD_NUMBER: _ClassVar[int]
+    devices: _containers.RepeatedCompositeFieldContainer[Device]
+    pci_gpus: _containers.RepeatedScalarFieldContainer[str]
+    hidden_pci_gpus: _containers.RepeatedScalarFieldContainer[str]
+    driver_problem: str
+    driver_problem_detail: str
+    versions: _containers.ScalarMap[str, str]
+    simulated: bool
+    def __init__(self, devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., pci_gpus: _Optional[_Iterable[str]] = ..., hidden_pci_gpus: _Optional[_Iterable[str]] = ..., driver_problem: _Optional[str] = ..., driver_problem_detail: _Optional[str] = ..., versions: _Optional[_Mapping[str, str]] = ..., simulated: bool = ...) -> None: ...
+
+class DeviceSample(_message.Message):
+    __slots__ = ("uuid", "utilization_percent", "memory_used_bytes", "temperature_c", "memory_temperature_c", "power_w", "energy_j", "sm_clock_mhz", "memory_clock_mhz", "clock_events", "ecc_corrected", "ecc_uncorrected", "pcie_generation", "pcie_width", "pcie_replays", "process_count", "error")
+    UUID_FIELD_NUMBER: _ClassVar[int]
+    UTILIZATION_PERCENT_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_USED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    TEMPERATURE_C_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_TEMPERATURE_C_FIELD_NUMBER: _ClassVar[int]
+    POWER_W_FIELD_NUMBER: _ClassVar[int]
+    ENERGY_J_FIELD_NUMBER: _ClassVar[int]
+    SM_CLOCK_MHZ_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_CLOCK_MHZ_FIELD_NUMBER: _ClassVar[int]
+    CLOCK_EVENTS_FIELD_NUMBER: _ClassVar[int]
+    ECC_CORRECTED_FIELD_NUMBER: _ClassVar[int]
+    ECC_UNCORRECTED_FIELD_NUMBER: _ClassVar[int]
+    PCIE_GENERATION_FIELD_NUMBER: _ClassVar[int]
+    PCIE_WIDTH_FIELD_NUMBER: _ClassVar[int]
+    PCIE_REPLAYS_FIELD_NUMBER: _ClassVar[int]
+    PROCESS_COUNT_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    uuid: str
+    utilization_percent: float
+    memory_used_bytes: int
+    temperature_c: float
+    memory_temperature_c: float
+    power_w: float
+    energy_j: float
+    sm_clock_mhz: int
+    memory_clock_mhz: int
+    clock_events: int
+    ecc_corrected: int
+    ecc_uncorrected: int
+    pcie_generation: int
+    pcie_width: int
+    pcie_replays: int
+    process_count: int
+    error: str
+    def __init__(self, uuid: _Optional[str] = ..., utilization_percent: _Optional[float] = ..., memory_used_bytes: _Optional[int] = ..., temperature_c: _Optional[float] = ..., memory_temperature_c: _Optional[float] = ..., power_w: _Optional[float] = ..., energy_j: _Optional[float] = ..., sm_clock_mhz: _Optional[int] = ..., memory_clock_mhz: _Optional[int] = ..., clock_events: _Optional[int] = ..., ecc_corrected: _Optional[int] = ..., ecc_uncorrected: _Optional[int] = ..., pcie_generation: _Optional[int] = ..., pcie_width: _Optional[int] = ..., pcie_replays: _Optional[int] = ..., process_count: _Optional[int] = ..., error: _Optional[str] = ...) -> None: ...
+
+class HostSample(_message.Message):
+    __slots__ = ("cpu_percent", "memory_used_bytes", "memory_total_bytes", "network_received_bytes", "network_sent_bytes")
+    CPU_PERCENT_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_USED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_TOTAL_BYTES_FIELD_NUMBER: _ClassVar[int]
+    NETWORK_RECEIVED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    NETWORK_SENT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    cpu_percent: float
+    memory_used_bytes: int
+    memory_total_bytes: int
+    network_received_bytes: int
+    network_sent_bytes: int
+    def __init__(self, cpu_percent: _Optional[float] = ..., memory_used_bytes: _Optional[int] = ..., memory_total_bytes: _Optional[int] = ..., network_received_bytes: _Optional[int] = ..., network_sent_bytes: _Optional[int] = ...) -> None: ...
+
+class Frame(_message.Message):
+    __slots__ = ("monotonic_s", "host", "devices", "error")
+    MONOTONIC_S_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    monotonic_s: float
+    host: HostSample
+    devices: _containers.RepeatedCompositeFieldContainer[DeviceSample]
+    error: str
+    def __init__(self, monotonic_s: _Optional[float] = ..., host: _Optional[_Union[HostSample, _Mapping]] = ..., devices: _Optional[_Iterable[_Union[DeviceSample, _Mapping]]] = ..., error: _Optional[str] = ...) -> None: ...
+
+class Conditions(_message.Message):
+    __slots__ = ("samples", "thermal_samples", "power_brake_samples", "slowdown_samples", "shared_samples", "max_temperature_c", "new_ecc_corrected", "new_ecc_uncorrected", "new_pcie_replays")
+    SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    THERMAL_SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    POWER_BRAKE_SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    SLOWDOWN_SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    SHARED_SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    MAX_TEMPERATURE_C_FIELD_NUMBER: _ClassVar[int]
+    NEW_ECC_CORRECTED_FIELD_NUMBER: _ClassVar[int]
+    NEW_ECC_UNCORRECTED_FIELD_NUMBER: _ClassVar[int]
+    NEW_PCIE_REPLAYS_FIELD_NUMBER: _ClassVar[int]
+    samples: int
+    thermal_samples: int
+    power_brake_samples: int
+    slowdown_samples: int
+    shared_samples: int
+    max_temperature_c: float
+    new_ecc_corrected: int
+    new_ecc_uncorrected: int
+    new_pcie_replays: int
+    def __init__(self, samples: _Optional[int] = ..., thermal_samples: _Optional[int] = ..., power_brake_samples: _Optional[int] = ..., slowdown_samples: _Optional[int] = ..., shared_samples: _Optional[int] = ..., max_temperature_c: _Optional[float] = ..., new_ecc_corrected: _Optional[int] = ..., new_ecc_uncorrected: _Optional[int] = ..., new_pcie_replays: _Optional[int] = ...) -> None: ...
+
+class Outcome(_message.Message):
+    __slots__ = ("rank", "ending", "message", "log", "details", "figures", "conditions")
+    class DetailsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class FiguresEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    ENDING_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    FIGURES_FIELD_NUMBER: _ClassVar[int]
+    CONDITIONS_FIELD_NUMBER: _ClassVar[int]
+    rank: int
+    ending: str
+    message: str
+    log: str
+    details: _containers.ScalarMap[str, str]
+    figures: _containers.ScalarMap[str, float]
+    conditions: Conditions
+    def __init__(self, rank: _Optional[int] = ..., ending: _Optional[str] = ..., message: _Optional[str] = ..., log: _Optional[str] = ..., details: _Optional[_Mapping[str, str]] = ..., figures: _Optional[_Mapping[str, float]] = ..., conditions: _Optional[_Union[Conditions, _Mapping]] = ...) -> None: ...
+
+class Finding(_message.Message):
+    __slots__ = ("subject", "state", "kind", "reason", "action", "stage", "measured", "expected", "unit", "evidence", "uuid", "serial", "pci")
+    SUBJECT_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    MEASURED_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    EVIDENCE_FIELD_NUMBER: _ClassVar[int]
+    UUID_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    PCI_FIELD_NUMBER: _ClassVar[int]
+    subject: str
+    state: str
+    kind: str
+    reason: str
+    action: str
+    stage: str
+    measured: float
+    expected: float
+    unit: str
+    evidence: _containers.RepeatedScalarFieldContainer[str]
+    uuid: str
+    serial: str
+    pci: str
+    def __init__(self, subject: _Optional[str] = ..., state: _Optional[str] = ..., kind: _Optional[str] = ..., reason: _Optional[str] = ..., action: _Optional[str] = ..., stage: _Optional[str] = ..., measured: _Optional[float] = ..., expected: _Optional[float] = ..., unit: _Optional[str] = ..., evidence: _Optional[_Iterable[str]] = ..., uuid: _Optional[str] = ..., serial: _Optional[str] = ..., pci: _Optional[str] = ...) -> None: ...
+
+class Note(_message.Message):
+    __slots__ = ("subject", "text", "stage")
+    SUBJECT_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    subject: str
+    text: str
+    stage: str
+    def __init__(self, subject: _Optional[str] = ..., text: _Optional[str] = ..., stage: _Optional[str] = ...) -> None: ...
+
+class Cluster(_message.Message):
+    __slots__ = ("name", "hosts", "gpu_model", "gpus_per_node")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    HOSTS_FIELD_NUMBER: _ClassVar[int]
+    GPU_MODEL_FIELD_NUMBER: _ClassVar[int]
+    GPUS_PER_NODE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    hosts: _containers.RepeatedScalarFieldContainer[str]
+    gpu_model: str
+    gpus_per_node: int
+    def __init__(self, name: _Optional[str] = ..., hosts: _Optional[_Iterable[str]] = ..., gpu_model: _Optional[str] = ..., gpus_per_node: _Optional[int] = ...) -> None: ...
+
+class NodeStatus(_message.Message):
+    __slots__ = ("name", "online", "last_seen_at", "clusters", "run", "agent_version", "inventory", "frame", "dropped_frames")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ONLINE_FIELD_NUMBER: _ClassVar[int]
+    LAST_SEEN_AT_FIELD_NUMBER: _ClassVar[int]
+    CLUSTERS_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    AGENT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    INVENTORY_FIELD_NUMBER: _ClassVar[int]
+    FRAME_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_FRAMES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    online: bool
+    last_seen_at: float
+    clusters: _containers.RepeatedScalarFieldContainer[str]
+    run: int
+    agent_version: str
+    inventory: Inventory
+    frame: Frame
+    dropped_frames: int
+    def __init__(self, name: _Optional[str] = ..., online: bool = ..., last_seen_at: _Optional[float] = ..., clusters: _Optional[_Iterable[str]] = ..., run: _Optional[int] = ..., agent_version: _Optional[str] = ..., inventory: _Optional[_Union[Inventory, _Mapping]] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ..., dropped_frames: _Optional[int] = ...) -> None: ...
+
+class UnitResult(_message.Message):
+    __slots__ = ("subject", "median", "iterations", "state", "retest_median")
+    SUBJECT_FIELD_NUMBER: _ClassVar[int]
+    MEDIAN_FIELD_NUMBER: _ClassVar[int]
+    ITERATIONS_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    RETEST_MEDIAN_FIELD_NUMBER: _ClassVar[int]
+    subject: str
+    median: float
+    iterations: int
+    state: str
+    retest_median: float
+    def __init__(self, subject: _Optional[str] = ..., median: _Optional[float] = ..., iterations: _Optional[int] = ..., state: _Optional[str] = ..., retest_median: _Optional[float] = ...) -> None: ...
+
+class GroupResult(_message.Message):
+    __slots__ = ("title", "hardware", "peers", "median", "low", "high", "floor", "units")
+    TITLE_FIELD_NUMBER: _ClassVar[int]
+    HARDWARE_FIELD_NUMBER: _ClassVar[int]
+    PEERS_FIELD_NUMBER: _ClassVar[int]
+    MEDIAN_FIELD_NUMBER: _ClassVar[int]
+    LOW_FIELD_NUMBER: _ClassVar[int]
+    HIGH_FIELD_NUMBER: _ClassVar[int]
+    FLOOR_FIELD_NUMBER: _ClassVar[int]
+    UNITS_FIELD_NUMBER: _ClassVar[int]
+    title: str
+    hardware: str
+    peers: int
+    median: float
+    low: float
+    high: float
+    floor: float
+    units: _containers.RepeatedCompositeFieldContainer[UnitResult]
+    def __init__(self, title: _Optional[str] = ..., hardware: _Optional[str] = ..., peers: _Optional[int] = ..., median: _Optional[float] = ..., low: _Optional[float] = ..., high: _Optional[float] = ..., floor: _Optional[float] = ..., units: _Optional[_Iterable[_Union[UnitResult, _Mapping]]] = ...) -> None: ...
+
+class StageResult(_message.Message):
+    __slots__ = ("name", "scope", "unit", "verdict", "groups", "unconfirmed_nodes")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SCOPE_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    UNCONFIRMED_NODES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    scope: str
+    unit: str
+    verdict: str
+    groups: _containers.RepeatedCompositeFieldContainer[GroupResult]
+    unconfirmed_nodes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., scope: _Optional[str] = ..., unit: _Optional[str] = ..., verdict: _Optional[str] = ..., groups: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ..., unconfirmed_nodes: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Judgement(_message.Message):
+    __slots__ = ("verdict", "summary", "rule", "findings", "notes", "stages")
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    FINDINGS_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    STAGES_FIELD_NUMBER: _ClassVar[int]
+    verdict: str
+    summary: str
+    rule: str
+    findings: _containers.RepeatedCompositeFieldContainer[Finding]
+    notes: _containers.RepeatedCompositeFieldContainer[Note]
+    stages: _containers.RepeatedCompositeFieldContainer[StageResult]
+    def __init__(self, verdict: _Optional[str] = ..., summary: _Optional[str] = ..., rule: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., notes: _Optional[_Iterable[_Union[Note, _Mapping]]] = ..., stages: _Optional[_Iterable[_Union[StageResult, _Mapping]]] = ...) -> None: ...
+
+class StageProgress(_message.Message):
+    __slots__ = ("name", "workload", "state", "activity", "tasks", "tasks_ended", "fraction")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    WORKLOAD_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    ACTIVITY_FIELD_NUMBER: _ClassVar[int]
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    TASKS_ENDED_FIELD_NUMBER: _ClassVar[int]
+    FRACTION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    workload: str
+    state: str
+    activity: str
+    tasks: int
+    tasks_ended: int
+    fraction: float
+    def __init__(self, name: _Optional[str] = ..., workload: _Optional[str] = ..., state: _Optional[str] = ..., activity: _Optional[str] = ..., tasks: _Optional[int] = ..., tasks_ended: _Optional[int] = ..., fraction: _Optional[float] = ...) -> None: ...
+
+class RunSummary(_message.Message):
+    __slots__ = ("id", "plan", "state", "created_at", "started_at", "ended_at", "verdict", "cluster", "nodes", "gpus", "cpu_devices", "simulated", "waiting_for", "stages")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    PLAN_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    CREATED_AT_FIELD_NUMBER: _ClassVar[int]
+    STARTED_AT_FIELD_NUMBER: _ClassVar[int]
+    ENDED_AT_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    GPUS_FIELD_NUMBER: _ClassVar[int]
+    CPU_DEVICES_FIELD_NUMBER: _ClassVar[int]
+    SIMULATED_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
+    STAGES_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    plan: str
+    state: str
+    created_at: float
+    started_at: float
+    ended_at: float
+    verdict: str
+    cluster: str
+    nodes: int
+    gpus: int
+    cpu_devices: int
+    simulated: bool
+    waiting_for: str
+    stages: _containers.RepeatedCompositeFieldContainer[StageProgress]
+    def __init__(self, id: _Optional[int] = ..., plan: _Optional[str] = ..., state: _Optional[str] = ..., created_at: _Optional[float] = ..., started_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., verdict: _Optional[str] = ..., cluster: _Optional[str] = ..., nodes: _Optional[int] = ..., gpus: _Optional[int] = ..., cpu_devices: _Optional[int] = ..., simulated: bool = ..., waiting_for: _Optional[str] = ..., stages: _Optional[_Iterable[_Union[StageProgress, _Mapping]]] = ...) -> None: ...
+
+class RunUpdate(_message.Message):
+    __slots__ = ("run", "events")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    run: RunSummary
+    events: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, run: _Optional[_Union[RunSummary, _Mapping]] = ..., events: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class TaskStatus(_message.Message):
+    __slots__ = ("number", "stage", "purpose", "state", "nodes", "started_at", "ended_at", "message", "log")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    PURPOSE_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    STARTED_AT_FIELD_NUMBER: _ClassVar[int]
+    ENDED_AT_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    stage: str
+    purpose: str
+    state: str
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    started_at: float
+    ended_at: float
+    message: str
+    log: str
+    def __init__(self, number: _Optional[int] = ..., stage: _Optional[str] = ..., purpose: _Optional[str] = ..., state: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., started_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., message: _Optional[str] = ..., log: _Optional[str] = ...) -> None: ...
+
+class RunDetail(_message.Message):
+    __slots__ = ("run", "judgement", "plan_text", "tasks")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    JUDGEMENT_FIELD_NUMBER: _ClassVar[int]
+    PLAN_TEXT_FIELD_NUMBER: _ClassVar[int]
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    run: RunSummary
+    judgement: Judgement
+    plan_text: str
+    tasks: _containers.RepeatedCompositeFieldContainer[TaskStatus]
+    def __init__(self, run: _Optional[_Union[RunSummary, _Mapping]] = ..., judgement: _Optional[_Union[Judgement, _Mapping]] = ..., plan_text: _Optional[str] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ...) -> None: ...
