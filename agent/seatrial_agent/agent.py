@@ -1,0 +1,173 @@
+"""The node daemon: it makes what runs match what the collector wants, and streams telemetry."""
+
+import asyncio
+import contextlib
+import logging
+import uuid
+from collections import deque
+
+from seatrial_agent.clock import Clock
+from seatrial_agent.execution import Execution, Node
+from seatrial_agent.hardware import Hardware
+from seatrial_agent.launcher import Launcher
+from seatrial_agent.lease import Lease
+from seatrial_agent.link import Link
+from seatrial_agent.spool import Spool
+from seatrial_analysis.outcomes import Ending
+from seatrial_proto.channels import Endpoint
+from seatrial_proto.convert import to_message
+from seatrial_proto.v1 import types_pb2
+from seatrial_proto.v1.agent_pb2 import Assignment, CollectorMessage, Hello, Work
+from seatrial_proto.versions import MIN_PROTOCOL_VERSION, PROTOCOL_VERSION, RELEASE
+
+_INVENTORY_INTERVAL_S = 30.0
+_GOODBYE_TIMEOUT_S = 3.0
+_REMEMBERED_ASSIGNMENTS = 256
+
+log = logging.getLogger(__name__)
+
+
+class Agent:
+    def __init__(
+        self,
+        name: str,
+        endpoint: Endpoint,
+        *,
+        hardware: Hardware,
+        launcher: Launcher,
+        clock: Clock,
+        spool: Spool,
+        cluster: str | None = None,
+        automatic: bool = False,
+    ) -> None:
+        self._hello = Hello(
+            protocol_version=PROTOCOL_VERSION,
+            min_protocol_version=MIN_PROTOCOL_VERSION,
+            agent_version=RELEASE,
+            node=name,
+            session=uuid.uuid4().hex,
+            spool=spool.id,
+            cluster=cluster,
+            automatic=automatic,
+        )
+        self.link = Link(endpoint, self._hello, spool, self._on_message)
+        self._lease = Lease(self._on_lapse, self._on_renewal)
+        self._node = Node(hardware, launcher, clock, self._lease, self.link.report)
+        self._spool = spool
+        self._running: dict[int, tuple[Execution, asyncio.Task[None]]] = {}
+        # The collector goes on asking for an assignment until it has committed its end.
+        self._started: deque[int] = deque(maxlen=_REMEMBERED_ASSIGNMENTS)
+        self._interval_s = 1.0
+        self._stopping = asyncio.Event()
+        self._work_arrived = asyncio.Event()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._interrupt_all("the agent was shut down")
+
+    async def run(self) -> None:
+        """Until `stop`. Raises InputError when the collector refuses this agent."""
+        tasks: list[asyncio.Task[object]] = []
+        try:
+            await self._refresh_inventory()
+            jobs = (self.link.run(), self._stream_telemetry(), self._watch_inventory(), self._stopping.wait())
+            tasks = [asyncio.create_task(job) for job in jobs]
+            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            self.stop()
+            if self._running:
+                await asyncio.wait([task for _, task in self._running.values()])
+            self.link.leave()
+            if self.link.connected.is_set():
+                await asyncio.wait(tasks[:1], timeout=_GOODBYE_TIMEOUT_S)
+            for task in ended:
+                task.result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            self._lease.close()
+            await self._node.hardware.close()
+            self._spool.close()
+
+    def _on_message(self, message: CollectorMessage) -> None:
+        if message.HasField("welcome"):
+            self._lease.duration_s = message.welcome.lease_s
+            self._interval_s = message.welcome.telemetry_interval_s
+        self._lease.renew()
+        if message.HasField("work") and not self._stopping.is_set():
+            self._reconcile(message.work)
+
+    def _reconcile(self, work: Work) -> None:
+        wanted = {assignment.id: assignment for assignment in work.assignments}
+        for number, (execution, _) in self._running.items():
+            if number in wanted:
+                execution.update(wanted[number])
+            else:
+                execution.interrupt(Ending.STOPPED, "the collector withdrew it")
+        for number, assignment in wanted.items():
+            if number not in self._started:
+                self._start(assignment)
+
+    def _start(self, assignment: Assignment) -> None:
+        devices = {worker.device_uuid for worker in assignment.workers}
+        predecessors = [
+            task
+            for other, task in self._running.values()
+            if any(worker.device_uuid in devices for worker in other.assignment.workers)
+        ]
+        execution = Execution(assignment, self._node)
+        if assignment.session != self._hello.session:
+            execution.interrupt(Ending.INTERRUPTED, "the agent restarted")
+        else:
+            log.info("starting %s on %d devices", ascii(assignment.workload[:80]), len(devices))
+        self._started.append(assignment.id)
+        self._running[assignment.id] = (
+            execution,
+            asyncio.create_task(self._execute(execution, predecessors)),
+        )
+        self._work_arrived.set()
+
+    async def _execute(self, execution: Execution, predecessors: list[asyncio.Task[None]]) -> None:
+        try:
+            await execution.run(predecessors)
+        finally:
+            del self._running[execution.assignment.id]
+
+    def _on_lapse(self) -> None:
+        self._interrupt_all(f"the agent lost the collector for over {self._lease.duration_s:.0f} s")
+
+    def _on_renewal(self, until_s: float) -> None:
+        for execution, _ in self._running.values():
+            execution.extend(until_s)
+
+    def _interrupt_all(self, why: str) -> None:
+        for execution, _ in self._running.values():
+            log.warning("stopping the load: %s", why)
+            execution.interrupt(Ending.INTERRUPTED, why)
+
+    async def _stream_telemetry(self) -> None:
+        while True:
+            frame = await self._node.hardware.sample()
+            loading = [execution for execution, _ in self._running.values() if execution.loading]
+            for execution in loading:
+                execution.on_frame(frame)
+            if loading:
+                await self._node.clock.sleep(self._interval_s)
+                continue
+            self.link.offer_frame(to_message(frame, types_pb2.Frame))
+            # An idle node keeps real time, whatever the clock of its work.
+            if self._running:
+                await self._node.clock.sleep(self._interval_s)
+            else:
+                self._work_arrived.clear()
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(self._interval_s):
+                        await self._work_arrived.wait()
+
+    async def _watch_inventory(self) -> None:
+        while True:
+            await asyncio.sleep(_INVENTORY_INTERVAL_S)
+            await self._refresh_inventory()
+
+    async def _refresh_inventory(self) -> None:
+        self.link.update_inventory(to_message(await self._node.hardware.inventory(), types_pb2.Inventory))

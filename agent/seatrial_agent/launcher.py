@@ -1,0 +1,42 @@
+"""What the agent needs in order to run workers. Real ones are processes; the simulator's are not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from seatrial_workloads.protocol import Event, Go, Release, Spec
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    status: int  # negative for a signal
+    host_out_of_memory: bool = False
+
+
+class Listener(Protocol):
+    def on_event(self, rank: int, event: Event) -> None: ...
+
+    def on_exit(self, rank: int, exit: Exit) -> None:
+        """Comes after the worker's last event."""
+
+
+class Crew(Protocol):
+    """The workers of one assignment."""
+
+    def send(self, rank: int, command: Go | Release) -> None: ...
+
+    def kill(self, rank: int) -> None: ...
+
+    def log(self, rank: int) -> str:
+        """The end of the worker's output."""
+
+    def extend(self, until_s: float) -> None:
+        """Let the workers live until this time.monotonic(), even if the agent freezes, and no longer."""
+
+    async def close(self) -> None:
+        """Kill whatever is left."""
+
+
+class Launcher(Protocol):
+    async def launch(self, specs: Sequence[Spec], listener: Listener, until_s: float) -> Crew:
+        """Raises OSError where the workers cannot be started."""
