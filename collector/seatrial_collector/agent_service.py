@@ -1,0 +1,101 @@
+"""The gRPC service that agents call."""
+
+import asyncio
+import contextlib
+import logging
+import time
+
+import grpc
+
+from seatrial_analysis.errors import InputError
+from seatrial_collector.dispatch import Dispatch
+from seatrial_collector.fleet import Connection, Fleet, NameTaken
+from seatrial_collector.intake import Intake, read_inventory
+from seatrial_collector.runs import Runs
+from seatrial_proto.v1.agent_pb2 import AgentMessage, CollectorMessage, Hello, Welcome
+from seatrial_proto.versions import PROTOCOL_VERSION, RELEASE, incompatibility
+
+_HELLO_TIMEOUT_S = 30.0
+_RENEWALS_PER_LEASE = 12
+_MAX_IDENTIFIER_LENGTH = 128
+
+log = logging.getLogger(__name__)
+Context = grpc.aio.ServicerContext[AgentMessage, CollectorMessage]
+
+
+class AgentService:
+    def __init__(self, fleet: Fleet, dispatch: Dispatch, intake: Intake, runs: Runs) -> None:
+        self._fleet, self._dispatch, self._intake, self._runs = fleet, dispatch, intake, runs
+
+    async def connect(self, _: object, context: Context) -> None:
+        first = None
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_HELLO_TIMEOUT_S):
+                first = await context.read()
+        try:
+            if not (isinstance(first, AgentMessage) and first.HasField("hello")):
+                raise InputError("a stream must open with a hello")
+            connection = self._admit(first.hello)
+            protocol_version = min(PROTOCOL_VERSION, first.hello.protocol_version)
+            del first
+            await self._converse(connection, context, protocol_version)
+        except InputError as error:
+            log.warning("refused the agent at %s: %s", context.peer(), ascii(str(error)))
+            taken = isinstance(error, NameTaken)
+            status = grpc.StatusCode.ALREADY_EXISTS if taken else grpc.StatusCode.INVALID_ARGUMENT
+            await context.abort(status, f"the collector refuses this agent: {error}")
+
+    def _admit(self, hello: Hello) -> Connection:
+        if max(map(len, (hello.session, hello.spool, hello.agent_version))) > _MAX_IDENTIFIER_LENGTH:
+            raise InputError(f"a session, spool or version has at most {_MAX_IDENTIFIER_LENGTH} characters")
+        if cause := incompatibility(
+            "agent", hello.agent_version, hello.protocol_version, hello.min_protocol_version
+        ):
+            raise InputError(f"{cause} [version-mismatch]")
+        return self._fleet.connect(hello, read_inventory(hello.inventory))
+
+    async def _converse(self, connection: Connection, context: Context, protocol_version: int) -> None:
+        name, fleet, cursor = connection.node.name, self._fleet, self._intake.cursor(connection)
+        log.debug("%s connected", name)
+        self._dispatch.refresh_node(name)
+        self._runs.wake()
+        listener = asyncio.create_task(self._listen(connection, context))
+        welcome = Welcome(
+            protocol_version=protocol_version,
+            collector_version=RELEASE,
+            lease_s=fleet.lease_s,
+            telemetry_interval_s=fleet.telemetry_interval_s,
+        )
+        message = CollectorMessage(welcome=welcome)
+        try:
+            while connection.open:
+                message.acknowledged, cursor.untold = cursor.committed, 0
+                connection.sent_s = time.monotonic()
+                await context.write(message)
+                await connection.wake.wait()
+                connection.wake.clear()
+                message = CollectorMessage(work=connection.work if connection.work_is_new else None)
+                connection.work_is_new = False
+            if listener.done():
+                listener.result()
+        except grpc.aio.InternalError:
+            pass  # the agent went away in mid-write
+        finally:
+            listener.cancel()
+            fleet.disconnect(connection)
+            log.debug("%s disconnected", name)
+
+    async def _listen(self, connection: Connection, context: Context) -> None:
+        cursor, renewal_s = self._intake.cursor(connection), self._fleet.lease_s / _RENEWALS_PER_LEASE
+        try:
+            while isinstance(message := await context.read(), AgentMessage) and connection.open:
+                connection.heard_s = now_s = time.monotonic()
+                self._intake.receive(connection, cursor, message)
+                if message.goodbye:
+                    connection.said_goodbye = True
+                    break
+                # A lease is renewed only in answer, so an agent that is not heard loses it.
+                if now_s - connection.sent_s > renewal_s:
+                    connection.wake.set()
+        finally:
+            connection.close()

@@ -1,0 +1,90 @@
+"""Tells each agent the work that should be running, once the store holds it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+
+from seatrial_analysis.results import RunState
+from seatrial_collector.fleet import Fleet
+from seatrial_collector.state import Assignment, Run, Task
+from seatrial_collector.store.writer import Writer
+from seatrial_proto.v1 import agent_pb2
+
+Placed = tuple[Run, Task, Assignment]
+
+
+class Dispatch:
+    def __init__(self, fleet: Fleet, writer: Writer) -> None:
+        self.placed: dict[str, dict[int, Placed]] = defaultdict(dict)  # by node and assignment id
+        self._fleet, self._writer = fleet, writer
+        self._stale: set[str] = set()
+        writer.snapshots.append(self._snapshot)
+
+    def add(self, run: Run, task: Task) -> None:
+        for assignment in task.assignments:
+            self.placed[assignment.node][assignment.id] = (run, task, assignment)
+        self.refresh(task)
+
+    def remove(self, run: Run) -> None:
+        for task in run.tasks:
+            for assignment in task.assignments:
+                self.placed[assignment.node].pop(assignment.id, None)
+
+    def refresh(self, task: Task) -> None:
+        for assignment in task.assignments:
+            self.refresh_node(assignment.node)
+
+    def refresh_node(self, name: str) -> None:
+        self._stale.add(name)
+        self._writer.hurry()
+
+    def withdraw(self, task: Task) -> None:
+        """At once, without waiting for the store: the load must be droppable on a full disk."""
+        for assignment in task.assignments:
+            connection = self._fleet.connections.get(assignment.node)
+            if connection and connection.work:
+                others = [each for each in connection.work.assignments if each.id != assignment.id]
+                connection.send_work(agent_pb2.Work(assignments=others))
+        self.refresh(task)
+
+    def _snapshot(self) -> Callable[[], None]:
+        connections = [each for name in self._stale if (each := self._fleet.connections.get(name))]
+        self._stale.clear()
+        works = [(connection, self._work(connection.node.name)) for connection in connections]
+
+        def send() -> None:
+            for connection, work in works:
+                connection.send_work(work)
+
+        return send
+
+    def _work(self, node: str) -> agent_pb2.Work:
+        return agent_pb2.Work(
+            assignments=[
+                _message(run, task, assignment)
+                for run, task, assignment in self.placed[node].values()
+                if run.state is RunState.RUNNING and not assignment.ended
+            ]
+        )
+
+
+def _message(run: Run, task: Task, assignment: Assignment) -> agent_pb2.Assignment:
+    plan, groups = run.plan.stages[task.stage], run.stages[task.stage].groups
+    settings = {group: json.dumps(groups[group].settings) for group in {w.group for w in assignment.workers}}
+    return agent_pb2.Assignment(
+        id=assignment.id,
+        session=assignment.session,
+        workload=plan.workload,
+        start_delay_s=assignment.start_delay_s,
+        hang_timeout_s=plan.hang_timeout_seconds,
+        go=task.go,
+        workers=[
+            agent_pb2.Worker(
+                rank=worker.rank,
+                device_uuid=worker.device_uuid,
+                settings_json=settings[worker.group],
+                steps_per_iteration=groups[worker.group].steps_per_iteration,
+            )
+            for worker in assignment.workers
+        ],
+    )

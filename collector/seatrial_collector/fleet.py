@@ -1,0 +1,248 @@
+"""The nodes and clusters that the collector knows, and which nodes are connected."""
+
+import asyncio
+import math
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from seatrial_analysis.errors import InputError
+from seatrial_analysis.evidence import NodeRecord
+from seatrial_analysis.hostlists import MAX_HOSTS, check_name, fold
+from seatrial_analysis.inventory import DeviceKind, Inventory
+from seatrial_analysis.results import Cluster, NodeStatus
+from seatrial_analysis.telemetry import Frame
+from seatrial_collector.labels import label
+from seatrial_collector.scheduling import Presence
+from seatrial_collector.state import Node
+from seatrial_collector.store.journal import Journal
+from seatrial_proto.convert import from_message
+from seatrial_proto.v1 import types_pb2
+from seatrial_proto.v1.agent_pb2 import Hello, Work
+
+MAX_DEVICES_PER_NODE = 256
+# An agent speaks at least every two telemetry intervals.
+_ALIVE_INTERVALS = 5
+
+
+class NameTaken(InputError):
+    pass
+
+
+@dataclass(eq=False, slots=True)
+class Connection:
+    node: Node
+    session: str
+    spool: str
+    automatic: bool
+    heard_s: float
+    sent_s: float = 0.0
+    open: bool = True
+    said_goodbye: bool = False
+    frame: bytes = b""
+    work: Work | None = None  # the latest that may be sent
+    work_is_new: bool = False
+    wake: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def send_work(self, work: Work) -> None:
+        self.work, self.work_is_new = work, True
+        self.wake.set()
+
+    def close(self) -> None:
+        self.open = False
+        self.wake.set()
+
+
+class Fleet:
+    def __init__(
+        self,
+        journal: Journal,
+        nodes: Iterable[Node],
+        clusters: Iterable[Cluster],
+        lease_s: float,
+        telemetry_interval_s: float,
+    ) -> None:
+        self.nodes = {node.name: node for node in nodes}
+        self.clusters = {cluster.name: cluster for cluster in clusters}
+        self.connections: dict[str, Connection] = {}  # each node's latest, open or not
+        self.lease_s = lease_s
+        self.telemetry_interval_s = telemetry_interval_s
+        # Silence counts only while the collector listens: not before its start, nor across a freeze.
+        self.listening_since_s = time.monotonic()
+        self._journal = journal
+        self._gpu_holders: dict[str, str] = {}
+
+    def presence(self, name: str, now_s: float) -> Presence:
+        connection = self.connections.get(name)
+        if connection is None:
+            return Presence(False, now_s - self.listening_since_s if name in self.nodes else math.inf)
+        silent_s = now_s - max(connection.heard_s, self.listening_since_s)
+        return Presence(connection.open and silent_s < self.lease_s / 2, silent_s, connection.said_goodbye)
+
+    def is_online(self, name: str) -> bool:
+        return self.presence(name, time.monotonic()).online
+
+    def connect(self, hello: Hello, inventory: Inventory) -> Connection:
+        name, session, now_s = check_name(hello.node), hello.session, time.monotonic()
+        cluster = check_name(hello.cluster, "cluster") if hello.HasField("cluster") else None
+        old = self.connections.get(name)
+        alive_s = _ALIVE_INTERVALS * max(1.0, self.telemetry_interval_s)
+        if old and old.open and old.session != session and now_s - old.heard_s < alive_s:
+            raise NameTaken(f"another agent is connected as {name}: give each machine its own --name")
+        node = self.nodes.get(name) or Node(name)
+        self.update_inventory(node, inventory)
+        node.cluster, node.agent_version, node.last_seen_at = cluster, hello.agent_version, time.time()
+        if old:
+            old.close()
+        self.nodes[name] = node
+        self.connections[name] = connection = Connection(node, session, hello.spool, hello.automatic, now_s)
+        return connection
+
+    def disconnect(self, connection: Connection) -> None:
+        connection.close()
+        if self.nodes.get(connection.node.name) is connection.node:
+            self._journal.save_node(connection.node)
+
+    def hang_up_on_silence(self, now_s: float) -> None:
+        """A machine that lost power leaves its connection open for hours."""
+        if now_s - self.listening_since_s > 2 * self.lease_s:
+            for connection in self.connections.values():
+                if connection.open and now_s - connection.heard_s > 2 * self.lease_s:
+                    connection.close()
+
+    def update_inventory(self, node: Node, inventory: Inventory) -> None:
+        uuids = {device.uuid for device in inventory.devices}
+        if len(uuids) < len(inventory.devices) or len(uuids) > MAX_DEVICES_PER_NODE:
+            raise InputError(f"an inventory lists at most {MAX_DEVICES_PER_NODE} devices, each UUID once")
+        gpus = [device.uuid for device in inventory.devices if device.kind is DeviceKind.GPU]
+        for uuid in gpus:
+            holder = self._gpu_holders.get(uuid, node.name)
+            if holder != node.name and self.is_online(holder) and _has(self.nodes[holder], uuid):
+                raise NameTaken(
+                    f"{uuid} already belongs to the agent of {holder}: run one agent for each card"
+                )
+        self._gpu_holders.update(dict.fromkeys(gpus, node.name))
+        node.inventory, node.former_devices = label(
+            inventory, (*node.former_devices, *node.inventory.devices)
+        )
+        self._journal.save_node(node)
+
+    def forget(self, names: Sequence[str]) -> None:
+        if unknown := [name for name in names if name not in self.nodes]:
+            raise InputError(f"no node has registered as {_brief(unknown)}")
+        if online := [name for name in names if self.is_online(name)]:
+            raise InputError(f"{_brief(online)} is online: stop its agent first")
+        for name in set(names):
+            del self.nodes[name]
+            if connection := self.connections.pop(name, None):
+                connection.close()
+            self._journal.delete_node(name)
+
+    def put_cluster(self, cluster: Cluster) -> None:
+        check_name(cluster.name, "cluster")
+        if len(cluster.hosts) > MAX_HOSTS:
+            raise InputError(f"a cluster has at most {MAX_HOSTS:,} hosts")
+        for host in cluster.hosts:
+            check_name(host)
+        if cluster.gpus_per_node is not None and not 1 <= cluster.gpus_per_node <= MAX_DEVICES_PER_NODE:
+            raise InputError(f"a node has 1 to {MAX_DEVICES_PER_NODE} GPUs")
+        if cluster.gpu_model is not None and not 0 < len(cluster.gpu_model.strip()) <= 128:
+            raise InputError("a GPU model has 1 to 128 characters")
+        self.clusters[cluster.name] = cluster
+        self._journal.save_cluster(cluster)
+
+    def delete_cluster(self, name: str) -> None:
+        if self.clusters.pop(name, None) is None:
+            raise InputError(f"no cluster {name[:128]!r} is declared")
+        self._journal.delete_cluster(name)
+
+    def all_clusters(self) -> dict[str, Cluster]:
+        """Each with its declared hosts, and the nodes whose agents name it."""
+        members = {name: list(cluster.hosts) for name, cluster in self.clusters.items()}
+        for node in self.nodes.values():
+            if node.cluster:
+                members.setdefault(node.cluster, []).append(node.name)
+        clusters = {}
+        for name, hosts in sorted(members.items()):
+            declared = self.clusters.get(name, Cluster(name))
+            clusters[name] = Cluster(
+                name, tuple(sorted(set(hosts))), declared.gpu_model, declared.gpus_per_node
+            )
+        return clusters
+
+    def select(self, names: Sequence[str], cluster: str | None, *, online_only: bool) -> list[str]:
+        """The nodes of a run."""
+        clusters = self.all_clusters()
+        if cluster is not None and cluster not in clusters:
+            known = f"there are {', '.join(clusters)}" if clusters else "none is declared"
+            raise InputError(f"unknown cluster {cluster[:128]!r}: {known}")
+        known_names = {*self.nodes, *(host for each in clusters.values() for host in each.hosts)}
+        if unknown := [check_name(name) for name in names if name not in known_names]:
+            raise InputError(f"unknown node {_brief(unknown)}: `seatrial nodes` lists the known ones")
+        if cluster is not None and (outside := set(names) - set(clusters[cluster].hosts)):
+            raise InputError(f"{_brief(outside)} is not in cluster {cluster}")
+        if names or cluster is not None:
+            chosen = set(names) or set(clusters[cluster or ""].hosts)
+        else:
+            chosen = {name for name in known_names if not online_only or self.is_online(name)}
+            pretend = {name for name, node in self.nodes.items() if node.inventory.simulated}
+            chosen = chosen - pretend or chosen
+        if not chosen:
+            where = f"in cluster {cluster}" if cluster else "to test"
+            raise InputError(f"there is no node {where}: start `seatrial agent` on each")
+        return sorted(chosen)
+
+    def snapshot(self, names: Sequence[str], cluster: str | None) -> dict[str, NodeRecord]:
+        clusters = sorted(self.all_clusters().values(), key=lambda each: each.name == cluster)
+        # The run's own cluster comes last, and so prevails for a node that is in several.
+        orders = {h: each for each in clusters if each.gpu_model or each.gpus_per_node for h in each.hosts}
+        records = {}
+        for name in names:
+            node = self.nodes.get(name)
+            if node is None:
+                records[name] = NodeRecord(name, absence="is declared, but its agent has never registered")
+            elif not self.is_online(name):
+                seen = datetime.fromtimestamp(node.last_seen_at, UTC)
+                records[name] = NodeRecord(
+                    name, absence=f"is offline: last seen {seen:%Y-%m-%d %H:%M:%S} UTC"
+                )
+            else:
+                order = orders.get(name)
+                declared = (order.name, order.gpu_model, order.gpus_per_node) if order else (None, None, None)
+                records[name] = NodeRecord(name, node.inventory, "", node.former_devices, *declared)
+        return records
+
+    def statuses(self, runs_by_node: dict[str, int]) -> Iterable[NodeStatus]:
+        memberships: dict[str, list[str]] = {name: [] for name in self.nodes}
+        for cluster in self.all_clusters().values():
+            for host in cluster.hosts:
+                memberships.setdefault(host, []).append(cluster.name)
+        for name, clusters in sorted(memberships.items()):
+            node, connection = self.nodes.get(name), self.connections.get(name)
+            if node is None:
+                yield NodeStatus(name, False, clusters=tuple(clusters))
+                continue
+            online, frame = self.is_online(name), None
+            if online and connection and connection.frame:
+                frame = from_message(types_pb2.Frame.FromString(connection.frame), Frame)
+            yield NodeStatus(
+                name,
+                online,
+                node.last_seen_at,
+                tuple(clusters),
+                runs_by_node.get(name),
+                node.agent_version,
+                node.inventory,
+                frame,
+                node.dropped_frames,
+            )
+
+
+def _has(node: Node, uuid: str) -> bool:
+    return any(device.uuid == uuid for device in node.inventory.devices)
+
+
+def _brief(names: Iterable[str]) -> str:
+    folded = fold(check_name(name) for name in names)
+    return folded if len(folded) <= 200 else f"{folded[:200]}..."

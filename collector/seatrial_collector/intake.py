@@ -1,0 +1,189 @@
+"""Checks what agents send, and applies each report exactly once."""
+
+import math
+import time
+from collections.abc import Callable
+
+from google.protobuf.message import Message
+
+from seatrial_analysis.errors import InputError
+from seatrial_analysis.inventory import Inventory
+from seatrial_analysis.outcomes import Ending, Outcome
+from seatrial_collector.dispatch import Dispatch
+from seatrial_collector.fleet import Connection, Fleet
+from seatrial_collector.runs import Runs
+from seatrial_collector.state import Assignment, Run, Task
+from seatrial_collector.store.journal import Journal
+from seatrial_proto.convert import from_message
+from seatrial_proto.iterations import RECORD_BYTES
+from seatrial_proto.v1 import types_pb2
+from seatrial_proto.v1.agent_pb2 import AgentMessage, Report
+
+MAX_FRAME_BYTES = 128 << 10
+MAX_INVENTORY_BYTES = 256 << 10
+MAX_OUTCOME_BYTES = 128 << 10
+_MAX_NUMBER = 2**63 - 1
+# An agent has at most 64 reports unacknowledged. Well before that, it is told without waiting.
+_ACKNOWLEDGE_EVERY = 16
+_MAX_UNCOMMITTED = 256
+_QUIET_ENDINGS = {Ending.FINISHED, Ending.STOPPED, Ending.PEER_FAILED}
+
+
+class Cursor:
+    """How far one spool has been read."""
+
+    __slots__ = ("applied", "committed", "uncommitted", "untold")
+
+    def __init__(self, sequence: int = 0) -> None:
+        self.applied = self.committed = sequence
+        self.uncommitted = 0
+        self.untold = 0  # reports committed since the agent last heard
+
+
+class Intake:
+    def __init__(
+        self,
+        journal: Journal,
+        fleet: Fleet,
+        dispatch: Dispatch,
+        runs: Runs,
+        sequences: dict[tuple[str, str], int],
+    ) -> None:
+        self._journal, self._fleet, self._dispatch, self._runs = journal, fleet, dispatch, runs
+        self._cursors = {key: Cursor(sequence) for key, sequence in sequences.items()}
+        self._moved: dict[Cursor, Connection] = {}
+        journal.writer.snapshots.append(self._snapshot)
+
+    def cursor(self, connection: Connection) -> Cursor:
+        return self._cursors.setdefault((connection.node.name, connection.spool), Cursor())
+
+    def receive(self, connection: Connection, cursor: Cursor, message: AgentMessage) -> None:
+        """Raises InputError for nonsense, before any of the report that holds it is applied."""
+        node = connection.node
+        node.last_seen_at = time.time()
+        for report in message.reports:
+            if report.sequence > cursor.applied:
+                if cursor.uncommitted >= _MAX_UNCOMMITTED:
+                    raise InputError(f"over {_MAX_UNCOMMITTED} reports were sent without an acknowledgement")
+                self._apply(connection, report)
+                cursor.applied = report.sequence
+                cursor.uncommitted += 1
+                self._moved[cursor] = connection
+                if cursor.uncommitted == _ACKNOWLEDGE_EVERY:
+                    self._journal.writer.hurry()
+        if message.HasField("frame"):
+            connection.frame = _serialize_frame(message.frame)
+            if self._journal.writer.error:
+                node.dropped_frames += 1
+            else:
+                self._journal.add_routine_frame(node.name, node.last_seen_at, connection.frame)
+        if message.dropped_frames:
+            node.dropped_frames = min(node.dropped_frames + message.dropped_frames, _MAX_NUMBER // 2)
+        if message.HasField("inventory"):
+            self._fleet.update_inventory(node, read_inventory(message.inventory))
+
+    def _apply(self, connection: Connection, report: Report) -> None:
+        iterations = report.iterations
+        if len(iterations) % RECORD_BYTES or max(report.sequence, report.assignment) > _MAX_NUMBER:
+            raise InputError(f"report {report.sequence} is malformed")
+        frame = _serialize_frame(report.frame) if report.HasField("frame") else b""
+        connection.frame = frame or connection.frame
+        # Looked up under the sender's own name, so that no node can report for another.
+        placed = self._dispatch.placed[connection.node.name].get(report.assignment)
+        if placed is None:
+            self._journal.add_late_evidence(connection.node.name, report.assignment, iterations, frame)
+            return
+        run, task, assignment = placed
+        if report.outcomes or report.ended or report.HasField("warm"):
+            self._apply_news(run, task, assignment, report)
+        assignment.iterations += len(iterations) // RECORD_BYTES
+        self._journal.add_evidence(run.id, task.stage, assignment.id, iterations, frame)
+
+    def _apply_news(self, run: Run, task: Task, assignment: Assignment, report: Report) -> None:
+        uuids = {worker.rank: worker.device_uuid for worker in assignment.workers}
+        outcomes = [_read_outcome(outcome) for outcome in report.outcomes]
+        step_seconds = dict(report.warm.step_seconds_by_rank)
+        if not {*step_seconds, *(outcome.rank for outcome in outcomes)} <= uuids.keys():
+            raise InputError(f"report {report.sequence} names a rank that is not in its assignment")
+        if not all(0 < seconds < math.inf for seconds in step_seconds.values()):
+            raise InputError(f"report {report.sequence} has a step time that is not a positive number")
+        if assignment.ended:
+            # It was given up as offline. What really happened still counts, while its stage lasts.
+            current = task.stage == len(run.stages) - 1
+            outcomes = [
+                o for o in outcomes if current and assignment.outcomes[o.rank].ending is Ending.OFFLINE
+            ]
+            if not outcomes:
+                return
+        if report.HasField("warm") and assignment.step_seconds is None:
+            assignment.step_seconds = step_seconds
+        failures: dict[str, list[str]] = {}
+        for outcome in outcomes:
+            assignment.outcomes[outcome.rank] = outcome
+            if outcome.ending not in _QUIET_ENDINGS:
+                failures.setdefault(outcome.message, []).append(uuids[outcome.rank])
+        for message, failed in failures.items():
+            whole_node = len(failed) == len(uuids)
+            for subject in (
+                [assignment.node] if whole_node else [run.subject(assignment.node, u) for u in failed]
+            ):
+                self._runs.note_event(run, f"{subject}: {message[:300]}")
+        if report.ended:
+            assignment.end(Ending.INTERRUPTED, "the agent ended it without a result")
+        self._runs.task_changed(run, task)
+
+    def _snapshot(self) -> Callable[[], None]:
+        moved = [(cursor, each, cursor.applied, cursor.uncommitted) for cursor, each in self._moved.items()]
+        self._moved.clear()
+        for _, connection, sequence, _ in moved:
+            self._journal.save_sequence(connection.node.name, connection.spool, sequence)
+
+        def acknowledge() -> None:
+            for cursor, connection, sequence, reports in moved:
+                cursor.committed = sequence
+                cursor.uncommitted -= reports
+                cursor.untold += reports
+                # Otherwise the acknowledgement rides on the next renewal: a message costs more than a row.
+                if cursor.untold >= _ACKNOWLEDGE_EVERY:
+                    self._fleet.connections.get(connection.node.name, connection).wake.set()
+
+        return acknowledge
+
+
+def read_inventory(message: types_pb2.Inventory) -> Inventory:
+    _check_size(message, MAX_INVENTORY_BYTES, "an inventory")
+    try:
+        inventory = from_message(message, Inventory)
+    except ValueError as error:
+        raise InputError(f"the inventory is malformed: {str(error)[:200]}") from None
+    if not all(math.isfinite(device.power_limit_w or 0) for device in inventory.devices):
+        raise InputError("the inventory has a power limit that is not a number")
+    return inventory
+
+
+def _read_outcome(message: types_pb2.Outcome) -> Outcome:
+    _check_size(message, MAX_OUTCOME_BYTES, "an outcome, with its log,")
+    if not all(map(math.isfinite, [*message.figures.values(), message.conditions.max_temperature_c])):
+        raise InputError("an outcome has a figure that is not a number")
+    conditions = message.conditions
+    if (
+        max(conditions.thermal_samples, conditions.power_brake_samples, conditions.slowdown_samples)
+        > conditions.samples
+    ):
+        raise InputError("an outcome counts more throttled samples than samples")
+    try:
+        return from_message(message, Outcome)
+    except ValueError as error:
+        raise InputError(f"an outcome is malformed: {str(error)[:200]}") from None
+
+
+def _serialize_frame(frame: types_pb2.Frame) -> bytes:
+    data = frame.SerializeToString()
+    if len(data) > MAX_FRAME_BYTES:
+        raise InputError(f"a frame has at most {MAX_FRAME_BYTES >> 10} KiB")
+    return data
+
+
+def _check_size(message: Message, limit_bytes: int, what: str) -> None:
+    if message.ByteSize() > limit_bytes:
+        raise InputError(f"{what} has at most {limit_bytes >> 10} KiB")

@@ -1,0 +1,134 @@
+"""Plans: TOML text in, checked stages out."""
+
+import difflib
+import tomllib
+from importlib.resources import files
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic_core import ErrorDetails
+
+from seatrial_analysis.errors import InputError
+from seatrial_analysis.hostlists import MAX_HOSTS
+from seatrial_analysis.outliers import Rule
+from seatrial_workloads.catalogue import WORKLOADS
+
+FORMAT_VERSION = 1
+MAX_PLAN_BYTES = 256 << 10
+MAX_STAGES = 100
+_TEMPLATES = files("seatrial_collector") / "templates"
+Name = Annotated[str, Field(min_length=1, max_length=128)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+class StagePlan(_Table):
+    name: Name
+    workload: Name
+    parameters: dict[str, Any] = {}
+    nodes: Annotated[int, Field(ge=1, le=MAX_HOSTS)] | None = None  # None: all
+    minimum: Annotated[float, Field(ge=0)] | None = None
+    ramp_seconds: Annotated[float, Field(ge=0, le=3600)] | None = None
+    hang_timeout_seconds: Annotated[float, Field(ge=1, le=86_400)] = 120.0
+
+    @field_validator("nodes", mode="before")
+    @classmethod
+    def _all_nodes(cls, value: object) -> object:
+        if isinstance(value, str):
+            if value.lower() != "all":
+                raise ValueError('should be a number or "all"; choose nodes by name with --nodes')
+            return None
+        return value
+
+
+class Plan(_Table):
+    format: int = FORMAT_VERSION
+    name: Name
+    description: Annotated[str, Field(max_length=2000)] = ""
+    rule: Annotated[Rule, Field(strict=False)] = Rule.ROBUST
+    stages: Annotated[list[StagePlan], Field(min_length=1, max_length=MAX_STAGES)]
+
+
+def template_names() -> list[str]:
+    return sorted(entry.name.removesuffix(".toml") for entry in _TEMPLATES.iterdir())
+
+
+def template_text(name: str) -> str:
+    if name not in template_names():
+        raise InputError(f"there is no template {name!r}: choose from {', '.join(template_names())}")
+    return (_TEMPLATES / f"{name}.toml").read_text(encoding="utf-8")
+
+
+def parse_rule(name: str) -> Rule:
+    try:
+        return Rule(name.lower())
+    except ValueError:
+        raise InputError(f"there is no rule {name[:80]!r}: choose from {', '.join(Rule)}") from None
+
+
+def parse_plan(text: str, default_name: str) -> Plan:
+    if len(text.encode(errors="replace")) > MAX_PLAN_BYTES:
+        raise InputError(f"a plan has at most {MAX_PLAN_BYTES >> 10} KiB")
+    try:
+        document = tomllib.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        hint = "; it has curly quotes, where TOML needs straight ones" if set(text) & set("“”„") else ""
+        raise InputError(f"not valid TOML: {error}{hint}") from None
+    if isinstance(version := document.get("format"), int) and version > FORMAT_VERSION:
+        raise InputError(f"its format is {version}, and this release reads up to {FORMAT_VERSION}: upgrade")
+    document.setdefault("name", default_name[:128])
+    _name_stages(document.get("stages"))
+    try:
+        plan = Plan.model_validate(document)
+    except ValidationError as error:
+        # A misspelt key also leaves the right one missing. The spelling is the cause.
+        problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        raise InputError(_describe(problem)) from None
+    _check_stages(plan)
+    return plan
+
+
+def _name_stages(stages: object) -> None:
+    """A stage with no name takes its workload's."""
+    seen: list[str] = []
+    for stage in stages[:MAX_STAGES] if isinstance(stages, list) else ():
+        if isinstance(stage, dict) and "name" not in stage:
+            seen.append(workload := str(stage.get("workload", "stage"))[:100])
+            repeat = seen.count(workload)
+            stage["name"] = workload if repeat == 1 else f"{workload}-{repeat}"
+
+
+def _check_stages(plan: Plan) -> None:
+    names = [stage.name for stage in plan.stages]
+    for number, stage in enumerate(plan.stages, 1):
+        where = f"stage {number} ({stage.name})"
+        if stage.name in names[: number - 1]:
+            raise InputError(f"{where}: an earlier stage has the same name")
+        if stage.workload not in WORKLOADS:
+            known = ", ".join(WORKLOADS)
+            raise InputError(f"{where}: there is no workload {stage.workload!r}; choose from {known}")
+        try:
+            WORKLOADS[stage.workload].check(stage.parameters)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+
+
+def _describe(problem: ErrorDetails) -> str:
+    path = list(problem["loc"])
+    in_stage = len(path) > 1 and path[0] == "stages" and isinstance(path[1], int)
+    where = f"stage {int(path[1]) + 1}: " if in_stage else ""
+    key = ".".join(map(str, path[2:] if in_stage else path))[:80]
+    if problem["type"] == "extra_forbidden":
+        known = list((StagePlan if in_stage else Plan).model_fields)
+        if close := difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.75):
+            return f"{where}unknown key {key!r}; did you mean {close[0]!r}?"
+        hint = " (a workload's parameters go under [stages.parameters])" if in_stage else ""
+        return f"{where}unknown key {key!r}; the keys are {', '.join(known)}{hint}"
+    if key == "stages":
+        return f"it needs 1 to {MAX_STAGES} stages, each under a [[stages]] heading"
+    if problem["type"] == "missing":
+        return f"{where}{key} is missing"
+    message = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
+    return f"{where}{key or 'it'} {message} (found {repr(problem['input'])[:60]})"

@@ -1,0 +1,121 @@
+"""A run's state, as clients see it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from seatrial_analysis.findings import Verdict
+from seatrial_analysis.inventory import DeviceKind
+from seatrial_analysis.outcomes import Ending
+from seatrial_analysis.results import (
+    Purpose,
+    RunState,
+    RunSummary,
+    StageProgress,
+    StageState,
+    TaskState,
+    TaskStatus,
+)
+from seatrial_collector.evidence import gravity
+from seatrial_collector.state import Run, Task
+
+# Per run, so that a detail with thousands of failed tasks still fits a message.
+_LOG_BUDGET_CHARS = 32 << 20
+
+
+def summarize(run: Run, verdict: Verdict | None = None, waiting_for: str = "") -> RunSummary:
+    inventories = [record.inventory for record in run.nodes.values() if record.inventory]
+    kinds: Counter[DeviceKind] = Counter()
+    for inventory in inventories:
+        if inventory.devices:
+            kinds[inventory.devices[0].kind] += len(inventory.devices)
+    tasks: dict[int, list[Task]] = defaultdict(list)
+    for task in run.tasks:
+        tasks[task.stage].append(task)
+    return RunSummary(
+        run.id,
+        run.plan.name,
+        run.state,
+        run.created_at,
+        run.started_at,
+        run.ended_at,
+        verdict,
+        run.cluster,
+        len(run.node_names),
+        kinds[DeviceKind.GPU],
+        kinds[DeviceKind.CPU],
+        any(inventory.simulated for inventory in inventories),
+        waiting_for,
+        tuple(_stage_progress(run, index, tasks[index]) for index in range(len(run.plan.stages))),
+    )
+
+
+def _stage_progress(run: Run, index: int, tasks: Sequence[Task]) -> StageProgress:
+    plan = run.plan.stages[index]
+    if index >= len(run.stages):
+        state = StageState.STOPPED if run.state is RunState.STOPPED else StageState.PENDING
+        return StageProgress(plan.name, plan.workload, state)
+    states = Counter(task.state for task in tasks)
+    ended = sum(number for state, number in states.items() if state.ended)
+    current = index == len(run.stages) - 1 and not run.state.ended
+    wave = [task for task in tasks if task.wave == run.stages[index].wave]
+    activity = ""
+    if tasks and states[TaskState.PENDING] == len(tasks):
+        state = StageState.PENDING
+    elif tasks and states[TaskState.STOPPED] == len(tasks):
+        state = StageState.STOPPED
+    elif not current:
+        state = StageState.COMPLETED
+    else:
+        state, activity = StageState.RUNNING, _activity(wave)
+    planned = [group.settings["iterations"] for group in run.stages[index].groups]
+    fraction = sum(_fraction(task, planned) for task in wave) / len(wave) if wave else 1.0
+    return StageProgress(plan.name, plan.workload, state, activity, len(tasks), ended, round(fraction, 3))
+
+
+def _activity(wave: Sequence[Task]) -> str:
+    if all(task.state.ended for task in wave):
+        return "judging"
+    if all(task.state is not TaskState.RUNNING for task in wave):
+        return "waiting for nodes"
+    doing = "measuring" if any(task.go for task in wave) else "warming up"
+    if wave[0].purpose is Purpose.CONFIRM:
+        return f"confirming warnings: {doing}"
+    return doing if wave[0].wave == 1 else f"trying again: {doing}"
+
+
+def _fraction(task: Task, planned: Sequence[int]) -> float:
+    if task.state in (TaskState.SUCCEEDED, TaskState.FAILED):
+        return 1.0
+    assignment = task.assignments[0]
+    return min(1.0, assignment.iterations / (len(assignment.workers) * planned[assignment.workers[0].group]))
+
+
+def task_statuses(run: Run) -> tuple[TaskStatus, ...]:
+    statuses, budget = [], _LOG_BUDGET_CHARS
+    for task in run.tasks:
+        failures = [
+            (run.subject(each.node, worker.device_uuid), outcome)
+            for each in task.assignments
+            for worker in each.workers
+            if (outcome := each.outcomes.get(worker.rank)) and outcome.ending is not Ending.FINISHED
+        ]
+        failures.sort(key=lambda failure: gravity(failure[1]))
+        message = f"{failures[0][0]}: {failures[0][1].message}" if failures else ""
+        log = "\n".join(f"--- {subject}: {each.message}\n{each.log}".rstrip() for subject, each in failures)
+        log = log[: max(0, budget)]
+        budget -= len(log)
+        stage, nodes = run.plan.stages[task.stage].name, tuple(each.node for each in task.assignments)
+        statuses.append(
+            TaskStatus(
+                task.number,
+                stage,
+                task.purpose,
+                task.state,
+                nodes,
+                task.started_at,
+                task.ended_at,
+                message,
+                log,
+            )
+        )
+    return tuple(statuses)

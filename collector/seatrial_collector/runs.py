@@ -1,0 +1,288 @@
+"""The runs under way: it carries out the scheduler's decisions, and keeps each one in the store."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from seatrial_analysis.errors import InputError
+from seatrial_analysis.hostlists import fold
+from seatrial_analysis.outcomes import Ending
+from seatrial_analysis.results import Judgement, Purpose, RunState, RunSummary, TaskState
+from seatrial_analysis.verdict import judge_run
+from seatrial_analysis.wording import count
+from seatrial_collector import scheduling
+from seatrial_collector.dispatch import Dispatch
+from seatrial_collector.evidence import gather
+from seatrial_collector.fleet import Fleet
+from seatrial_collector.plans import Plan
+from seatrial_collector.progress import summarize
+from seatrial_collector.state import Run, Task
+from seatrial_collector.store.documents import dump
+from seatrial_collector.store.journal import Journal
+from seatrial_collector.store.reader import reading
+from seatrial_collector.waves import next_wave
+
+MAX_OPEN_RUNS = 1000
+_TICK_S = 0.5
+# A longer gap between ticks means that the collector itself was frozen.
+_FREEZE_S = 3.0
+# The scheduler rests this many times as long as its last step took.
+_REST_FACTOR = 20
+_SUMMARY_FRESH_S = 0.2
+_MAX_EVENTS = 10_000
+_REVIEW_RETRY_S = 10.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Activity:
+    """What is known of an open run beyond what is stored."""
+
+    moved_s: float = field(default_factory=time.monotonic)
+    events: list[str] = field(default_factory=list)
+    revision: int = 0  # counts changes that could alter the verdict
+    review: asyncio.Task[None] | None = None
+    trouble: str = ""
+    summary: RunSummary | None = None
+    summarized_s: float = 0.0
+
+
+class Runs:
+    def __init__(
+        self, store: Path, journal: Journal, fleet: Fleet, dispatch: Dispatch, automatic: bool
+    ) -> None:
+        self._store, self._journal, self._fleet, self._dispatch = store, journal, fleet, dispatch
+        self._automatic = automatic
+        self._wake = asyncio.Event()
+        with reading(store) as reader:
+            self._last_id = reader.last_run_id()
+            self.open = {run.id: run for run in reader.open_runs()}
+            self.ended = {summary.id: summary for summary in reader.summaries() if summary.state.ended}
+        self.activity: dict[int, Activity] = defaultdict(Activity)
+        for run in self.open.values():
+            for task in run.tasks:
+                if task.started_at is not None:
+                    dispatch.add(run, task)
+
+    def find(self, name: str) -> int:
+        numbers = {*self.open, *self.ended}
+        if not numbers:
+            raise InputError("there are no runs yet")
+        name = name.strip().lower()
+        if name == "last":
+            return max(numbers)
+        if not (name.isascii() and name.isdigit() and len(name) < 19 and int(name) in numbers):
+            raise InputError(f"there is no run {name[:40]!r}: `seatrial runs` lists them")
+        return int(name)
+
+    def live(self) -> list[Run]:
+        """An automatic collector leaves an operator's runs alone: their agents cannot reach it."""
+        return [
+            run
+            for run in self.open.values()
+            if not run.state.ended
+            and (run.automatic or not self._automatic or run.state is RunState.STOPPING)
+        ]
+
+    def summary(self, number: int) -> RunSummary:
+        if number in self.ended:
+            return self.ended[number]
+        if number not in self.open:
+            raise InputError(f"run {number} was deleted")
+        run, activity, now_s = self.open[number], self.activity[number], time.monotonic()
+        # A run is not shown as ended until that is committed.
+        if activity.summary is None or (
+            now_s - activity.summarized_s > _SUMMARY_FRESH_S and not run.state.ended
+        ):
+            activity.summary, activity.summarized_s = summarize(run, None, self._waiting_for(run)), now_s
+        return activity.summary
+
+    def submit(self, plan: Plan, text: str, names: Sequence[str], cluster: str | None) -> int:
+        nodes = self._fleet.select(names, cluster, online_only=self._automatic)
+        for stage in plan.stages:
+            if stage.nodes and stage.nodes > len(nodes):
+                raise InputError(
+                    f"stage {stage.name} asks for {stage.nodes} nodes, but the run has {len(nodes)}"
+                )
+        if len(self.open) >= MAX_OPEN_RUNS:
+            raise InputError(f"{MAX_OPEN_RUNS:,} runs are already waiting or under way")
+        self._last_id += 1
+        self.open[self._last_id] = run = Run(
+            self._last_id, plan, text, nodes, cluster, time.time(), self._automatic
+        )
+        log.info("run %d: plan %s on %s", run.id, ascii(plan.name), count(len(nodes), "node"))
+        self._changed(run)
+        return run.id
+
+    def stop(self, number: int) -> None:
+        run = self.open.get(number)
+        if run and run.state in (RunState.QUEUED, RunState.RUNNING):
+            run.state = RunState.STOPPING
+            for task in run.open_tasks():
+                self._dispatch.withdraw(task)
+            self._changed(run)
+
+    def delete(self, number: int) -> RunSummary:
+        if number in self.open:
+            raise InputError(f"run {number} has not ended: stop it first")
+        self._journal.delete_run(number)
+        self.activity.pop(number, None)
+        return self.ended.pop(number)
+
+    def note_event(self, run: Run, text: str) -> None:
+        if len(events := self.activity[run.id].events) < _MAX_EVENTS:
+            events.append(text)
+
+    def task_changed(self, run: Run, task: Task) -> None:
+        if all(assignment.ended for assignment in task.assignments):
+            endings = {each.ending for a in task.assignments for each in a.outcomes.values()} - {
+                Ending.FINISHED
+            }
+            stopped = endings == {Ending.STOPPED}
+            task.state = (
+                TaskState.STOPPED if stopped else TaskState.FAILED if endings else TaskState.SUCCEEDED
+            )
+            task.ended_at = task.ended_at or time.time()
+            self._dispatch.refresh(task)
+        activity = self.activity[run.id]
+        activity.revision += 1
+        activity.moved_s = time.monotonic()
+        self._journal.save_task(run, task)
+        self._wake.set()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    async def schedule(self) -> None:
+        try:
+            while True:
+                slept_at_s = time.monotonic()
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_TICK_S):
+                        await self._wake.wait()
+                self._wake.clear()
+                began_s = time.monotonic()
+                if began_s - slept_at_s > _FREEZE_S:
+                    self._fleet.listening_since_s = began_s
+                self._step(began_s)
+                rest_s = min(_TICK_S, _REST_FACTOR * (time.monotonic() - began_s))
+                await asyncio.sleep(rest_s)
+                if time.monotonic() - began_s > _FREEZE_S + rest_s:
+                    self._fleet.listening_since_s = time.monotonic()
+        finally:
+            for activity in self.activity.values():
+                if activity.review:
+                    activity.review.cancel()
+
+    def _step(self, now_s: float) -> None:
+        runs = self.live()
+        quiet_s = {run.id: now_s - self.activity[run.id].moved_s for run in runs}
+        fleet = self._fleet
+        for decision in scheduling.step(
+            runs, lambda name: fleet.presence(name, now_s), quiet_s, fleet.lease_s
+        ):
+            self._apply(decision)
+
+    def _apply(self, decision: scheduling.Decision) -> None:
+        match decision:
+            case scheduling.Start(run):
+                run.state, run.started_at = RunState.RUNNING, time.time()
+                run.nodes = self._fleet.snapshot(run.node_names, run.cluster)
+                self._journal.add_run_nodes(run)
+                self._changed(run)
+            case scheduling.Place(run, task):
+                task.state, task.started_at = TaskState.RUNNING, time.time()
+                for assignment in task.assignments:
+                    assignment.session = self._fleet.connections[assignment.node].session
+                self._journal.add_assignments(run, task)
+                self._dispatch.add(run, task)
+                self.task_changed(run, task)
+            case scheduling.Go(run, tasks, steps_by_group):
+                for group, steps in steps_by_group.items():
+                    run.stages[-1].groups[group].steps_per_iteration = steps
+                for task in tasks:
+                    task.go = True
+                    self._journal.save_task(run, task)
+                    self._dispatch.refresh(task)
+                self._changed(run)
+            case scheduling.Abandon(run, task, assignment, ending, message):
+                assignment.end(ending, message)
+                if ending is not Ending.STOPPED:
+                    self.note_event(run, f"{assignment.node}: {message}")
+                self.task_changed(run, task)
+            case scheduling.Review(run):
+                activity = self.activity[run.id]
+                if activity.review is None:
+                    activity.review = asyncio.create_task(self._review(run, activity))
+
+    def _changed(self, run: Run) -> None:
+        activity = self.activity[run.id]
+        activity.revision += 1
+        activity.moved_s, activity.summary = time.monotonic(), None
+        self._journal.save_run(run, summarize)
+        self._wake.set()
+
+    async def _review(self, run: Run, activity: Activity) -> None:
+        try:
+            revision = activity.revision
+            await self._journal.writer.committed()
+            last = run.state is RunState.STOPPING or len(run.stages) == len(run.plan.stages)
+            judgement, document = await asyncio.to_thread(self._judge, run.id, not last)
+            if activity.revision == revision:
+                await self._move_on(run, judgement, document)
+            activity.trouble = ""
+        except Exception as error:
+            log.exception("run %d could not be judged", run.id)
+            activity.trouble = f"the collector, which could not judge it ({error!r}; see its log)"
+            await asyncio.sleep(_REVIEW_RETRY_S)
+        finally:
+            activity.review = None
+            self._wake.set()
+
+    def _judge(self, number: int, in_progress: bool) -> tuple[Judgement, str]:
+        with reading(self._store) as reader:
+            run = reader.run(number)
+            judgement = judge_run(gather(reader, run, run.plan.rule, in_progress=in_progress))
+        return judgement, dump(judgement)
+
+    async def _move_on(self, run: Run, judgement: Judgement, document: str) -> None:
+        stopping = run.state is RunState.STOPPING
+        tasks = None if stopping else next_wave(run, judgement, self._fleet.is_online)
+        if tasks is not None:
+            for task in tasks:
+                self._journal.save_task(run, task)
+            if tasks and tasks[0].purpose is Purpose.CONFIRM:
+                nodes = fold(task.assignments[0].node for task in tasks)
+                self.note_event(run, f"running {nodes} again, to confirm warnings")
+            self._changed(run)
+            return
+        self.summary(run.id)
+        run.state, run.ended_at = RunState.STOPPED if stopping else RunState.COMPLETED, time.time()
+        summary = summarize(run, judgement.verdict)
+        self._journal.save_judgement(run, document)
+        self._journal.save_run(run, lambda _: summary)
+        self._dispatch.remove(run)
+        await self._journal.writer.committed()
+        self.ended[run.id] = summary
+        del self.open[run.id]
+        log.info("run %d: %s", run.id, judgement.verdict)
+
+    def _waiting_for(self, run: Run) -> str:
+        if error := self._journal.writer.error:
+            return f"the collector's store, which cannot be written ({error})"
+        runs = self.live()
+        if run not in runs:
+            return "`seatrial collector` to be started again"
+        if run.state is not RunState.QUEUED:
+            return self.activity[run.id].trouble
+        if blocker := scheduling.blockers(runs).get(run.id):
+            return f"run {blocker}, which has some of the same nodes"
+        now_s, fleet = time.monotonic(), self._fleet
+        awaited = scheduling.awaited_nodes(run, lambda name: fleet.presence(name, now_s), fleet.lease_s)
+        return f"{count(len(awaited), 'node')} to reconnect" if awaited else ""

@@ -1,0 +1,127 @@
+"""The collector's state. The store keeps all of it, so that a restart resumes.
+
+A run has stages. A stage has tasks, in waves: the first measures, later ones try again or confirm.
+A task has one assignment for each of its nodes, and an assignment one worker for each device.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from seatrial_analysis.evidence import NodeRecord
+from seatrial_analysis.inventory import Device, DeviceKind, Inventory
+from seatrial_analysis.outcomes import Ending, Outcome
+from seatrial_analysis.results import Purpose, RunState, TaskState
+from seatrial_collector.plans import Plan, StagePlan
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    name: str
+    inventory: Inventory = field(default_factory=Inventory)
+    former_devices: tuple[Device, ...] = ()
+    cluster: str | None = None  # the one that its agent names
+    agent_version: str = ""
+    last_seen_at: float = 0.0
+    dropped_frames: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class PeerGroup:
+    """Workers with the same hardware and settings."""
+
+    hardware: str
+    device_kind: DeviceKind
+    title: str
+    settings: dict[str, Any]
+    floor: float | None
+    floor_source: str
+    steps_per_iteration: int | None = None  # fixed when the first of them are warm
+
+
+@dataclass(frozen=True, slots=True)
+class Worker:
+    rank: int
+    device_uuid: str
+    group: int  # in the stage's groups
+
+
+@dataclass(eq=False, slots=True)
+class Assignment:
+    id: int  # random, so that a report spooled for another store matches nothing here
+    node: str
+    workers: list[Worker]
+    start_delay_s: float = 0.0
+    session: str = ""  # of the agent that was given it
+    step_seconds: dict[int, float] | None = None  # by rank, once warm
+    outcomes: dict[int, Outcome] = field(default_factory=dict)
+    iterations: int = 0  # received, over all ranks
+    ended: bool = False
+
+    def end(self, ending: Ending, message: str) -> None:
+        for worker in self.workers:
+            self.outcomes.setdefault(worker.rank, Outcome(worker.rank, ending, message))
+        self.ended = True
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    number: int
+    stage: int
+    wave: int
+    purpose: Purpose
+    assignments: list[Assignment]
+    state: TaskState = TaskState.PENDING
+    go: bool = False
+    started_at: float | None = None
+    ended_at: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Omission:
+    """A node or a device that a stage does not run on."""
+
+    node: str
+    device_uuid: str | None
+    reason: str
+    unsupported: bool = False  # else it was found faulty
+
+
+@dataclass(eq=False, slots=True)
+class Stage:
+    groups: list[PeerGroup] = field(default_factory=list)
+    omissions: list[Omission] = field(default_factory=list)
+    unselected_nodes: list[str] = field(default_factory=list)
+    wave: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class Run:
+    id: int
+    plan: Plan
+    plan_text: str
+    node_names: list[str]
+    cluster: str | None
+    created_at: float
+    automatic: bool = False  # made on an automatic collector
+    state: RunState = RunState.QUEUED
+    started_at: float | None = None
+    ended_at: float | None = None
+    stages: list[Stage] = field(default_factory=list)  # those begun
+    # These two are stored apart: they are large, and change at another pace.
+    nodes: dict[str, NodeRecord] = field(default_factory=dict)
+    tasks: list[Task] = field(default_factory=list)
+
+    @property
+    def stage_plan(self) -> StagePlan:
+        return self.plan.stages[len(self.stages) - 1]
+
+    def subject(self, node: str, device_uuid: str) -> str:
+        inventory = self.nodes[node].inventory
+        assert inventory
+        return f"{node}/{next(each.label for each in inventory.devices if each.uuid == device_uuid)}"
+
+    def open_tasks(self) -> list[Task]:
+        return [task for task in self.tasks if task.state in _OPEN]
+
+
+_OPEN = (TaskState.PENDING, TaskState.RUNNING)

@@ -1,0 +1,98 @@
+"""Every change that the collector makes to its store."""
+
+from collections.abc import Callable, Iterator
+
+from seatrial_analysis.results import Cluster, RunSummary
+from seatrial_collector.state import Node, Run, Task
+from seatrial_collector.store.documents import dump
+from seatrial_collector.store.schema import RUN_TABLES
+from seatrial_collector.store.writer import Statement, Writer
+
+_ROW_OVERHEAD_BYTES = 40
+
+
+class Journal:
+    def __init__(self, writer: Writer, routine_limit_bytes: int) -> None:
+        self.writer = writer
+        self._routine_limit_bytes = routine_limit_bytes
+        self._routine_frames = 0
+        self._routine_bytes = 0
+
+    def save_node(self, node: Node) -> None:
+        statement = "INSERT OR REPLACE INTO nodes VALUES (?, ?)"
+        self.writer.change(("node", node.name), lambda: [(statement, (node.name, dump(node)))])
+
+    def delete_node(self, name: str) -> None:
+        self.writer.change(("node", name), lambda: [("DELETE FROM nodes WHERE name = ?", (name,))])
+
+    def save_cluster(self, cluster: Cluster) -> None:
+        statement = ("INSERT OR REPLACE INTO clusters VALUES (?, ?)", (cluster.name, dump(cluster)))
+        self.writer.change(("cluster", cluster.name), lambda: [statement])
+
+    def delete_cluster(self, name: str) -> None:
+        self.writer.change(("cluster", name), lambda: [("DELETE FROM clusters WHERE name = ?", (name,))])
+
+    def save_sequence(self, node: str, spool: str, sequence: int) -> None:
+        self.writer.append("INSERT OR REPLACE INTO spools", (node, spool, sequence))
+
+    def save_run(self, run: Run, summarize: Callable[[Run], RunSummary]) -> None:
+        def statements() -> Iterator[Statement]:
+            row = (run.id, run.state.ended, dump(summarize(run)), dump(run, exclude={"nodes", "tasks"}))
+            yield "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?)", row
+
+        self.writer.change(("run", run.id), statements)
+        self.writer.hurry()
+
+    def add_run_nodes(self, run: Run) -> None:
+        for name, record in run.nodes.items():
+            self.writer.append("INSERT INTO run_nodes", (run.id, name, dump(record)))
+
+    def save_judgement(self, run: Run, document: str) -> None:
+        self.writer.append("INSERT OR REPLACE INTO judgements", (run.id, document))
+
+    def add_assignments(self, run: Run, task: Task) -> None:
+        for assignment in task.assignments:
+            self.writer.append(
+                "INSERT INTO assignments", (assignment.id, run.id, task.stage, assignment.node)
+            )
+
+    def save_task(self, run: Run, task: Task) -> None:
+        statement = "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?)"
+        self.writer.change(
+            ("task", run.id, task.number), lambda: [(statement, (run.id, task.number, dump(task)))]
+        )
+
+    def add_evidence(self, run: int, stage: int, assignment: int, iterations: bytes, frame: bytes) -> None:
+        if iterations:
+            self.writer.append("INSERT INTO iterations", (run, stage, assignment, iterations))
+        if frame:
+            self.writer.append("INSERT INTO task_frames", (run, stage, assignment, frame))
+
+    def add_late_evidence(self, node: str, assignment: int, iterations: bytes, frame: bytes) -> None:
+        """For a run that has ended. It is dropped if that was deleted, or was never this node's."""
+        select = "SELECT run, stage, id, ? FROM assignments WHERE id = ? AND node = ?"
+        statements = [
+            (f"INSERT INTO {table} {select}", (blob, assignment, node))
+            for table, blob in (("iterations", iterations), ("task_frames", frame))
+            if blob
+        ]
+        self.writer.change(object(), lambda: statements)
+
+    def add_routine_frame(self, node: str, received_at: float, frame: bytes) -> None:
+        self.writer.append(
+            "INSERT INTO routine_frames (node, received_at, frame)", (node, received_at, frame)
+        )
+        self._routine_frames += 1
+        self._routine_bytes += len(frame) + _ROW_OVERHEAD_BYTES
+
+    def trim_routine_frames(self) -> None:
+        """Keeps as many of the newest as fit the limit, at their usual size."""
+        if self._routine_frames:
+            kept = self._routine_limit_bytes * self._routine_frames // self._routine_bytes
+            statement = "DELETE FROM routine_frames WHERE id <= (SELECT max(id) FROM routine_frames) - ?"
+            self.writer.change("trim", lambda: [(statement, (kept,))])
+
+    def delete_run(self, run: int) -> None:
+        statements: list[Statement] = [(f"DELETE FROM {table} WHERE run = ?", (run,)) for table in RUN_TABLES]
+        statements += [("DELETE FROM runs WHERE id = ?", (run,)), ("PRAGMA incremental_vacuum", ())]
+        self.writer.change(("run", run), lambda: statements)

@@ -1,0 +1,82 @@
+"""Reads from the store, beside its writer. Each reader sees one consistent moment."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from sqlite3 import Connection
+
+from seatrial_analysis.errors import InputError
+from seatrial_analysis.evidence import NodeRecord
+from seatrial_analysis.results import Cluster, Judgement, RunSummary
+from seatrial_collector.state import Node, Run, Task
+from seatrial_collector.store.documents import load
+from seatrial_collector.store.opening import connect_reader
+from seatrial_proto.iterations import RECORD_BYTES
+
+_CHUNKS_PER_BLOCK = 4096
+
+
+@contextmanager
+def reading(path: Path) -> Iterator["Reader"]:
+    with closing(connect_reader(path)) as connection:
+        connection.execute("BEGIN")
+        yield Reader(connection)
+
+
+class Reader:
+    def __init__(self, connection: Connection) -> None:
+        self._db = connection
+
+    def nodes(self) -> list[Node]:
+        return [load(Node, document) for (document,) in self._db.execute("SELECT document FROM nodes")]
+
+    def clusters(self) -> list[Cluster]:
+        return [load(Cluster, document) for (document,) in self._db.execute("SELECT document FROM clusters")]
+
+    def sequences(self) -> dict[tuple[str, str], int]:
+        return {(node, spool): sequence for node, spool, sequence in self._db.execute("SELECT * FROM spools")}
+
+    def last_run_id(self) -> int:
+        """Also of a deleted run: a number is never used twice."""
+        row = self._db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'runs'").fetchone()
+        return int(row[0]) if row else 0
+
+    def summaries(self) -> list[RunSummary]:
+        return [
+            load(RunSummary, each) for (each,) in self._db.execute("SELECT summary FROM runs ORDER BY id")
+        ]
+
+    def open_runs(self) -> list[Run]:
+        numbers = self._db.execute("SELECT id FROM runs WHERE NOT ended ORDER BY id").fetchall()
+        runs = [self.run(number) for (number,) in numbers]
+        query = "SELECT assignment, sum(length(records)) FROM iterations WHERE run = ? GROUP BY assignment"
+        for run in runs:
+            sizes = dict(self._db.execute(query, (run.id,)))
+            for task in run.tasks:
+                for assignment in task.assignments:
+                    assignment.iterations = sizes.get(assignment.id, 0) // RECORD_BYTES
+        return runs
+
+    def run(self, number: int) -> Run:
+        row = self._db.execute("SELECT document FROM runs WHERE id = ?", (number,)).fetchone()
+        if row is None:
+            raise InputError(f"run {number} is not in the store")
+        run = load(Run, row[0])
+        nodes = self._db.execute(
+            "SELECT node, document FROM run_nodes WHERE run = ? ORDER BY rowid", (number,)
+        )
+        run.nodes = {name: load(NodeRecord, document) for name, document in nodes}
+        tasks = self._db.execute("SELECT document FROM tasks WHERE run = ? ORDER BY number", (number,))
+        run.tasks = [load(Task, document) for (document,) in tasks]
+        return run
+
+    def judgement(self, run: int) -> Judgement | None:
+        row = self._db.execute("SELECT document FROM judgements WHERE run = ?", (run,)).fetchone()
+        return load(Judgement, row[0]) if row else None
+
+    def iteration_blocks(self, run: int, stage: int) -> Iterator[list[tuple[int, bytes]]]:
+        """Assignment ids and packed records, a few megabytes at a time."""
+        query = "SELECT assignment, records FROM iterations WHERE run = ? AND stage = ?"
+        cursor = self._db.execute(query, (run, stage))
+        while block := cursor.fetchmany(_CHUNKS_PER_BLOCK):
+            yield block
