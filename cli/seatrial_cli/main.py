@@ -1,23 +1,59 @@
 """The entry point: the list of commands, and how errors become an exit status."""
 
+import os
 import sys
+from typing import Annotated
 
 import typer
 
 from seatrial_analysis.errors import InputError
-from seatrial_cli.commands import analyze
+from seatrial_cli.commands import analyze, daemons, doctor, nodes, run, runs, simulate
 from seatrial_cli.output import EXIT_USAGE, tell
+from seatrial_proto.versions import RELEASE
 
-app = typer.Typer(
-    help="Acceptance testing and health for GPU clusters.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    run.run,
+    run.plan,
+    runs.runs,
+    runs.show,
+    runs.stop,
+    runs.delete,
+    nodes.nodes,
+    doctor.doctor,
+    daemons.collector,
+    daemons.agent,
+    simulate.simulate,
+):
+    app.command()(command)
+app.add_typer(nodes.cluster_app, name="cluster")
 app.add_typer(analyze.app, name="analyze")
 
 
+def _print_release(asked: bool) -> None:
+    if asked:
+        print(f"seatrial {RELEASE}")
+        raise typer.Exit
+
+
+@app.callback()
+def seatrial(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_release, is_eager=True, help="Print the release.")
+    ] = False,
+) -> None:
+    """Acceptance testing and health for GPU clusters.
+
+    \b
+    Example:
+      seatrial run
+    """
+
+
 def main() -> None:
+    # gRPC's own log would bury our one line, and no child of ours goes on using its channels.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     try:
         app(prog_name="seatrial")
     except InputError as error:

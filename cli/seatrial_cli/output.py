@@ -16,7 +16,8 @@ from seatrial_analysis.findings import Finding, Note, State, Verdict
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 
 EXIT_USAGE = 2
-EXIT_STATUS = {Verdict.PASS: 0, Verdict.ABNORMAL: 1, Verdict.INCOMPLETE: 3}
+EXIT_INCOMPLETE = 3
+EXIT_STATUS = {Verdict.PASS: 0, Verdict.ABNORMAL: 1, Verdict.INCOMPLETE: EXIT_INCOMPLETE}
 VERDICT_STYLES = {Verdict.PASS: "green", Verdict.ABNORMAL: "red", Verdict.INCOMPLETE: "yellow"}
 _STATE_STYLES = {State.FAULTY: "bold red", State.WARNING: "bold yellow", State.UNTESTED: "bold cyan"}
 _SHOWN_REMARKS = 50

@@ -1,26 +1,15 @@
 """`seatrial analyze`: the collector's analysis, on files that users already have."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import State, verdict_of
+from seatrial_cli.choices import DecimalChoice, RuleChoice
 from seatrial_cli.output import EXIT_STATUS, JsonOption, print_json, print_remarks, print_verdict
 
 app = typer.Typer(help="Analyse files that you already have.", no_args_is_help=True)
-
-
-# The modules that own these choices load numpy, which --help must not wait for.
-class RuleChoice(StrEnum):
-    ROBUST = "robust"
-    SIGMA = "sigma"
-
-
-class DecimalChoice(StrEnum):
-    POINT = "point"
-    COMMA = "comma"
 
 
 @app.command()

@@ -1,0 +1,160 @@
+"""`seatrial nodes` and `seatrial cluster`."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from seatrial_cli.connecting import CollectorOption, connect
+from seatrial_cli.output import JsonOption, plain, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from seatrial_analysis.results import NodeStatus
+
+cluster_app = typer.Typer(
+    help="Name groups of nodes, and declare what was ordered.\n\n\b\nExample:\n  seatrial cluster list",
+    no_args_is_help=True,
+)
+ClusterName = Annotated[str, typer.Argument(metavar="NAME")]
+
+
+def nodes(
+    devices: Annotated[bool, typer.Option("--devices", help="A row for each device.")] = False,
+    forget: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Drop these offline nodes. Their runs are kept.")
+    ] = None,
+    collector: CollectorOption = None,
+    json: JsonOption = False,
+) -> None:
+    """List the nodes that the collector knows.
+
+    \b
+    Example:
+      seatrial nodes --devices
+    """
+    from seatrial_analysis.hostlists import expand
+
+    with connect(collector) as client:
+        if forget is not None:
+            client.forget_nodes(expand(forget))
+        statuses = client.nodes()
+    if json:
+        print_json({"nodes": statuses})
+    elif not statuses:
+        say("No node has registered: start `seatrial agent` on each, or `seatrial run` to test this one.")
+    elif devices:
+        headers = ("device", "model", "UUID", "serial", "PCI", "load", "temperature", "power", "problem")
+        print_table(headers, [row for node in statuses for row in _device_rows(node)])
+    else:
+        rows = [
+            (
+                node.name,
+                plain(_state(node), "green" if node.online else "red"),
+                _hardware(node),
+                node.inventory.versions.get("driver", "") if node.inventory else "",
+                ", ".join(node.clusters),
+            )
+            for node in statuses
+        ]
+        print_table(("node", "state", "devices", "driver", "clusters"), rows)
+
+
+@cluster_app.command("set")
+def set_cluster(
+    name: ClusterName,
+    hosts: Annotated[str | None, typer.Option(metavar="LIST", help="Such as gpu[001-064].")] = None,
+    gpu_model: Annotated[str | None, typer.Option(metavar="MODEL", help="Such as H100.")] = None,
+    gpus_per_node: Annotated[int | None, typer.Option(metavar="N", min=1, max=256)] = None,
+    collector: CollectorOption = None,
+) -> None:
+    """Declare a cluster, in place of any of that name.
+
+    In its runs, a missing or wrong card is faulty, and an absent host is untested.
+
+    \b
+    Example:
+      seatrial cluster set hall-b --hosts 'gpu[001-064]' --gpu-model H100 --gpus-per-node 8
+    """
+    from seatrial_analysis.hostlists import check_name, expand
+    from seatrial_analysis.results import Cluster
+
+    names = tuple(expand(hosts)) if hosts is not None else ()
+    cluster = Cluster(check_name(name, "cluster"), names, gpu_model, gpus_per_node)
+    with connect(collector) as client:
+        client.put_cluster(cluster)
+    say(f"Cluster {name} is declared. Test it with: seatrial run --cluster {name}")
+
+
+@cluster_app.command("list")
+def list_clusters(collector: CollectorOption = None, json: JsonOption = False) -> None:
+    """List the clusters: those declared, and those that agents name.
+
+    \b
+    Example:
+      seatrial cluster list
+    """
+    from seatrial_analysis.hostlists import fold
+
+    with connect(collector) as client:
+        clusters = client.clusters()
+    if json:
+        print_json({"clusters": clusters})
+    elif not clusters:
+        say("There are no clusters: declare one with `seatrial cluster set`.")
+    else:
+        rows = [(c.name, fold(c.hosts), c.gpu_model or "", str(c.gpus_per_node or "")) for c in clusters]
+        print_table(("cluster", "hosts", "GPU model", "GPUs per node"), rows)
+
+
+@cluster_app.command("delete")
+def delete_cluster(name: ClusterName, collector: CollectorOption = None) -> None:
+    """Drop a cluster's declaration. Its nodes and runs stay.
+
+    \b
+    Example:
+      seatrial cluster delete hall-b
+    """
+    with connect(collector) as client:
+        client.delete_cluster(name)
+    say(f"Cluster {name} is no longer declared.")
+
+
+def _state(node: "NodeStatus") -> str:
+    from seatrial_cli.views import moment
+
+    if node.online:
+        return f"online, in run {node.run}" if node.run else "online"
+    return f"offline since {moment(node.last_seen_at)}" if node.last_seen_at else "never seen"
+
+
+def _hardware(node: "NodeStatus") -> str:
+    if (inventory := node.inventory) is None:
+        return ""
+    if inventory.driver_problem:
+        return f"driver: {inventory.driver_problem.replace('_', ' ')}"
+    models = Counter(f"{device.kind.upper()} {device.model}" for device in inventory.devices)
+    text = ", ".join(f"{number} x {model}" for model, number in models.items())
+    return f"{text} (simulated)" if inventory.simulated else text
+
+
+def _device_rows(node: "NodeStatus") -> Iterable[tuple[str, ...]]:
+    from seatrial_analysis.telemetry import DeviceSample
+
+    def reading(value: float | None, unit: str) -> str:
+        return "" if value is None else f"{value:.0f}{unit}"
+
+    samples = {sample.uuid: sample for sample in node.frame.devices} if node.frame else {}
+    for device in node.inventory.devices if node.inventory else ():
+        sample = samples.get(device.uuid, DeviceSample(device.uuid))
+        yield (
+            f"{node.name}/{device.label}",
+            f"{device.model} (simulated)" if node.inventory and node.inventory.simulated else device.model,
+            device.uuid,
+            device.serial or "",
+            device.pci or "",
+            reading(sample.utilization_percent, "%"),
+            reading(sample.temperature_c, " C"),
+            reading(sample.power_w, " W"),
+            device.problem or sample.error or "",
+        )

@@ -1,0 +1,77 @@
+"""`seatrial run` and `seatrial plan`."""
+
+from typing import Annotated
+
+import typer
+
+from seatrial_cli.choices import RuleOption
+from seatrial_cli.connecting import CollectorOption, connect
+from seatrial_cli.output import JsonOption, print_json, print_table, say
+
+
+def run(
+    plan: Annotated[str, typer.Option(metavar="NAME|FILE", help="A template, or a TOML file.")] = "quick",
+    nodes: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Hosts, such as gpu[001-064]. By default, all.")
+    ] = None,
+    cluster: Annotated[str | None, typer.Option(metavar="NAME", help="The nodes of this cluster.")] = None,
+    rule: RuleOption = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Start it, and do not wait.")] = False,
+    collector: CollectorOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Run a plan, and say which cards and nodes are bad.
+
+    With no collector named it uses this machine's own, and tests this machine if that has no agents.
+    Ctrl-C stops the work and keeps the results so far. Losing SSH stops nothing.
+    Exit status: 0 pass, 1 abnormal, 2 wrong usage or input, 3 incomplete.
+
+    \b
+    Example:
+      seatrial run --plan standard --nodes 'gpu[001-064]'
+    """
+    from seatrial_analysis.hostlists import expand
+    from seatrial_cli.following import Follower, interrupts_deferred
+    from seatrial_cli.local import ensure_agent, local_address
+    from seatrial_cli.plan_files import load_plan
+    from seatrial_cli.views import conclude
+
+    plan_file = load_plan(plan)
+    names = expand(nodes) if nodes is not None else []
+    with connect(collector) as client:
+        if not collector:
+            ensure_agent(client, names)
+        with interrupts_deferred() as pressed:
+            started = client.start_run(
+                plan_file.text, plan_name=plan_file.name, nodes=names, cluster=cluster, rule=rule
+            )
+        if pressed:
+            client.stop_run(started.id)
+        elif detach:
+            if json:
+                print_json({"run": started})
+            else:
+                say(f"Run {started.id} has started. Follow it with: seatrial show {started.id} --wait")
+            return
+        # An operator's collector is theirs to start again.
+        again = collector or (None if client.info.automatic else local_address())
+        detail = Follower(client, started.id, lambda: connect(again)).follow()
+    conclude(detail, json=json)
+
+
+def plan(
+    name: Annotated[str | None, typer.Argument(help="A template. With none, they are listed.")] = None,
+) -> None:
+    """Print a template, as the start of a plan of your own.
+
+    \b
+    Example:
+      seatrial plan standard > delivery.toml
+    """
+    from seatrial_collector.plans import parse_plan, template_names, template_text
+
+    if name is None:
+        plans = [parse_plan(template_text(each), each) for each in template_names()]
+        print_table(("plan", "description"), [(each.name, each.description) for each in plans])
+    else:
+        print(template_text(name), end="")

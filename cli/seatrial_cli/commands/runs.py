@@ -1,0 +1,139 @@
+"""`seatrial runs`, `show`, `stop` and `delete`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from seatrial_analysis.errors import InputError
+from seatrial_cli.choices import RuleOption
+from seatrial_cli.connecting import CollectorOption, RunArgument, connect
+from seatrial_cli.output import VERDICT_STYLES, JsonOption, plain, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from seatrial_analysis.results import RunDetail
+
+
+def runs(collector: CollectorOption = None, json: JsonOption = False) -> None:
+    """List the runs, oldest first.
+
+    \b
+    Example:
+      seatrial runs --json
+    """
+    from seatrial_cli.views import describe_devices, moment
+
+    with connect(collector) as client:
+        summaries = client.runs()
+    if json:
+        print_json({"runs": summaries})
+    elif not summaries:
+        say("There are no runs yet: start one with `seatrial run`.")
+    else:
+        rows = [
+            (
+                str(run.id),
+                run.plan,
+                f"{run.state}: waits for {run.waiting_for}" if run.waiting_for else run.state,
+                plain(run.verdict, VERDICT_STYLES[run.verdict]) if run.verdict else "",
+                moment(run.created_at),
+                describe_devices(run),
+            )
+            for run in summaries
+        ]
+        print_table(("run", "plan", "state", "verdict", "created", "on"), rows)
+
+
+def show(
+    run: RunArgument = "last",
+    rule: RuleOption = None,
+    units: Annotated[bool, typer.Option("--units", help="List every card's and node's figure.")] = False,
+    tasks: Annotated[bool, typer.Option("--tasks", help="List the tasks instead.")] = False,
+    task: Annotated[int | None, typer.Option(metavar="N", help="Print this task's log instead.")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Follow it to its end first.")] = False,
+    collector: CollectorOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Show a run's results, so far or final. The exit status is its verdict's.
+
+    \b
+    Example:
+      seatrial show last --rule sigma
+    """
+    from seatrial_cli.following import Follower
+    from seatrial_cli.views import conclude
+
+    with connect(collector) as client:
+        detail = client.run(run, rule=rule)
+        if wait and not detail.run.state.ended:
+            detail = Follower(client, detail.run.id, lambda: connect(collector)).wait(rule)
+    if task is not None:
+        _print_task(detail, task, json)
+    elif tasks:
+        _print_tasks(detail, json)
+    else:
+        conclude(detail, json=json, all_units=units)
+
+
+def stop(run: RunArgument, collector: CollectorOption = None, json: JsonOption = False) -> None:
+    """Stop a run. Its results so far are kept.
+
+    \b
+    Example:
+      seatrial stop last
+    """
+    with connect(collector) as client:
+        summary = client.stop_run(run)
+        said = f"had already ended ({summary.state})" if summary.state.ended else "is stopped"
+        for update in client.watch(summary.id):
+            summary = update.run
+    if json:
+        print_json({"run": summary})
+    else:
+        say(f"Run {summary.id} {said}.")
+
+
+def delete(
+    run: RunArgument,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    collector: CollectorOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Delete a run that has ended, with all its evidence. On a terminal, it asks first.
+
+    \b
+    Example:
+      seatrial delete 3
+    """
+    if not yes and sys.stdin.isatty():
+        with connect(collector) as client:
+            run = str(client.run(run).run.id)
+        typer.confirm(f"Delete run {run} and all its evidence?", abort=True, err=True)
+    with connect(collector) as client:
+        summary = client.delete_run(run)
+    if json:
+        print_json({"run": summary})
+    else:
+        say(f"Run {summary.id} is deleted.")
+
+
+def _print_tasks(detail: "RunDetail", json: bool) -> None:
+    from seatrial_analysis.hostlists import fold
+
+    if json:
+        print_json({"tasks": detail.tasks})
+    else:
+        rows = [(str(t.number), t.stage, t.purpose, t.state, fold(t.nodes), t.message) for t in detail.tasks]
+        print_table(("task", "stage", "purpose", "state", "nodes", "message"), rows)
+
+
+def _print_task(detail: "RunDetail", number: int, json: bool) -> None:
+    task = next((each for each in detail.tasks if each.number == number), None)
+    if task is None:
+        raise InputError(f"run {detail.run.id} has no task {number}: --tasks lists them")
+    if json:
+        print_json({"task": task})
+        return
+    say(f"Task {task.number} of run {detail.run.id} ({task.stage}): {task.state}", "bold")
+    for line in task.log.splitlines():
+        say(line.expandtabs())

@@ -1,0 +1,67 @@
+"""`seatrial simulate`."""
+
+from typing import Annotated
+
+import typer
+
+from seatrial_analysis.errors import InputError
+from seatrial_cli.choices import RuleOption
+from seatrial_cli.connecting import CollectorOption, connect
+from seatrial_cli.output import JsonOption
+
+_SPEED_WITH_A_PLAN = 100.0
+
+
+def simulate(
+    nodes: Annotated[int, typer.Option(metavar="N", help="How many nodes: sim0000, sim0001 and on.")] = 8,
+    gpus: Annotated[int, typer.Option(metavar="N", help="Cards in each.")] = 8,
+    plan: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help="Run this plan and exit. With none, stay up.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same cards.")] = 0,
+    fault: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND:NODE[/gpuN][=AMOUNT]", help="slow, crash, hang or offline. Repeatable."),
+    ] = None,
+    speed: Annotated[
+        float | None,
+        typer.Option(
+            min=1, max=1000, help="Work at up to this many times real time: 100 with a plan, else 1."
+        ),
+    ] = None,
+    rule: RuleOption = None,
+    collector: CollectorOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Pretend to be a fleet of H100 nodes: real agents and real gRPC, over simulated hardware.
+
+    \b
+    Example:
+      seatrial simulate --nodes 64 --plan quick --fault slow:sim0003/gpu2=0.1 --fault hang:sim0007/gpu0
+    """
+    from seatrial_cli.following import Follower, interrupts_deferred
+    from seatrial_cli.plan_files import load_plan
+    from seatrial_cli.simulation import Simulation
+    from seatrial_cli.views import conclude
+    from seatrial_simulator.faults import parse_fault
+    from seatrial_simulator.fleet import CLUSTER, MAX_GPUS_PER_NODE, MAX_NODES, Design, node_names
+
+    for option, value, limit in (("--nodes", nodes, MAX_NODES), ("--gpus", gpus, MAX_GPUS_PER_NODE)):
+        if not 1 <= value <= limit:
+            raise InputError(f"{option} takes 1 to {limit:,}, not {value}")
+    names = node_names(nodes)
+    faults = [each for text in fault or () for each in parse_fault(text, names, gpus)]
+    plan_file = None if plan is None else load_plan(plan)
+    design = Design(names, gpus, seed, faults, speed or (_SPEED_WITH_A_PLAN if plan_file else 1.0))
+    with connect(collector) as client, Simulation(design, client) as simulation:
+        if plan_file is None:
+            simulation.stay_up()
+            return
+        with interrupts_deferred() as pressed:
+            started = client.start_run(
+                plan_file.text, plan_name=plan_file.name, nodes=names, cluster=CLUSTER, rule=rule
+            )
+        if pressed:
+            client.stop_run(started.id)
+        detail = Follower(client, started.id, lambda: connect(collector)).follow()
+    conclude(detail, json=json)

@@ -1,0 +1,94 @@
+"""`doctor`'s checks of the collector, of its nodes, and of this machine."""
+
+import asyncio
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from seatrial_agent.probes.machine import Machine
+from seatrial_agent.readiness import check_inventory, check_machine
+from seatrial_analysis.checks import Check, CheckStatus
+from seatrial_analysis.errors import InputError
+from seatrial_analysis.hostlists import fold
+from seatrial_analysis.results import NodeStatus
+from seatrial_analysis.wording import count
+from seatrial_cli.connecting import connect
+from seatrial_cli.home import state_folder
+from seatrial_cli.local import is_listening
+from seatrial_proto.client import Client
+from seatrial_proto.failures import ConnectionFailure
+
+_LOW_DISK_BYTES = 1 << 30
+
+
+def check_this_machine(system_root: Path) -> list[Check]:
+    async def look() -> list[Check]:
+        machine = Machine(system_root=system_root)
+        try:
+            return await check_machine(machine)
+        finally:
+            await machine.close()
+
+    return [_check_state_folder(), *asyncio.run(look())]
+
+
+def check_collector(collector: str | None, names: Sequence[str], cluster: str | None) -> list[Check]:
+    if not (collector or names or cluster or is_listening()):
+        return [Check("collector", CheckStatus.OK, "none is named or running: `run` starts this machine's")]
+    try:
+        with connect(collector) as client:
+            return [_check_info(client), *_check_nodes(_chosen_nodes(client, names, cluster))]
+    except ConnectionFailure as failure:
+        detail = f"{failure.address}: {failure.cause}"
+        remedy = f"{failure.remedy[0].upper()}{failure.remedy[1:]}."
+        return [Check("collector", CheckStatus.FAILED, detail, failure.code, remedy)]
+
+
+def _check_state_folder() -> Check:
+    folder = state_folder()
+    free_bytes = shutil.disk_usage(folder).free
+    detail = f"{folder}, with {free_bytes / 2**30:,.1f} GiB free"
+    if free_bytes < _LOW_DISK_BYTES:
+        return Check("state", CheckStatus.WARNING, detail, "disk-low", "Free space, or set SEATRIAL_HOME.")
+    return Check("state", CheckStatus.OK, detail)
+
+
+def _check_info(client: Client) -> Check:
+    if client.info.HasField("store_error"):
+        detail = f"it cannot write its store: {client.info.store_error}"
+        return Check("collector", CheckStatus.FAILED, detail, "store-unwritable", "Free space on its disk.")
+    return Check("collector", CheckStatus.OK, f"{client.endpoint.address}, release {client.info.version}")
+
+
+def _chosen_nodes(client: Client, names: Sequence[str], cluster: str | None) -> list[NodeStatus]:
+    nodes = {node.name: node for node in client.nodes()}
+    if cluster is not None and cluster not in {each.name for each in client.clusters()}:
+        raise InputError(f"unknown cluster {cluster[:128]!r}: `seatrial cluster list` lists them")
+    if names:
+        return [nodes.get(name, NodeStatus(name, online=False)) for name in names]
+    if cluster is not None:
+        return [node for node in nodes.values() if cluster in node.clusters]
+    # An automatic collector's own agent comes and goes.
+    return [node for node in nodes.values() if node.online or not client.info.automatic]
+
+
+def _check_nodes(nodes: Sequence[NodeStatus]) -> Iterator[Check]:
+    """Nodes with the same trouble share a line."""
+    troubles: dict[Check, list[str]] = defaultdict(list)
+    remedy = "Start `seatrial agent` there; if it is running, run `seatrial doctor` there."
+    for node in nodes:
+        if node.online and node.inventory:
+            checks = check_inventory(node.inventory)
+        elif node.last_seen_at:
+            checks = [Check("nodes", CheckStatus.FAILED, "its agent is offline", "node-offline", remedy)]
+        else:
+            checks = [Check("nodes", CheckStatus.FAILED, "no agent has registered", "node-absent", remedy)]
+        for check in checks:
+            if check.status is not CheckStatus.OK:
+                troubles[check].append(node.name)
+    if ready := len(nodes) - len({name for names in troubles.values() for name in names}):
+        yield Check("nodes", CheckStatus.OK, f"{ready:,} of {count(len(nodes), 'node')} online and ready")
+    for check, names in troubles.items():
+        yield replace(check, subject=fold(names))

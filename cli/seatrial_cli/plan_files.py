@@ -1,0 +1,32 @@
+"""Finds the plan that a user named, and checks it before anything is started."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from seatrial_analysis.errors import InputError
+from seatrial_collector.plans import MAX_PLAN_BYTES, parse_plan, template_names, template_text
+from seatrial_formats.readers.text import read_text
+
+
+@dataclass(frozen=True)
+class PlanFile:
+    name: str
+    text: str
+
+
+def load_plan(name_or_path: str) -> PlanFile:
+    path = Path(name_or_path)
+    if name_or_path in template_names() and not path.is_file():
+        return PlanFile(name_or_path, template_text(name_or_path))
+    if name_or_path.replace("-", "_").isidentifier() and not path.exists() and name_or_path != "-":
+        templates = ", ".join(template_names())
+        raise InputError(f"there is no plan {name_or_path[:80]!r}: name a file, or one of {templates}")
+    name = "custom" if name_or_path == "-" else path.name.partition(".")[0] or "custom"
+    plan = PlanFile(
+        name.encode(errors="replace").decode(), read_text(name_or_path, limit_bytes=MAX_PLAN_BYTES)
+    )
+    try:
+        parse_plan(plan.text, plan.name)
+    except InputError as error:
+        raise InputError(f"plan {name_or_path}: {error}") from None
+    return plan

@@ -1,0 +1,87 @@
+"""A run's results, as the terminal and `--json` show them."""
+
+from collections import Counter
+from datetime import datetime
+from typing import NoReturn
+
+import typer
+
+from seatrial_analysis.results import GroupResult, RunDetail, RunSummary, StageResult
+from seatrial_analysis.wording import count, figure
+from seatrial_cli.output import (
+    EXIT_STATUS,
+    VERDICT_STYLES,
+    plain,
+    print_json,
+    print_remarks,
+    print_table,
+    print_verdict,
+    say,
+    stdout,
+)
+
+_LISTED_UNITS = 16
+
+
+def describe_devices(run: RunSummary) -> str:
+    devices = [count(n, noun) for n, noun in ((run.gpus, "GPU"), (run.cpu_devices, "CPU device")) if n]
+    text = ", ".join([count(run.nodes, "node"), *devices])
+    return f"{text} (simulated)" if run.simulated else text
+
+
+def moment(unix_s: float | None) -> str:
+    return "" if unix_s is None else f"{datetime.fromtimestamp(unix_s):%Y-%m-%d %H:%M:%S}"
+
+
+def conclude(detail: RunDetail, *, json: bool, all_units: bool = False) -> NoReturn:
+    """Prints the results, and exits with the verdict's status."""
+    judgement = detail.judgement
+    if json:
+        print_json(
+            {
+                "verdict": judgement.verdict,
+                "summary": judgement.summary,
+                "rule": judgement.rule,
+                "simulated": detail.run.simulated,
+                "findings": judgement.findings,
+                "notes": judgement.notes,
+                "run": detail.run,
+                "stages": judgement.stages,
+                "tasks": detail.tasks,
+            }
+        )
+    else:
+        run = detail.run
+        say(f"Run {run.id} ({run.state}): plan {run.plan} on {describe_devices(run)}", "bold")
+        for stage in judgement.stages:
+            _print_stage(stage, all_units)
+        say("")
+        print_remarks(judgement.findings, judgement.notes)
+        print_verdict(judgement.verdict, judgement.summary)
+    raise typer.Exit(EXIT_STATUS[judgement.verdict])
+
+
+def _print_stage(stage: StageResult, all_units: bool) -> None:
+    say("")
+    stdout.print(plain(f"{stage.name}: ", "bold") + plain(stage.verdict, VERDICT_STYLES[stage.verdict]))
+    for group in stage.groups:
+        say(f"  {group.title} on {group.hardware}")
+        say(f"  {_figures(group, stage.unit)}")
+        if group.units and (all_units or 1 < len(group.units) <= _LISTED_UNITS):
+            rows = [
+                (f"  {unit.subject}", "" if unit.median is None else figure(unit.median), unit.state or "ok")
+                for unit in group.units
+            ]
+            print_table(("  unit", stage.unit, "state"), rows)
+
+
+def _figures(group: GroupResult, unit: str) -> str:
+    states = Counter(each.state or "ok" for each in group.units)
+    parts = [", ".join(f"{number:,} {state}" for state, number in states.most_common()) or "no results"]
+    if group.median is not None:
+        parts.append(f"median {figure(group.median)} {unit}")
+    if group.low is not None and group.high is not None:
+        parts.append(f"normal {figure(group.low)} to {figure(group.high)}")
+    if group.floor is not None:
+        parts.append(f"floor {figure(group.floor)}")
+    return "; ".join(parts)

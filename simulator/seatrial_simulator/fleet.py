@@ -1,0 +1,81 @@
+"""A pretend fleet: real agents in one process, each with its own connection."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+
+from seatrial_agent.agent import Agent
+from seatrial_agent.spool import Spool
+from seatrial_proto.channels import Endpoint
+from seatrial_simulator.clock import FastClock, WallClock
+from seatrial_simulator.faults import Fault, FaultKind
+from seatrial_simulator.hardware import PretendNode
+from seatrial_simulator.workers import PretendLauncher
+
+CLUSTER = "sim"
+MAX_NODES = 10_000
+MAX_GPUS_PER_NODE = 72
+# Time waits for the collector, so that a fast fleet does not bury it.
+_MAX_BACKLOG_REPORTS = 48
+_CONNECTING_AT_ONCE = 64
+
+
+def node_names(count: int) -> list[str]:
+    return [f"sim{number:04}" for number in range(count)]
+
+
+@dataclass(frozen=True)
+class Design:
+    nodes: Sequence[str]
+    gpus: int = 8
+    seed: int = 0
+    faults: Sequence[Fault] = ()
+    speed: float = 1.0  # of work, as a multiple of real time
+
+
+@contextlib.asynccontextmanager
+async def pretend_fleet(design: Design, endpoint_of: Callable[[str], Endpoint]) -> AsyncIterator[None]:
+    """Enters once every node has registered. An agent that is refused cancels the body, and raises."""
+    spools = {name: Spool(None) for name in design.nodes}
+    agents: dict[str, Agent] = {}
+    faults: dict[str, list[Fault]] = defaultdict(list)
+    for fault in design.faults:
+        faults[fault.node].append(fault)
+
+    def backlogged() -> bool:
+        return any(len(spool.pending) > _MAX_BACKLOG_REPORTS for spool in spools.values())
+
+    clock = WallClock() if design.speed == 1 else FastClock(design.speed, backlogged)
+    for name in design.nodes:
+        node = PretendNode(name, design.gpus, faults[name], design.seed, clock)
+        agents[name] = Agent(
+            name,
+            endpoint_of(name),
+            hardware=node,
+            launcher=PretendLauncher(node, f"{design.seed}/{name}"),
+            clock=clock,
+            spool=spools[name],
+            cluster=CLUSTER,
+        )
+    turns = asyncio.Semaphore(_CONNECTING_AT_ONCE)
+
+    async def register(name: str, group: asyncio.TaskGroup) -> None:
+        async with turns:
+            running = group.create_task(agents[name].run())
+            await agents[name].link.connected.wait()
+        if any(fault.kind is FaultKind.OFFLINE for fault in faults[name]):
+            agents[name].stop()
+            await running
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            await asyncio.wait([group.create_task(register(name, group)) for name in agents])
+            try:
+                yield
+            finally:
+                for agent in agents.values():
+                    agent.stop()
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
