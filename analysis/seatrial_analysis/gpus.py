@@ -83,9 +83,8 @@ def _models() -> dict[str, GpuModel]:
         bf16 = None if tf32 is None else half  # both came with Ampere
         peaks = zip(DTYPES, (fp64, fp32, tf32, half, bf16, fp8), strict=True)
         known = {dtype: float(peak) for dtype, peak in peaks if peak is not None}
-        models[name] = GpuModel(
-            name, capability, memory_gb, gb_s, known, share, frozenset(unverified.split())
-        )
+        doubted = frozenset(unverified.split()).intersection(known)
+        models[name] = GpuModel(name, capability, memory_gb, gb_s, known, share, doubted)
     return models
 
 

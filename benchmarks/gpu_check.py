@@ -1,0 +1,290 @@
+"""Runs all that needs a real GPU, in under eight minutes, and prints a table.
+
+Needs the dependencies, but no install of Seatrial. To add a check, write a function that takes a
+`Bench` and returns a line of detail, and list it in `CHECKS`.
+Exit status: 0 all passed, 1 a check failed, 2 wrong usage, 3 no GPU, or out of time.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+ROOTS = sorted({str(package.parents[1]) for package in CHECKOUT.glob("*/seatrial_*/__init__.py")})
+sys.path[:0] = ROOTS
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*ROOTS, os.environ.get("PYTHONPATH")]))
+
+from seatrial_agent.probes.machine import Machine  # noqa: E402
+from seatrial_analysis.gpus import DTYPES, find_gpu  # noqa: E402
+from seatrial_analysis.inventory import Device, DeviceKind, Inventory  # noqa: E402
+from seatrial_analysis.outcomes import Ending  # noqa: E402
+from seatrial_workloads.catalogue import WORKLOADS, Unsupported  # noqa: E402
+from seatrial_workloads.direct import WorkerFailed, WorkerProcess, job_specs, run_job  # noqa: E402
+from seatrial_workloads.protocol import Alive, Warm  # noqa: E402
+
+BUDGET_S = 450
+# Leaves room for a CUDA context at most, and holds on until its input closes.
+MEMORY_HOG = """
+import sys, torch
+held = torch.empty(torch.cuda.mem_get_info()[0] - 2**30, dtype=torch.uint8, device="cuda")
+print("holding", flush=True)
+sys.stdin.read()
+"""
+
+
+class CheckFailed(Exception):
+    pass
+
+
+def require(condition, message):
+    if not condition:
+        raise CheckFailed(message)
+
+
+@dataclass
+class Bench:
+    runner: asyncio.Runner
+    machine: Machine
+    inventory: Inventory
+    devices: list[Device]  # those that can take work
+    ends_at_s: float
+
+    @property
+    def device(self):
+        return self.devices[0]
+
+    @property
+    def on_gpu(self):
+        return self.device.kind is DeviceKind.GPU
+
+    @property
+    def timing(self):
+        """Shorter than a plan's, for the many runs that must fit the budget."""
+        return {"iterations": 10, "warmup_seconds": 4 if self.on_gpu else 0.3}
+
+    def allow_s(self, wanted_s):
+        return max(1, min(wanted_s, self.ends_at_s - time.monotonic()))
+
+    def ask(self, question):
+        return self.runner.run(asyncio.wait_for(question, self.allow_s(30)))
+
+    @contextmanager
+    def load(self, **parameters):
+        """A warm MatMul worker on the first device."""
+        settings = WORKLOADS["matmul"].resolve({"warmup_seconds": 1, **parameters}, [self.device])
+        (spec,) = job_specs("matmul", settings, [self.device], CHECKOUT)
+        with WorkerProcess(spec, self.allow_s(60)) as worker:
+            worker.until(Warm)
+            yield worker
+
+    @contextmanager
+    def python(self, *arguments, **variables):
+        """A child that is gone when the block ends."""
+        env = {name: value for name, value in os.environ.items() if name != "SEATRIAL_COLLECTOR"}
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        child = subprocess.Popen([sys.executable, *arguments], env=env | variables, text=True, **pipes)
+        try:
+            yield child
+        finally:
+            child.send_signal(signal.SIGINT)  # so that `seatrial run` stops its work
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(10)
+            child.kill()
+
+    def json_of(self, wanted_s, *arguments, **variables):
+        with self.python(*arguments, **variables) as child:
+            output, errors = child.communicate(timeout=self.allow_s(wanted_s))
+        require(output.strip(), f"status {child.returncode}: {' '.join(errors.split())[-200:]}")
+        return child.returncode, json.loads(output)
+
+
+def check_inventory(bench):
+    problems = [f"{d.uuid}: {d.problem}" for d in bench.inventory.devices if d.problem]
+    require(not problems, ", ".join(problems))
+    device, versions = bench.device, bench.inventory.versions
+    detail = f"{len(bench.devices)} x {device.model}, torch {versions.get('torch')}"
+    if not bench.on_gpu:
+        return detail
+    absent = [name for name in ("pci", "memory_bytes", "compute_capability") if not getattr(device, name)]
+    require(not absent, f"{detail}: no {', '.join(absent)}")
+    catalogued = "catalogued" if find_gpu(device.model) else "not catalogued"
+    return f"{detail}, driver {versions.get('driver')}, {catalogued}"
+
+
+def check_telemetry(bench):
+    with bench.load() as worker:
+        bench.ask(bench.machine.sample())  # some readings are differences, or averages over a second
+        worker.until(Alive)
+        frame = bench.ask(bench.machine.sample())
+    require(frame.error is None, frame.error)
+    (sample,) = (sample for sample in frame.devices if sample.uuid == bench.device.uuid)
+    require(sample.error is None, sample.error)
+    require((sample.utilization_percent or 0) > 50, f"{sample.utilization_percent}% used under load")
+    if not bench.on_gpu:
+        return f"{sample.utilization_percent:.0f}% used under load"
+    require(sample.temperature_c and sample.power_w and sample.sm_clock_mhz, f"incomplete: {sample}")
+    return (
+        f"{sample.utilization_percent:.0f}% used, {sample.power_w:.0f} W, {sample.temperature_c:.0f} C, "
+        f"{sample.sm_clock_mhz} MHz, PCIe gen {sample.pcie_generation} x{sample.pcie_width}"
+    )
+
+
+def check_matmul(dtype, bench):
+    matmul = WORKLOADS["matmul"]
+    parameters = {"dtype": dtype, **bench.timing} | ({} if bench.on_gpu else {"size": 128})
+    settings = matmul.resolve(parameters, [bench.device])
+    ((iterations, _),) = run_job("matmul", settings, [bench.device], bench.allow_s(60))
+    values = [iteration.value for iteration in iterations]
+    tflops = statistics.median(values)
+    detail = f"{tflops:.4g} TFLOPS, spread {statistics.pstdev(values) / tflops:.1%}"
+    gpu = find_gpu(bench.device.model)
+    if gpu is None:
+        return f"{detail}, no known peak"
+    peak, floor = gpu.peak_tflops(dtype), matmul.default_floor(settings, bench.device)
+    detail += f", {tflops / peak:.0%} of peak {peak:g}, floor {floor:g}"
+    # Boost clocks can pass the datasheet by a little. More than that is an error of ours.
+    require(floor <= tflops <= 1.15 * peak, detail)
+    return detail
+
+
+def check_bert(bench):
+    train = WORKLOADS["train"]
+    settings = train.resolve(bench.timing, bench.devices)
+    iterations, finished = run_job("train", settings, bench.devices, bench.allow_s(120))[0]
+    figures = finished.figures
+    detail = (
+        f"{statistics.median(iteration.value for iteration in iterations):.0f} samples/s, "
+        f"{len(bench.devices)} x batch {settings['batch_size']} {settings['dtype']}, "
+        f"loss {figures['first_loss']:.2f} to {figures['last_loss']:.2f}, "
+        f"{figures['peak_memory_bytes'] / 1e9:.1f} GB"
+    )
+    require(figures["last_loss"] < figures["first_loss"], detail)
+    return detail
+
+
+def check_overhead(bench):
+    script = [str(CHECKOUT / "benchmarks" / "matmul_overhead.py"), "--json"]
+    if bench.on_gpu:
+        status, result = bench.json_of(90, *script, CUDA_VISIBLE_DEVICES=bench.device.uuid)
+    else:
+        status, result = bench.json_of(90, *script, "--cpu")
+    detail = f"{result['ratio']:.3f} of a bare loop on {result['device']}"
+    require(status == 0, detail)
+    return detail
+
+
+def check_busy_probe(bench):
+    before = bench.ask(bench.machine.busy_devices()).get(bench.device.uuid)
+    require(before is None, f"busy before any load: {before}")
+    with bench.load():
+        reason = bench.ask(bench.machine.busy_devices()).get(bench.device.uuid)
+    if not bench.on_gpu:
+        require(reason is None, f"a CPU device was called busy: {reason}")
+        return "CPU devices are shared, and never busy"
+    require(reason, "a loaded card was not seen as busy")
+    return reason
+
+
+def check_busy_worker(bench):
+    if not bench.on_gpu:
+        raise Unsupported("needs a GPU")
+    with bench.python("-c", MEMORY_HOG, CUDA_VISIBLE_DEVICES=bench.device.uuid) as hog:
+        require(bench.ask(asyncio.to_thread(hog.stdout.readline)), "could not fill the card's memory")
+        try:
+            with bench.load(size=16_384):
+                raise CheckFailed("the worker ran on a full card")
+        except WorkerFailed as error:
+            require(error.failed.ending == Ending.BUSY, str(error))
+    return "a worker on a full card ends as busy"
+
+
+def check_quick_plan(bench):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        command = ("-m", "seatrial_cli", "run", "--plan", "quick", "--json")
+        status, result = bench.json_of(240, *command, SEATRIAL_HOME=home)
+    reasons = [f"{finding['subject']}: {finding['reason']}" for finding in result["findings"]]
+    detail = "; ".join([f"verdict {result['verdict']}", *reasons])
+    require(status == 0, detail)
+    return detail
+
+
+CHECKS = [
+    ("inventory", check_inventory),
+    ("busy probe", check_busy_probe),
+    ("telemetry", check_telemetry),
+    *((f"matmul {dtype}", partial(check_matmul, dtype)) for dtype in DTYPES),
+    ("bert", check_bert),
+    ("overhead", check_overhead),
+    ("busy worker", check_busy_worker),
+    ("quick plan", check_quick_plan),
+]
+
+
+def attempt(check, bench):
+    if time.monotonic() >= bench.ends_at_s:
+        return "untested", "out of time"
+    try:
+        return "ok", check(bench)
+    except Unsupported as error:
+        return "skipped", str(error)
+    except (CheckFailed, WorkerFailed) as error:
+        return "FAILED", str(error)
+    except Exception as error:
+        return "FAILED", f"{type(error).__name__}: {error}"
+
+
+def run_checks(bench, checks):
+    results = set()
+    print(f"{'check':<13}{'result':<9}{'time':>5}  detail")
+    for name, check in checks:
+        started_s = time.monotonic()
+        result, detail = attempt(check, bench)
+        results.add(result)
+        print(f"{name:<13}{result:<9}{time.monotonic() - started_s:>4.0f}s  {detail}", flush=True)
+    return 1 if "FAILED" in results else 3 if "untested" in results else 0
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--cpu", action="store_true", help="with no GPU, run the checks on CPU devices")
+    parser.add_argument("--only", default="", metavar="TEXT", help="only checks whose name holds this")
+    options = parser.parse_args()
+    checks = [(name, check) for name, check in CHECKS if options.only in name]
+    if not checks:
+        parser.error(f"no such check; there are: {', '.join(name for name, _ in CHECKS)}")
+    ends_at_s = time.monotonic() + BUDGET_S
+    with asyncio.Runner() as runner:
+        machine = Machine()
+        try:
+            inventory = runner.run(machine.inventory())
+            devices = [device for device in inventory.devices if device.problem is None]
+            has_gpu = any(device.kind is DeviceKind.GPU for device in devices)
+            if options.cpu and has_gpu:
+                parser.error("a machine with GPUs has no CPU devices: leave out --cpu")
+            if not devices:
+                problems = [inventory.driver_problem_detail, *(d.problem_detail for d in inventory.devices)]
+                print(f"No usable GPU: {'; '.join(filter(None, problems)) or 'none is visible'}")
+                return 3
+            if not has_gpu and not options.cpu:
+                print("No GPU on this machine. --cpu runs the same checks on CPU devices.")
+                return 3
+            if options.cpu:
+                print("On CPU devices: this says nothing of the CUDA path.")
+            return run_checks(Bench(runner, machine, inventory, devices, ends_at_s), checks)
+        finally:
+            runner.run(machine.close())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
