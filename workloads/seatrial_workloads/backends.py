@@ -2,16 +2,18 @@
 
 import resource
 import time
+from collections.abc import Sequence
 
 import torch
 
 from seatrial_workloads.failures import SetupError
+from seatrial_workloads.stopwatch import HostClock
 
 # More than a CUDA context with its libraries and NCCL's buffers takes.
 _OWN_OVERHEAD_BYTES = 4 * 2**30
 
 
-class Cpu:
+class Cpu(HostClock):
     device = "cpu"
     collectives = "gloo"
     heats_up = False
@@ -36,18 +38,19 @@ class Cpu:
 
 
 class Cuda:
-    device = "cuda:0"  # the only card that CUDA sees
     collectives = "nccl"
     heats_up = True
 
-    def __init__(self, uuid: str) -> None:
+    def __init__(self, uuid: str, visible_uuids: Sequence[str] = ()) -> None:
         self._uuid = uuid
+        self._index = visible_uuids.index(uuid) if visible_uuids else 0
+        self.device = f"cuda:{self._index}"
 
     def open(self) -> None:
         if torch.version.cuda is None:
             raise SetupError(f"torch {torch.__version__} was built without CUDA")
-        torch.cuda.set_device(0)
-        opened = f"GPU-{torch.cuda.get_device_properties(0).uuid}"
+        torch.cuda.set_device(self._index)
+        opened = f"GPU-{torch.cuda.get_device_properties(self._index).uuid}"
         if opened.lower() != self._uuid.lower():
             raise SetupError(f"CUDA opened {opened}, not {self._uuid}")
 
@@ -61,6 +64,19 @@ class Cuda:
         end.synchronize()
         return start.elapsed_time(end) / 1000, time.monotonic()
 
+    def stamp(self) -> torch.cuda.Event:
+        event = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
+        event.record()
+        return event
+
+    def has_passed(self, stamp: torch.cuda.Event) -> bool:
+        # Asked from another thread, which would otherwise open the first card.
+        with torch.cuda.device(self._index):
+            return stamp.query()
+
+    def seconds_between(self, start: torch.cuda.Event, end: torch.cuda.Event) -> float:
+        return start.elapsed_time(end) / 1000
+
     def peak_memory_bytes(self) -> int:
         return torch.cuda.max_memory_allocated()
 
@@ -70,7 +86,7 @@ class Cuda:
     def held_by_another(self) -> bool:
         """Asked after running out of memory."""
         try:
-            free_bytes, total_bytes = torch.cuda.mem_get_info(0)
+            free_bytes, total_bytes = torch.cuda.mem_get_info(self._index)
         except RuntimeError as error:
             return "out of memory" in str(error)  # no room even for a context
         return total_bytes - free_bytes - torch.cuda.memory_reserved() > _OWN_OVERHEAD_BYTES

@@ -1,17 +1,20 @@
 """Every workload, by name. Loads without torch."""
 
 from importlib import import_module
+from typing import cast
 
-from seatrial_workloads.workload import Unsupported, Workload
+from seatrial_workloads.workload import ModelFacts, ScalingWorkload, Unsupported, Workload
 
-__all__ = ["WORKLOADS", "Unsupported", "Workload"]
+__all__ = ["SCALING", "WORKLOADS", "ModelFacts", "ScalingWorkload", "Unsupported", "Workload"]
 
 # Named by string: each imports torch inside its `build`, which no daemon calls.
 _MODULES = (
     "seatrial_workloads.matmul",
     "seatrial_workloads.train",
+    "seatrial_workloads.scaling",
 )
 
 WORKLOADS: dict[str, Workload] = {
     workload.name: workload for workload in (import_module(name).WORKLOAD for name in _MODULES)
 }
+SCALING = cast(ScalingWorkload, WORKLOADS["scaling"])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from seatrial_analysis.errors import InputError
 from seatrial_analysis.outcomes import Ending
 from seatrial_workloads.protocol import Failed
 
@@ -11,6 +12,10 @@ _MAX_MESSAGE_LENGTH = 400
 
 class SetupError(Exception):
     """The software is not as the worker needs it. The message is one line."""
+
+
+class Unreachable(Exception):
+    """Another node of the job does not answer. The message is one line."""
 
 
 def _any_of(*phrases: str) -> re.Pattern[str]:
@@ -52,6 +57,8 @@ _RULES = (
         _any_of(
             "Connection (closed|reset|refused)",
             "Broken pipe",
+            "No route to host",
+            "connectFullMesh failed",
             "remote process exited",
             "ncclRemoteError",
             "communicator was aborted",
@@ -67,8 +74,11 @@ _RULES = (
 
 def classify(error: Exception, *, device_touched: bool, held_by_another: Callable[[], bool]) -> Failed:
     name = type(error).__name__
-    text = str(error) if isinstance(error, SetupError) else f"{name}: {error}".removesuffix(": ")
+    ours = isinstance(error, SetupError | InputError | Unreachable)
+    text = str(error) if ours else f"{name}: {error}".removesuffix(": ")
     message = text.splitlines()[0][:_MAX_MESSAGE_LENGTH]
+    if isinstance(error, Unreachable):
+        return Failed(Ending.PEER_FAILED, message)
     if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(text):
         if device_touched and held_by_another():
             return Failed(Ending.BUSY, f"another process holds the card's memory: {message}")
@@ -77,7 +87,9 @@ def classify(error: Exception, *, device_touched: bool, held_by_another: Callabl
     from_torch = isinstance(error, RuntimeError) or name == "DeferredCudaCallError"
     if not from_torch or isinstance(error, NotImplementedError | RecursionError):
         return Failed(Ending.SETUP, message)
-    ending = next((ending for ending, pattern in _RULES if pattern.search(text)), Ending.CRASHED)
+    from_compiler = type(error).__module__.startswith(("torch._dynamo", "torch._inductor"))
+    otherwise = Ending.SETUP if from_compiler else Ending.CRASHED
+    ending = next((ending for ending, pattern in _RULES if pattern.search(text)), otherwise)
     if not device_touched and ending is not Ending.PEER_FAILED:
         ending = Ending.SETUP
     return Failed(ending, message)

@@ -1,12 +1,15 @@
 """The measuring loop that every workload runs in: warm up, wait for the others, measure, hold."""
 
+import math
 import time
+from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any, Protocol
 
 from seatrial_workloads.protocol import Alive, Event, Iteration, Warm
+from seatrial_workloads.stopwatch import StepTime, Stopwatch
 from seatrial_workloads.workload import Job
 
 # Work is queued in chunks of about this length, one ahead of the chunk that is waited for.
@@ -17,6 +20,7 @@ _COLD_STEPS = 3
 _WARMUP_WINDOWS = 5
 _SETTLED_CHANGE = 0.01
 _WARMUP_LIMIT_FACTOR = 3
+_LATENCY_PERCENTS = (50, 95, 99)
 
 
 class Timeline(Protocol):
@@ -44,6 +48,7 @@ class _Chunk:
     steps: int
     seconds: float
     ended_at_s: float
+    step_times: list[StepTime]  # empty for a job that does not time its steps
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +64,16 @@ class MeasuringLoop:
     many steps to run is made from its answers, so that ranks that work together stay in step.
     """
 
-    def __init__(self, job: Job, timeline: Timeline, link: Link, least: Callable[[float], float]) -> None:
+    def __init__(
+        self,
+        job: Job,
+        timeline: Timeline,
+        link: Link,
+        least: Callable[[float], float],
+        stopwatch: Stopwatch | None = None,
+    ) -> None:
+        self._stopwatch = stopwatch or Stopwatch()
+        self._latencies_s = array("d")
         self._job, self._timeline, self._link, self._least = job, timeline, link, least
         self._chunk_steps = 1
         self._spoke_at_s = time.monotonic()
@@ -95,7 +109,16 @@ class MeasuringLoop:
         for _ in range(iterations):
             done = [self._advance(next(sizes)) for _ in range(chunks)]
             seconds = sum(chunk.seconds for chunk in done)
-            self._send(Iteration(work_per_step * steps / seconds, seconds, done[-1].ended_at_s))
+            times = [step for chunk in done for step in chunk.step_times]
+            self._latencies_s.extend(step.seconds for step in times)
+            compute_s = sum(step.compute_seconds for step in times) if times else None
+            self._send(Iteration(work_per_step * steps / seconds, seconds, done[-1].ended_at_s, compute_s))
+
+    def figures(self) -> dict[str, float]:
+        """Percentiles of the measured steps, by nearest rank."""
+        ordered = sorted(self._latencies_s)
+        percents = _LATENCY_PERCENTS if ordered else ()
+        return {f"step_p{p}_s": ordered[math.ceil(len(ordered) * p / 100) - 1] for p in percents}
 
     def hold(self) -> None:
         """One more chunk of unmeasured load."""
@@ -119,7 +142,8 @@ class MeasuringLoop:
     def _advance(self, steps: int) -> _Chunk:
         """Queue a chunk, then wait for the one before it: the device never runs out of work."""
         end = self._queue(steps)
-        done = _Chunk(self._queued_steps, *self._timeline.wait(self._start, self._end))
+        seconds, ended_at_s = self._timeline.wait(self._start, self._end)
+        done = _Chunk(self._queued_steps, seconds, ended_at_s, self._stopwatch.take(self._queued_steps))
         self._start, self._end, self._queued_steps = self._end, end, steps
         self._job.verify()
         # Also within an iteration, which may be longer than the agent's patience.

@@ -6,6 +6,11 @@ standard error. It ends at once when its standard input closes.
 
     Loaded -> Alive... -> Warm -> Alive... -> (Go) -> Iteration... -> Finished -> Alive... -> (Release)
 
+A job over many nodes meets first. Only rank 0 sends `Hosting`, and `Meet` may be sent early.
+
+    Imported -> Hosting -> (Meet) -> Loaded -> ...
+
+Ranks that work together also send a `Pulse` each second, from when their libraries are imported.
 `Failed` may come at any point, and is the last word.
 """
 
@@ -13,20 +18,34 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+MANY_NODES = "tcp"  # as a `Spec.rendezvous`
+
 
 @dataclass(frozen=True, slots=True)
 class Spec:
     workload: str
     settings: dict[str, Any]  # as the catalogue resolved them
     device_kind: str
-    device_uuid: str  # the worker makes this the only card that CUDA sees
+    device_uuid: str
     cores: list[int]  # of a CPU device
     rank: int = 0
     world_size: int = 1
     local_rank: int = 0
     local_world_size: int = 1
-    rendezvous: str = ""  # torch.distributed's init_method, when ranks work together
+    rendezvous: str = ""  # for ranks that work together: a file:// address on one node, or MANY_NODES
     stall_timeout_s: float = 120.0  # the agent's; a collective's own timeout must be longer
+    interface: str = ""  # for MANY_NODES; by default, the one that leads to rank 0
+    environment: dict[str, str] = field(default_factory=dict)  # as `network.check_environment` allows
+    # The job's cards on this node, in one order for all its ranks. CUDA sees these, or else only ours.
+    local_uuids: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Meet:
+    """Where rank 0 listens. Give an address: a node's own name often resolves to its loopback."""
+
+    host: str
+    port: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +61,30 @@ class Release:
 
 
 @dataclass(frozen=True, slots=True)
+class Imported:
+    """The libraries are imported, and the rank waits for `Meet`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hosting:
+    port: int
+    address: str  # of `Spec.interface`; empty when rank 0 listens on all
+
+
+@dataclass(frozen=True, slots=True)
+class Pulse:
+    """The process runs, which is no sign of progress.
+
+    All ranks of a job pass the same points. When they stall, the one that the others wait for has
+    the lowest position, or sends no pulse.
+    """
+
+    position: int  # how many points the device has passed
+
+
+@dataclass(frozen=True, slots=True)
 class Loaded:
-    """The libraries are imported. A silence before this is not the hardware's."""
+    """The libraries are imported, and the team has joined. A silence before this is not the hardware's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +121,8 @@ class Failed:
     message: str
 
 
-Command = Spec | Go | Release
-Event = Loaded | Alive | Warm | Iteration | Finished | Failed
+Command = Spec | Meet | Go | Release
+Event = Imported | Hosting | Pulse | Loaded | Alive | Warm | Iteration | Finished | Failed
 _TYPES = {kind.__name__: kind for kind in (*Command.__args__, *Event.__args__)}
 
 

@@ -1,9 +1,11 @@
 """The child process that runs one workload on one device. `protocol` says how to talk to it."""
 
 import os
+import queue
 import signal
 import sys
 import threading
+import time
 import traceback
 from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
@@ -11,10 +13,29 @@ from typing import TYPE_CHECKING, NoReturn
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.outcomes import Ending, Scope
 from seatrial_workloads.failures import SetupError, classify
-from seatrial_workloads.protocol import Event, Failed, Finished, Go, Loaded, Release, Spec, decode, encode
+from seatrial_workloads.nccl_log import NcclLog
+from seatrial_workloads.network import address_of, check_environment, check_interface
+from seatrial_workloads.protocol import (
+    MANY_NODES,
+    Event,
+    Failed,
+    Finished,
+    Go,
+    Imported,
+    Loaded,
+    Meet,
+    Pulse,
+    Release,
+    Spec,
+    decode,
+    encode,
+)
+from seatrial_workloads.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
     from seatrial_workloads.backends import Cpu, Cuda
+
+_PULSE_SECONDS = 1.0
 
 
 class AgentLink:
@@ -22,6 +43,7 @@ class AgentLink:
 
     def __init__(self) -> None:
         self.steps_per_iteration: int | None = None
+        self.meetings: queue.SimpleQueue[Meet] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._events = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # libraries print, also from C
@@ -52,6 +74,8 @@ class AgentLink:
                 match decode(line):
                     case Go(steps_per_iteration=int(steps)) if steps >= 1:
                         self.steps_per_iteration = steps
+                    case Meet(host=str(host), port=int(port)) if host and 0 < port < 2**16:
+                        self.meetings.put(Meet(host, port))
                     case Release():
                         break
                     case other:
@@ -66,6 +90,7 @@ class Worker:
     def __init__(self, link: AgentLink) -> None:
         self._link = link
         self._backend: Cpu | Cuda | None = None  # set just before the device is first touched
+        self._nccl_log: NcclLog | None = None
 
     def run(self) -> None:
         try:
@@ -74,6 +99,8 @@ class Worker:
             threading.Thread(target=self._link.listen, daemon=True).start()
             self._work(spec)
         except Exception as error:
+            if self._nccl_log:
+                self._nccl_log.read()
             traceback.print_exc()
             self._link.send(
                 classify(error, device_touched=self._backend is not None, held_by_another=self._held)
@@ -81,6 +108,13 @@ class Worker:
 
     def _held(self) -> bool:
         return self._backend is not None and self._backend.held_by_another()
+
+    def _pulse(self, stopwatch: Stopwatch) -> NoReturn:
+        while True:
+            self._link.send(Pulse(stopwatch.position()))
+            if self._nccl_log:
+                self._nccl_log.read()
+            time.sleep(_PULSE_SECONDS)
 
     def _work(self, spec: Spec) -> NoReturn:
         from seatrial_workloads.catalogue import WORKLOADS
@@ -90,6 +124,13 @@ class Worker:
             raise SetupError(f"no workload {spec.workload!r}; this node has {', '.join(WORKLOADS)}")
         workload = WORKLOADS[spec.workload]
         settings = workload.check(spec.settings)
+        many_nodes = spec.rendezvous == MANY_NODES
+        together = workload.scope is not Scope.DEVICE and (spec.world_size > 1 or many_nodes)
+        on_gpu = spec.device_kind == DeviceKind.GPU
+        if check_interface(spec.interface) and many_nodes:
+            address_of(spec.interface)  # so that a missing one is told before the slow imports
+        if together and on_gpu:
+            self._nccl_log = NcclLog(os.environ)
 
         import torch
 
@@ -99,17 +140,26 @@ class Worker:
         libraries = ("torch", *workload.libraries(settings))
         for library in libraries:
             import_module(library)
+        stopwatch = Stopwatch(keeps_position=together)
+        if together:
+            if many_nodes:
+                self._link.send(Imported())
+            threading.Thread(target=self._pulse, args=(stopwatch,), daemon=True).start()
         # Joined before `Loaded`: waiting for a peer that is still importing is no hang.
-        team = Team(spec) if workload.scope is not Scope.DEVICE and spec.world_size > 1 else Alone()
+        team = (
+            Team(spec, stopwatch, self._link.send, self._link.meetings.get) if together else Alone(stopwatch)
+        )
         self._link.send(Loaded())
 
-        backend = self._backend = Cuda(spec.device_uuid) if spec.device_kind == DeviceKind.GPU else Cpu()
+        backend = self._backend = Cuda(spec.device_uuid, spec.local_uuids) if on_gpu else Cpu()
         backend.open()
+        stopwatch.clock = backend
+        stopwatch.pass_point()
         placement = team.placement(backend.device, backend.collectives)
         torch.manual_seed(placement.rank)  # peers get the same data, and the ranks of a job their own
         job = workload.build(settings, placement)
 
-        loop = MeasuringLoop(job, backend, self._link, team.least)
+        loop = MeasuringLoop(job, backend, self._link, team.least, stopwatch)
         warmup = loop.warm_up(settings["warmup_seconds"])
         steps = loop.hold_until_go()
         loop.measure(settings["iterations"], steps, workload.work_per_step(settings, placement.world_size))
@@ -122,8 +172,10 @@ class Worker:
             details["warmup"] = "settled" if warmup.settled else "unsettled"
         if placement.group is not None:
             details["collectives"] = backend.collectives
+        if self._nccl_log and (network := self._nccl_log.read()):
+            details["nccl_network"] = network
         figures = {"warmup_seconds": warmup.seconds, "peak_memory_bytes": float(backend.peak_memory_bytes())}
-        self._link.send(Finished(details, figures | job.figures()))
+        self._link.send(Finished(details, figures | loop.figures() | job.figures()))
         # The listener ends the process.
         while workload.scope is Scope.DEVICE:
             loop.hold()
@@ -134,8 +186,13 @@ class Worker:
 def isolate(spec: Spec) -> None:
     """Confine this process to its device. Must precede the import of torch."""
     os.environ["HF_HUB_OFFLINE"] = "1"
+    os.environ.update(check_environment(spec.environment))
     if DeviceKind(spec.device_kind) is DeviceKind.GPU:
-        os.environ["CUDA_VISIBLE_DEVICES"] = spec.device_uuid
+        if spec.local_uuids and spec.device_uuid not in spec.local_uuids:
+            raise SetupError(f"{spec.device_uuid} is not among the job's cards on this node")
+        # As under torchrun. NCCL tries P2P to cards that it cannot see too, but without asking CUDA
+        # whether the pair can do it, and fails where it cannot instead of using shared memory.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(spec.local_uuids) or spec.device_uuid
         threads = 1  # the host only launches kernels, and its cores are shared by all the cards
     else:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""

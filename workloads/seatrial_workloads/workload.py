@@ -1,22 +1,19 @@
 """What every workload is: a description that needs no torch, and a job that a worker builds from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.outcomes import Scope
+from seatrial_workloads.stopwatch import Stopwatch
 
 Settings = Mapping[str, Any]
-
-_DEFAULT_TIMING = {
-    DeviceKind.GPU: {"iterations": 60, "iteration_seconds": 0.5, "warmup_seconds": 15.0},
-    DeviceKind.CPU: {"iterations": 25, "iteration_seconds": 0.2, "warmup_seconds": 1.0},
-}
+Timings = Mapping[DeviceKind, Mapping[str, float]]
 
 
 class Unsupported(Exception):
@@ -41,6 +38,9 @@ class Placement:
     rank: int = 0
     world_size: int = 1
     group: Any = None  # the process group for tensors on that device; None for a rank on its own
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
+    # Given a partition of the ranks, the same on all of them: the process group of our part.
+    split: Callable[[list[list[int]]], Any] | None = None
 
 
 class Job(Protocol):
@@ -62,6 +62,10 @@ class Workload(ABC):
     scope: Scope
     unit: str
     parameters: type[Parameters]
+    default_timing: ClassVar[Timings] = {
+        DeviceKind.GPU: {"iterations": 60, "iteration_seconds": 0.5, "warmup_seconds": 15.0},
+        DeviceKind.CPU: {"iterations": 25, "iteration_seconds": 0.2, "warmup_seconds": 1.0},
+    }
 
     def check(self, parameters: Settings) -> dict[str, Any]:
         """The parameters that were given, validated. Raises InputError."""
@@ -75,8 +79,10 @@ class Workload(ABC):
         given = self.check(parameters)
         if len({device.kind for device in devices}) != 1:
             raise Unsupported(f"{self.name} needs at least one device, and all of one kind")
-        timing = {name: given.get(name, value) for name, value in _DEFAULT_TIMING[devices[0].kind].items()}
-        return self.choose(given, devices) | timing
+        return self.choose(given, devices) | self.timing(given, devices[0].kind)
+
+    def timing(self, given: Settings, kind: DeviceKind) -> dict[str, Any]:
+        return {name: given.get(name, value) for name, value in self.default_timing[kind].items()}
 
     def default_floor(self, settings: Settings, device: Device) -> float | None:
         """The value that no healthy device of this model should fall below, where one is known."""
@@ -115,3 +121,29 @@ class Workload(ABC):
             known = ", ".join(sorted(self.parameters.model_fields))
             return f"{self.name} has no parameter {name!r}; it has {known}"
         return f"{self.name}: {name} {message.removeprefix('Input ')}, not {problem['input']!r:.60}"
+
+
+@dataclass(frozen=True, slots=True)
+class ModelFacts:
+    model: str  # the same for all configurations of one model
+    configuration: str  # the same at every device count
+    parameters: int
+    model_flops_per_sample: float  # forward and backward: for MFU
+    hardware_flops_per_sample: float  # with what checkpointing recomputes: for HFU
+    tokens_per_sample: int | None
+    batch_size: int  # on each device
+    peak_dtype: str  # the key for GpuModel.peak_tflops
+    estimated_memory_bytes: float  # one device's peak, at this count
+
+
+class ScalingWorkload(Workload):
+    """One job over many nodes. Ranks are numbered node by node, and its unit is the whole job's."""
+
+    @abstractmethod
+    def plan_counts(
+        self, parameters: Settings, device: Device, devices_per_node: int, counts: Sequence[int]
+    ) -> dict[int, dict[str, Any] | Unsupported]:
+        """The settings for each count of such devices, with one batch size. Raises InputError."""
+
+    @abstractmethod
+    def describe(self, settings: Settings) -> ModelFacts: ...

@@ -1,92 +1,104 @@
-"""BERT-base, trained as a masked language model."""
+"""BERT, trained as a masked language model."""
 
-import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, Self
 
-from seatrial_workloads.workload import Settings, Unsupported
+from pydantic import Field, model_validator
+
+from seatrial_workloads.models.model import (
+    LOGIT_COPIES,
+    Activation,
+    Architecture,
+    Costs,
+    Depth,
+    Dropout,
+    Heads,
+    Model,
+    Part,
+    Positions,
+    Vocabulary,
+    Width,
+    attention,
+    linear,
+    norm,
+    require_multiple,
+    zipf,
+)
 
 if TYPE_CHECKING:
     import torch
 
-_POSITIONS = 512
 _MASK_TOKEN = 0
 _MASKED_SHARE = 0.15
 _NO_LABEL = -100
 
 
-@dataclass(frozen=True, slots=True)
-class _Size:
-    layers: int
-    width: int
-    heads: int
-    vocabulary: int
-    sequence_length: int
-
-
-_SIZES = {
-    "full": _Size(layers=12, width=768, heads=12, vocabulary=30_522, sequence_length=512),
-    "small": _Size(layers=2, width=128, heads=2, vocabulary=1024, sequence_length=32),
-}
-
-
-class BertBase:
-    title = "BERT-base"
-    libraries: tuple[str, ...] = ("transformers.models.bert.modeling_bert",)
+class Bert(Architecture):
+    block_classes = ("BertLayer",)
     max_batch_size = 64
+    share_of_matmul = 0.4
 
-    def shape(self, size: str, given: Settings) -> dict[str, int]:
-        length = given.get("sequence_length", _SIZES[size].sequence_length)
-        if length > _POSITIONS:
-            raise Unsupported(f"{self.title} has {_POSITIONS} positions, too few for {length} tokens")
-        return {"sequence_length": length}
+    model_type: Literal["bert"] = "bert"
+    vocab_size: Vocabulary
+    hidden_size: Width
+    intermediate_size: Width
+    num_hidden_layers: Depth
+    num_attention_heads: Heads
+    max_position_embeddings: Positions = 512
+    type_vocab_size: int = Field(default=2, ge=1, le=1024)
+    hidden_act: Activation = "gelu"
+    hidden_dropout_prob: Dropout = 0.1
+    attention_probs_dropout_prob: Dropout = 0.1
+    # Other values make another model, whose costs are not those below.
+    position_embedding_type: Literal["absolute"] = "absolute"
+    is_decoder: Literal[False] = False
+    tie_word_embeddings: Literal[True] = True
 
-    def parameter_count(self, settings: Settings) -> int:
-        size = _SIZES[settings["size"]]
-        embeddings = (size.vocabulary + _POSITIONS + 4) * size.width
-        layer = 12 * size.width**2 + 13 * size.width
-        head = size.width**2 + 3 * size.width + size.vocabulary  # its decoder is the embedding
-        return embeddings + size.layers * layer + head
+    @model_validator(mode="after")
+    def _heads_divide(self) -> Self:
+        require_multiple("hidden_size", self.hidden_size, "num_attention_heads", self.num_attention_heads)
+        return self
 
-    def flops_per_sample(self, settings: Settings) -> float:
-        size, length = _SIZES[settings["size"]], int(settings["sequence_length"])
-        return length * (6 * self.parameter_count(settings) + 12 * size.layers * size.width * length)
+    @property
+    def max_length(self) -> int:
+        return self.max_position_embeddings
 
-    def activation_bytes_per_sample(self, settings: Settings) -> float:
-        size = _SIZES[settings["size"]]
-        layer_bytes = size.width * (72 if settings["dtype"] == "fp32" else 48)
-        # The logits, their log-softmax in fp32, and the gradients of both are alive at once.
-        logit_bytes = size.vocabulary * 16
-        return int(settings["sequence_length"]) * (size.layers * layer_bytes + logit_bytes)
+    def costs(self, length: int) -> Costs:
+        width, inner = self.hidden_size, self.intermediate_size
+        values = length * width
+        block = linear(width, 4 * width, length) + attention(width, length, length)
+        block += linear(width, inner, length) + linear(inner, width, length) + norm(2 * width)
+        block += Part(0, 0, 3 * values, 10 * values + 2 * length * inner, values)
+        # The decoder is the word embedding.
+        rest = linear(width, self.vocab_size, length) + linear(width, width, length) + norm(2 * width)
+        tables = (self.max_position_embeddings + self.type_vocab_size) * width
+        rest += Part(tables, 0, 4 * values + LOGIT_COPIES * length * self.vocab_size)
+        return Costs([block] * self.num_hidden_layers, rest)
 
-    def build(self, settings: Settings) -> "torch.nn.Module":
-        from transformers import BertConfig, BertForMaskedLM
+    def build(self) -> "torch.nn.Module":
+        # Nothing is padded.
+        return self._from_transformers("BertForMaskedLM", pad_token_id=None, attn_implementation="sdpa")
 
-        size = _SIZES[settings["size"]]
-        config = BertConfig.from_dict(
-            {
-                "vocab_size": size.vocabulary,
-                "hidden_size": size.width,
-                "num_hidden_layers": size.layers,
-                "num_attention_heads": size.heads,
-                "intermediate_size": 4 * size.width,
-                "max_position_embeddings": _POSITIONS,
-                "pad_token_id": None,  # nothing is padded
-                "attn_implementation": "sdpa",
-            }
-        )
-        return BertForMaskedLM(config)
-
-    def loss(self, module: "torch.nn.Module", settings: Settings, device: str) -> "torch.Tensor":
+    def loss(self, module: "torch.nn.Module", batch_size: int, length: int, device: str) -> "torch.Tensor":
         import torch
 
-        vocabulary = _SIZES[settings["size"]].vocabulary
-        draws = torch.rand(2, settings["batch_size"], settings["sequence_length"], device=device)
-        # Zipf's law, as in real text: there is something to learn, so the loss falls.
-        tokens = (draws[0] * math.log(vocabulary)).exp_().long().clamp_(1, vocabulary - 1)
+        draws = torch.rand(2, batch_size, length, device=device)
+        tokens = zipf(draws[0], self.vocab_size)
         masked = draws[1] < _MASKED_SHARE
         masked[:, 0].fill_(True)  # a batch with no label has no loss
         loss: torch.Tensor = module(
             input_ids=tokens.masked_fill(masked, _MASK_TOKEN), labels=tokens.masked_fill(~masked, _NO_LABEL)
         ).loss
         return loss
+
+
+BERT_BASE = Model(
+    "BERT-base",
+    Bert(
+        vocab_size=30_522,
+        hidden_size=768,
+        intermediate_size=3072,
+        num_hidden_layers=12,
+        num_attention_heads=12,
+    ),
+    Bert(vocab_size=1024, hidden_size=128, intermediate_size=512, num_hidden_layers=2, num_attention_heads=2),
+)
