@@ -24,6 +24,11 @@ _DEVICE_PROBLEMS = {
     DeviceProblem.NO_PERMISSION: (State.UNTESTED, Kind.SETUP, "access is denied", Action.FIX_CONFIGURATION),
     DeviceProblem.PROHIBITED: (State.UNTESTED, Kind.SETUP, "compute is prohibited", Action.FIX_CONFIGURATION),
 }
+# Words of an order that tell no model from another.
+_FILLER = re.compile(r"nvidia|tesla|geforce|hgx|dgx|tensor|core|gpus?|hbm\d?e?|gddr\dx?")
+_MEMORY = re.compile(r"(\d{1,4})gb?")
+# The driver reports less than the nominal size: a B200 sold as 192 GB shows 179 GiB.
+_MEMORY_TOLERANCE = 0.1
 
 
 def about(finding: Finding, device: Device | None) -> Finding:
@@ -33,19 +38,42 @@ def about(finding: Finding, device: Device | None) -> Finding:
     return replace(finding, uuid=device.uuid, serial=device.serial, pci=device.pci)
 
 
-def model_matches(declared: str, model: str) -> bool:
-    """By whole words: "H100" matches "NVIDIA H100 80GB HBM3", but "H20" does not match "NVIDIA H200"."""
+def model_matches(declared: str, gpu: Device) -> bool:
+    """By whole words: "H100" matches "NVIDIA H100 80GB HBM3", but "H20" does not match "NVIDIA H200".
 
-    def words(name: str) -> set[str]:
-        return set(re.findall(r"[a-z0-9]+", name.lower())) - {"nvidia", "tesla"}
+    An order says "H100 SXM" or "H200 141GB", where the driver's name has no socket or no size.
+    """
+    named = _words(gpu.model)
 
-    return words(declared) <= words(model)
+    def holds(word: str) -> bool:
+        if word in named or _FILLER.fullmatch(word):
+            return True
+        if word == "sxm":
+            return not named & {"pcie", "nvl"}
+        if word == "pcie":
+            return not named & {"sxm", "hbm3"}
+        if size := _MEMORY.fullmatch(word):
+            if gpu.memory_bytes is None:
+                return not any(_MEMORY.fullmatch(each) for each in named)
+            return abs(gpu.memory_bytes / 2**30 - int(size[1])) <= _MEMORY_TOLERANCE * int(size[1])
+        return False
+
+    return all(map(holds, _words(declared)))
+
+
+def _words(model: str) -> set[str]:
+    model = re.sub(r"(?<=\d)\s*gi?b\b", "gb", model.lower())
+    model = re.sub(r"sxm\d?", " sxm ", model).replace("rtx", "rtx ").replace("pci-e", "pcie")
+    return set(re.findall(r"[a-z0-9]+", model))
 
 
 def judge_delivery(nodes: Collection[NodeRecord]) -> Remarks:
     remarks = Remarks()
     working = [n.inventory for n in nodes if n.inventory and not n.inventory.driver_problem]
     usual_counts = _usual_counts(working)
+    most_cards: dict[str | None, int] = defaultdict(int)
+    for each in working:
+        most_cards[_main_model(each)] = max(most_cards[_main_model(each)], _card_count(each))
     usual_model = _majority([gpu.model for inventory in working for gpu in _gpus(inventory)])
     for node in nodes:
         inventory = node.inventory
@@ -60,7 +88,11 @@ def judge_delivery(nodes: Collection[NodeRecord]) -> Remarks:
             remarks.findings.append(Finding(node.name, state, Kind.DRIVER, reason, action, evidence=evidence))
         else:
             remarks.findings += _device_findings(node, inventory)
-            remarks.findings += _count_findings(node, inventory, usual_counts.get(_main_model(inventory)))
+            model = _main_model(inventory)
+            short = list(_count_findings(node, inventory, usual_counts.get(model)))
+            remarks.findings += short
+            if not short and node.declared_gpus is None:
+                remarks.notes += _doubts(node, inventory, 0 if model in usual_counts else most_cards[model])
             remarks.notes += _notes(node, inventory, usual_model)
     return remarks
 
@@ -74,6 +106,10 @@ def _main_model(inventory: Inventory) -> str | None:
     return models[0][0] if models else None
 
 
+def _card_count(inventory: Inventory) -> int:
+    return len(_gpus(inventory)) + len(inventory.hidden_pci_gpus)
+
+
 def _majority(values: list[str]) -> str | None:
     return next((v for v, n in Counter(values).most_common(1) if 2 * n > len(values)), None)
 
@@ -83,7 +119,7 @@ def _usual_counts(inventories: list[Inventory]) -> dict[str | None, int]:
     counts: dict[str | None, list[int]] = defaultdict(list)
     for inventory in inventories:
         for model in {_main_model(inventory), None}:
-            counts[model].append(len(_gpus(inventory)) + len(inventory.hidden_pci_gpus))
+            counts[model].append(_card_count(inventory))
     usual = {}
     for model, numbers in counts.items():
         number, nodes = Counter(numbers).most_common(1)[0]
@@ -99,7 +135,7 @@ def _device_findings(node: NodeRecord, inventory: Inventory) -> Iterator[Finding
             state, kind, what, action = _DEVICE_PROBLEMS[gpu.problem]
             reason = f"{what}: {gpu.problem_detail}" if gpu.problem_detail else what
             yield about(Finding(subject, state, kind, reason, action), gpu)
-        elif node.declared_model and not model_matches(node.declared_model, gpu.model):
+        elif node.declared_model and not model_matches(node.declared_model, gpu):
             reason = f"is a {gpu.model}, but cluster {node.declared_by} declares {node.declared_model}"
             yield about(Finding(subject, State.FAULTY, Kind.WRONG_MODEL, reason, Action.REPLACE), gpu)
 
@@ -155,6 +191,16 @@ def _missing(node: NodeRecord, device: Device | None, reason: str, present: int,
         unit="GPUs",
     )
     return about(finding, device)
+
+
+def _doubts(node: NodeRecord, inventory: Inventory, most_cards: int) -> Iterator[Note]:
+    """Signs of a missing card, where neither a declaration nor a majority says how many are due."""
+    advice = "declare the count with `seatrial cluster set` to have it checked"
+    gone = [device for device in node.former_devices if device.pci not in inventory.hidden_pci_gpus]
+    if gone:
+        yield Note(node.name, f"no longer has {', '.join(device.label for device in gone)}: {advice}")
+    elif (number := _card_count(inventory)) < most_cards:
+        yield Note(node.name, f"has {count(number, 'GPU')}, where another node has {most_cards}: {advice}")
 
 
 def _notes(node: NodeRecord, inventory: Inventory, usual_model: str | None) -> Iterator[Note]:

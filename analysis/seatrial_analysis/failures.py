@@ -1,12 +1,13 @@
-"""Findings for units that were not measured: their task failed, or could not run."""
+"""Findings that speed has no part in: a task failed or could not run, or a card logged errors."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from seatrial_analysis.delivery import about
-from seatrial_analysis.evidence import Attempt, Unit
-from seatrial_analysis.findings import Action, Finding, Kind, State
+from seatrial_analysis.evidence import Attempt, NodeRecord, Unit
+from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending
+from seatrial_analysis.wording import count
 
 _MEANINGS = {
     Ending.CRASHED: (Kind.CRASH, Action.RETEST),
@@ -41,6 +42,44 @@ def failure_findings(
             yield _finding(node, alike[0][1], stage)
         else:
             yield from (about(_finding(unit.subject, attempt, stage), unit.device) for unit, attempt in alike)
+
+
+def telemetry_remarks(
+    units: Sequence[Unit], accused: Collection[str], nodes: Mapping[str, NodeRecord], stage: str
+) -> Remarks:
+    """For units that kept their speed. Lost data is a warning all the same; other symptoms are notes."""
+    remarks = Remarks()
+    for unit in units:
+        if unit.subject in accused:
+            continue
+        errors: dict[str, int] = defaultdict(int)
+        symptoms: dict[str, list[str]] = {}
+        for attempt in (*unit.attempts, *unit.retests):
+            for label, conditions in attempt.conditions:
+                errors[label] += conditions.new_ecc_uncorrected
+                if found := conditions.symptoms():
+                    symptoms.setdefault(label, [text for text, _ in found])
+        for label, texts in symptoms.items():
+            subject = f"{unit.node}/{label}"
+            if not errors[label]:
+                remarks.notes.append(Note(subject, f"had {', and '.join(texts)}", stage))
+                continue
+            finding = Finding(
+                subject,
+                State.WARNING,
+                Kind.DEVICE_ERROR,
+                f"{count(errors[label], 'new uncorrected ECC error')} during the test",
+                Action.RESET,
+                stage,
+                measured=errors[label],
+                expected=0,
+                unit="errors",
+                evidence=tuple(texts),
+            )
+            inventory = nodes[unit.node].inventory
+            cards = [device for device in (inventory.devices if inventory else ()) if device.label == label]
+            remarks.findings.append(about(finding, cards[0] if cards else None))
+    return remarks
 
 
 def _finding(subject: str, attempt: Attempt, stage: str) -> Finding:

@@ -1,13 +1,13 @@
 """Judges the measured units of one group: against their peers, the floor, and their own retest."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from seatrial_analysis.delivery import about
 from seatrial_analysis.evidence import Attempt, Group, StageEvidence, Unit, Values
-from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, State
+from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.outliers import (
@@ -23,14 +23,26 @@ from seatrial_analysis.outliers import (
 )
 from seatrial_analysis.wording import figure
 
+# No card outruns its model by much. When this many do, the median is probably not a healthy card's.
+_MANY_FAST_UNITS = 3
+_MANY_FAST_SHARE = 0.1
+_LEAST_SPEED = 0.01
+
 
 @dataclass(frozen=True, slots=True)
 class Handicap:
-    """A slow card, found before, that holds its node to this share of the normal speed."""
+    """A slow card, found before, and the shares of the normal speed that it can hold its node to."""
 
     subject: str
-    speed: float
-    below_peers: bool
+    steady: float = 1.0  # of its peers' speed
+    worst: float = 1.0  # the same, in its dips
+    of_floor: float = 1.0  # a fleet that is slow together excuses no node from keeping up with the rest
+
+    def joined(self, other: "Handicap") -> "Handicap":
+        slower = min(self, other, key=lambda each: (each.worst, each.of_floor))
+        return replace(
+            slower, steady=min(self.steady, other.steady), of_floor=min(self.of_floor, other.of_floor)
+        )
 
 
 @dataclass(slots=True)
@@ -56,8 +68,12 @@ def judge_slowness(
     rule: Rule,
     handicaps: Mapping[str, Handicap],
 ) -> Slowness:
-    # Nodes with a known slow card would drag the baseline down. Sigma, as published, counts them all.
-    apart = {i for i, (u, _) in enumerate(measured) if u.node in handicaps and handicaps[u.node].below_peers}
+    # A known slow card, or someone's job, would drag the baseline down. Sigma, as published, counts all.
+    apart = {
+        index
+        for index, (unit, attempt) in enumerate(measured)
+        if _shared(attempt) or (unit.node in handicaps and handicaps[unit.node].worst < 1)
+    }
     if rule is Rule.SIGMA or len(measured) - len(apart) < MIN_PEERS:
         apart = set()
     peers = [index for index in range(len(measured)) if index not in apart]
@@ -77,7 +93,18 @@ def judge_slowness(
     for index in sorted({*outliers, *under_floor}):
         unit, attempt = measured[index]
         case.weigh(unit, attempt, result.medians[index], outliers.get(index), handicaps.get(unit.node))
+    fast = sum(not outlier.slow for outlier in comparison.outliers)
+    if fast >= max(_MANY_FAST_UNITS, _MANY_FAST_SHARE * len(peers)):
+        text = (
+            f"{fast:,} of {len(peers):,} units are far faster than the median in {stage.name}, "
+            "so the rest may be slow together: set the stage's minimum to find out"
+        )
+        result.remarks.notes.append(Note(FLEET, text, stage.name))
     return result
+
+
+def _shared(attempt: Attempt) -> bool:
+    return any(conditions.shared for _, conditions in attempt.conditions)
 
 
 def _matrix(rows: Sequence[Values]) -> Values:
@@ -112,8 +139,7 @@ class _Case:
             else:
                 self._warn(unit, Kind.FAST, reason, median, [], Action.RETEST)
             return
-        speed = handicap.speed if handicap else 1.0
-        if handicap and not self._is_slow(first.values, speed):
+        if handicap and not self._is_slow(first.values, handicap):
             self._note(unit, f"{reason}, which its slow card {handicap.subject} explains")
             return
 
@@ -122,7 +148,7 @@ class _Case:
         evidence = list(dict.fromkeys(text for text, _ in symptoms))
         if retest:
             again = f"{figure(float(np.median(retest.values)))} {self.stage.unit}"
-            if self._is_slow(retest.values, speed):
+            if self._is_slow(retest.values, handicap):
                 evidence.insert(0, f"confirmed by a retest: {again}")
             elif symptoms:
                 evidence.insert(0, f"a retest was normal ({again}), but telemetry backs the warning")
@@ -131,10 +157,10 @@ class _Case:
                 return
         elif robust:
             self.result.unconfirmed_nodes.add(unit.node)
-            why = f": {unit.retests[-1].message}" if unit.retests else ""
-            evidence.insert(0, f"not confirmed by a retest{why}")
+            why = f" ({unit.retests[-1].message})" if unit.retests and unit.retests[-1].message else ""
+            evidence.insert(0, f"not confirmed: no retest has finished{why}")
 
-        if not symptoms and any(conditions.shared for _, conditions in (retest or first).conditions):
+        if not symptoms and _shared(retest or first):
             reason = f"another process used it during the test, so its result ({reason}) does not count"
             finding = Finding(unit.subject, State.UNTESTED, Kind.BUSY, reason, Action.RETEST, self.stage.name)
             self.result.remarks.findings.append(about(finding, unit.device))
@@ -142,14 +168,28 @@ class _Case:
         action = symptoms[0][1] if symptoms else Action.RETEST
         self._warn(unit, Kind.SLOW if outlier else Kind.BELOW_FLOOR, reason, median, evidence, action)
         if unit.device:
-            share = 1 + outlier.gap if outlier else median / (self.group.floor or median)
-            self.result.handicaps.append((unit.node, Handicap(unit.subject, max(share, 0.01), bool(outlier))))
+            self.result.handicaps.append((unit.node, self._handicap(unit, median, outlier)))
 
-    def _is_slow(self, values: Values, speed: float) -> bool:
-        values = values / np.float32(speed)
-        if self.group.floor and np.median(values) < self.group.floor:
+    def _handicap(self, unit: Unit, median: float, outlier: Outlier | None) -> Handicap:
+        def share(value: float) -> float:
+            return min(max(value, _LEAST_SPEED), 1.0)
+
+        baseline = self.result.comparison.baseline
+        steady = share(median / baseline) if outlier and baseline else 1.0
+        worst = min(steady, share(1 + outlier.gap)) if outlier else 1.0
+        of_floor = min(steady, share(median / (self.group.floor or median)))
+        return Handicap(unit.subject, steady, worst, of_floor)
+
+    def _is_slow(self, values: Values, handicap: Handicap | None) -> bool:
+        """Beyond what the handicap explains."""
+        handicap = handicap or Handicap("")
+        comparison, median = self.result.comparison, float(np.median(values))
+        if median / handicap.of_floor < (self.group.floor or 0):
             return True
-        return recheck(self.result.comparison, values) is not None
+        # A card that only dips now and then does not explain a node that is always slow.
+        if handicap.worst < handicap.steady and median / handicap.steady < (comparison.low or 0):
+            return True
+        return recheck(comparison, values / np.float32(handicap.worst)) is not None
 
     def _reason(self, median: float, outlier: Outlier | None, under_floor: bool) -> str:
         parts = [describe(outlier, self.result.comparison)] if outlier else []

@@ -8,7 +8,7 @@ import numpy as np
 
 from seatrial_analysis.delivery import judge_delivery
 from seatrial_analysis.evidence import Attempt, Group, RunEvidence, StageEvidence, Unit
-from seatrial_analysis.failures import failure_findings, state_of
+from seatrial_analysis.failures import failure_findings, state_of, telemetry_remarks
 from seatrial_analysis.findings import (
     FLEET,
     Action,
@@ -40,9 +40,11 @@ def judge_run(evidence: RunEvidence) -> Judgement:
     handicaps: dict[str, Handicap] = {}
     results = []
     cut_short = []
+    begun = [stage for stage in evidence.stages if stage.begun]
     for stage in evidence.stages:
         if stage.begun:
-            result, stage_remarks, stopped = _judge_stage(stage, evidence, handicaps, delivered)
+            whole = delivered and not (evidence.in_progress and stage is begun[-1])
+            result, stage_remarks, stopped = _judge_stage(stage, evidence, handicaps, whole)
             results.append(result)
             _merge(remarks, stage_remarks)
         if evidence.stopped and (not stage.begun or stopped):
@@ -51,8 +53,8 @@ def judge_run(evidence: RunEvidence) -> Judgement:
         reason = f"the run was stopped before it finished {' and '.join(cut_short)}"
         remarks.findings.append(Finding(FLEET, State.UNTESTED, Kind.STOPPED, reason, Action.RETEST))
     verdict = verdict_of(remarks.findings)
-    measured_any = any(group.peers for result in results for group in result.groups)
-    if verdict is Verdict.PASS and (evidence.in_progress or not measured_any):
+    passed = sum(result.verdict is Verdict.PASS for result in results)
+    if verdict is Verdict.PASS and (evidence.in_progress or not 0 < passed == len(evidence.stages)):
         verdict = Verdict.INCOMPLETE
     return Judgement(
         verdict,
@@ -65,9 +67,12 @@ def judge_run(evidence: RunEvidence) -> Judgement:
 
 
 def _judge_stage(
-    stage: StageEvidence, evidence: RunEvidence, handicaps: dict[str, Handicap], delivered: bool
+    stage: StageEvidence, evidence: RunEvidence, handicaps: dict[str, Handicap], whole: bool
 ) -> tuple[StageResult, Remarks, bool]:
-    """Also says whether the run's stop cut it short. Adds the slow cards that it finds to `handicaps`."""
+    """Also says whether the run's stop cut it short. Adds the slow cards that it finds to `handicaps`.
+
+    Only a `whole` stage can pass: one that has ended, with nothing amiss in the inventory.
+    """
     remarks = Remarks(notes=list(stage.left_out))
     failures = [(unit, unit.attempts[-1]) for unit in stage.refused]
     units_by_node = Counter(unit.node for unit in stage.refused)
@@ -79,12 +84,15 @@ def _judge_stage(
         measured, failed = _sort_out(group.units)
         failures += failed
         slowness = judge_slowness(stage, group, measured, evidence.rule, earlier)
-        remarks.findings += slowness.remarks.findings
-        remarks.notes += slowness.remarks.notes
+        accused = {finding.subject for finding in slowness.remarks.findings}
+        telemetry = telemetry_remarks([unit for unit, _ in measured], accused, evidence.nodes, stage.name)
+        findings = slowness.remarks.findings + telemetry.findings
+        remarks.findings += findings
+        remarks.notes += slowness.remarks.notes + telemetry.notes
         unconfirmed |= slowness.unconfirmed_nodes
         for node, handicap in slowness.handicaps:
-            handicaps[node] = min(handicap, handicaps.get(node, handicap), key=lambda each: each.speed)
-        groups.append(_group_result(group, measured, failed, slowness))
+            handicaps[node] = handicap.joined(handicaps.get(node, handicap))
+        groups.append(_group_result(group, measured, failed, slowness, findings))
     remarks.notes += _whole_node_notes(remarks.findings, units_by_node, stage.name)
 
     reported = [each for each in failures if not (evidence.stopped and each[1].ending is Ending.STOPPED)]
@@ -93,7 +101,8 @@ def _judge_stage(
         text = f"{stage.name} left out {fold(stage.unselected_nodes)}, as the plan asks for fewer nodes"
         remarks.notes.append(Note(FLEET, text, stage.name))
     verdict = verdict_of(remarks.findings)
-    if verdict is Verdict.PASS and (failures or stage.left_out or not delivered):
+    measured_any = any(group.peers for group in groups)
+    if verdict is Verdict.PASS and (failures or stage.left_out or not whole or not measured_any):
         verdict = Verdict.INCOMPLETE
     result = StageResult(
         stage.name, stage.scope, stage.unit, verdict, tuple(groups), tuple(sorted(unconfirmed))
@@ -119,8 +128,10 @@ def _group_result(
     measured: Sequence[tuple[Unit, Attempt]],
     failed: Sequence[tuple[Unit, Attempt]],
     slowness: Slowness,
+    findings: Sequence[Finding],
 ) -> GroupResult:
-    states = {finding.subject: finding.state for finding in slowness.remarks.findings}
+    # Where the unit is the node, a finding on one of its cards is its own.
+    states = {subject: f.state for f in findings for subject in (f.subject, node_of(f.subject))}
     units = []
     for (unit, attempt), median in zip(measured, slowness.medians, strict=True):
         subject = unit.subject
@@ -164,12 +175,18 @@ def _merge(remarks: Remarks, later: Remarks) -> None:
     for finding in remarks.findings:
         if finding.state is State.UNTESTED:
             untested[node_of(finding.subject), finding.kind].add(finding.subject)
+    erring = {finding.subject for finding in remarks.findings if finding.kind is Kind.DEVICE_ERROR}
     for finding in later.findings:
         node = node_of(finding.subject)
         known = untested.get((node, finding.kind)) if finding.state is State.UNTESTED else None
         if known and (finding.subject == node or known & {node, finding.subject}):
             text = f"is untested in {finding.stage} too: {finding.reason}"
             remarks.notes.append(Note(finding.subject, text, finding.stage))
+        elif (finding.state, finding.kind) == (
+            State.WARNING,
+            Kind.DEVICE_ERROR,
+        ) and finding.subject in erring:
+            remarks.notes.append(Note(finding.subject, f"again had {finding.reason}", finding.stage))
         else:
             remarks.findings.append(finding)
     remarks.notes += later.notes
