@@ -10,9 +10,10 @@ from seatrial_analysis.findings import FLEET
 MAX_HOSTS = 100_000
 MAX_NAME_LENGTH = 128
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
-_BRACKETS = re.compile(r"\[([^\]]*)\]")
-_RANGE = re.compile(r"(\d+)\s*-\s*(\d+)")
-_OUTSIDE_BRACKETS = r"(?![^\[]*\])"
+_BRACKETS = re.compile(r"\[([^\[\]]*)\]")
+_TERM = re.compile(r"(?:\[[^\[\]]*\]|[^,\s])+")
+_RANGE = re.compile(r"\s*([0-9]+)\s*(?:-\s*([0-9]+)\s*(?:/\s*[0-9]+\s*)?)?")
+_OPERATOR = re.compile("[!&^]")
 _MAX_DIGITS = 18
 
 
@@ -28,39 +29,57 @@ def check_name(name: str, of: str = "node") -> str:
 
 
 def expand(host_list: str) -> list[str]:
-    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
-
-    host_list = re.sub(rf"[,\s]+{_OUTSIDE_BRACKETS}", ",", host_list).strip(",")
-    if _upper_bound(host_list) > MAX_HOSTS:
-        raise InputError(f"a host list names at most {MAX_HOSTS:,} hosts")
+    """Each host once. Commas and white space both separate."""
+    terms = _TERM.findall(host_list)
     try:
-        # Groups (@name) are off: resolving one runs commands.
-        hosts = list(NodeSet(host_list, resolver=RESOLVER_NOGROUP))
-    except (NodeSetException, ValueError) as error:
-        raise InputError(f"{host_list[:80]!r} is no host list such as gpu[001-064]: {error}") from None
+        if sum(_upper_bound(part) for term in terms for part in _OPERATOR.split(term)) > MAX_HOSTS:
+            raise InputError(f"a host list names at most {MAX_HOSTS:,} hosts")
+        # ClusterShell takes seconds over a long list, so it gets all of one only where an operator spans it.
+        if _OPERATOR.search(host_list):
+            terms = [",".join(terms)]
+        hosts = dict.fromkeys(host for term in terms for host in _hosts(term))
+    except ValueError as error:
+        cause = " ".join(str(error).split())[:120]
+        raise InputError(f"{host_list[:80]!r} is no host list such as gpu[001-064]: {cause}") from None
     if not hosts:
         raise InputError("the host list is empty")
     return [check_name(host) for host in hosts]
 
 
 def fold(hosts: Iterable[str]) -> str:
-    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
+    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
-    return str(NodeSet.fromlist(list(hosts), resolver=RESOLVER_NOGROUP))
+    names = list(hosts)
+    try:
+        return str(NodeSet.fromlist(names, resolver=RESOLVER_NOGROUP))
+    except NodeSetException:  # a name with a number too long for a range
+        return ",".join(sorted(set(names)))
 
 
-def _upper_bound(host_list: str) -> float:
+def _hosts(term: str) -> list[str]:
+    if _NAME.fullmatch(term):
+        return [term]
+    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+
+    try:
+        # Groups (@name) are off: resolving one runs commands.
+        return list(NodeSet(term, resolver=RESOLVER_NOGROUP))
+    except NodeSetException as error:
+        raise ValueError(error) from None
+
+
+def _upper_bound(pattern: str) -> int:
     """ClusterShell expands as it parses, so a vast list has to be refused before."""
 
-    def size(item: str) -> float:
-        span = _RANGE.search(item)
+    def size(item: str) -> int:
+        span = _RANGE.fullmatch(item)
         if span is None:
-            return 1
-        if max(len(span[1]), len(span[2])) > _MAX_DIGITS:
-            return math.inf
-        return abs(int(span[2]) - int(span[1])) + 1
+            raise ValueError(f"{item[:40]!r} is no number, nor a range such as 1-8")
+        first, last = span[1], span[2] or span[1]
+        if max(len(first), len(last)) > _MAX_DIGITS:
+            raise ValueError(f"a number in brackets has at most {_MAX_DIGITS} digits")
+        return abs(int(last) - int(first)) + 1
 
-    return sum(
-        math.prod(sum(map(size, ranges.split(","))) for ranges in _BRACKETS.findall(term))
-        for term in re.split(f"[,!&^]{_OUTSIDE_BRACKETS}", host_list)
-    )
+    if pattern.count("[") != len(brackets := _BRACKETS.findall(pattern)):
+        raise ValueError("a bracket is not closed")
+    return math.prod(sum(map(size, ranges.split(","))) for ranges in brackets)

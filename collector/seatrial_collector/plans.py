@@ -1,11 +1,12 @@
 """Plans: TOML text in, checked stages out."""
 
 import difflib
+import re
 import tomllib
 from importlib.resources import files
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
 from seatrial_analysis.errors import InputError
@@ -17,7 +18,22 @@ FORMAT_VERSION = 1
 MAX_PLAN_BYTES = 256 << 10
 MAX_STAGES = 100
 _TEMPLATES = files("seatrial_collector") / "templates"
-Name = Annotated[str, Field(min_length=1, max_length=128)]
+_SLIPS = {
+    "[“”„\u2018\u2019]": "it has curly quotes, where TOML needs straight ones",
+    "[\u00a0\u202f\u3000]": "it has a no-break space, as text from a web page does: type a plain one",
+    r"^\s*```": "remove the lines of ``` round the plan",
+    r"=\s*\d+,\d": "write numbers with no comma, such as 5000 or 0.5",
+    r"^\s*\w+\s*=\s*[A-Za-z]": "text goes in double quotes",
+}
+
+
+def _printable(name: str) -> str:
+    if not name.strip() or not name.isprintable():
+        raise ValueError("should be one line of visible text")
+    return name
+
+
+Name = Annotated[str, Field(min_length=1, max_length=128), AfterValidator(_printable)]
 
 
 class _Table(BaseModel):
@@ -44,11 +60,16 @@ class StagePlan(_Table):
 
 
 class Plan(_Table):
-    format: int = FORMAT_VERSION
+    format: Annotated[int, Field(ge=1)] = FORMAT_VERSION
     name: Name
     description: Annotated[str, Field(max_length=2000)] = ""
     rule: Annotated[Rule, Field(strict=False)] = Rule.ROBUST
     stages: Annotated[list[StagePlan], Field(min_length=1, max_length=MAX_STAGES)]
+
+    @field_validator("rule", mode="before")
+    @classmethod
+    def _any_case(cls, value: object) -> object:
+        return value.lower() if isinstance(value, str) else value
 
 
 def template_names() -> list[str]:
@@ -74,11 +95,10 @@ def parse_plan(text: str, default_name: str) -> Plan:
     try:
         document = tomllib.loads(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
-        hint = "; it has curly quotes, where TOML needs straight ones" if set(text) & set("“”„") else ""
-        raise InputError(f"not valid TOML: {error}{hint}") from None
+        raise InputError(f"not valid TOML: {error}{_slip(text, str(error))}") from None
     if isinstance(version := document.get("format"), int) and version > FORMAT_VERSION:
         raise InputError(f"its format is {version}, and this release reads up to {FORMAT_VERSION}: upgrade")
-    document.setdefault("name", default_name[:128])
+    document.setdefault("name", "".join(filter(str.isprintable, default_name)).strip()[:128] or "custom")
     _name_stages(document.get("stages"))
     try:
         plan = Plan.model_validate(document)
@@ -90,12 +110,23 @@ def parse_plan(text: str, default_name: str) -> Plan:
     return plan
 
 
+def _slip(text: str, error: str) -> str:
+    """What is probably wrong with the line that the parser stopped at."""
+    lines = text.split("\n")
+    place = re.search(r"at line (\d+), column \d+\)$", error)
+    line = lines[int(place[1]) - 1] if place else lines[-1]
+    return next((f"; {hint}" for pattern, hint in _SLIPS.items() if re.search(pattern, line)), "")
+
+
 def _name_stages(stages: object) -> None:
     """A stage with no name takes its workload's."""
     seen: list[str] = []
     for stage in stages[:MAX_STAGES] if isinstance(stages, list) else ():
         if isinstance(stage, dict) and "name" not in stage:
-            seen.append(workload := str(stage.get("workload", "stage"))[:100])
+            workload = stage.get("workload")
+            if not (isinstance(workload, str) and workload in WORKLOADS):
+                workload = "unnamed"
+            seen.append(workload)
             repeat = seen.count(workload)
             stage["name"] = workload if repeat == 1 else f"{workload}-{repeat}"
 
@@ -109,6 +140,9 @@ def _check_stages(plan: Plan) -> None:
         if stage.workload not in WORKLOADS:
             known = ", ".join(WORKLOADS)
             raise InputError(f"{where}: there is no workload {stage.workload!r}; choose from {known}")
+        own = WORKLOADS[stage.workload].parameters.model_fields
+        if strays := [key for key in stage.parameters if key in StagePlan.model_fields and key not in own]:
+            raise InputError(f"{where}: move {strays[0]} above the [stages.parameters] line")
         try:
             WORKLOADS[stage.workload].check(stage.parameters)
         except InputError as error:
@@ -130,5 +164,7 @@ def _describe(problem: ErrorDetails) -> str:
         return f"it needs 1 to {MAX_STAGES} stages, each under a [[stages]] heading"
     if problem["type"] == "missing":
         return f"{where}{key} is missing"
-    message = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
+    message = problem["msg"].removeprefix("Input ").removeprefix("String ").removeprefix("Value error, ")
+    if problem["type"] in ("int_type", "float_type") and isinstance(problem["input"], str):
+        message += ", with no quotes round it"
     return f"{where}{key or 'it'} {message} (found {repr(problem['input'])[:60]})"
