@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.rig import Rig
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -14,3 +16,13 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real recordings in ../shared/data are absent")
     return folder
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = Rig(tmp_path)
+    yield rig
+    rig.close()
+    logs = rig.logs()
+    print(logs)
+    assert "Traceback" not in logs

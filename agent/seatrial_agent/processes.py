@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class ProcessLauncher:
-    def __init__(self, scratch: Path, command: Sequence[str] = WORKER_COMMAND) -> None:
+    def __init__(self, scratch: Path, command: Sequence[str]) -> None:
         """`scratch` is this agent's alone. What a killed agent left there is removed."""
         self._scratch = scratch
         self._command = command

@@ -51,16 +51,19 @@ def local_client() -> Client:
     return Client(Endpoint(local_address()))
 
 
-def ensure_agent(client: Client, nodes: Sequence[str]) -> None:
+def ensure_agent(client: Client, nodes: Sequence[str], cluster: str | None) -> None:
     """Gives the local collector this machine to test, unless the operator has set up agents for it."""
 
     def online() -> set[str]:
         return {n.name for n in client.nodes() if n.online and n.inventory and not n.inventory.simulated}
 
+    if cluster is not None and not nodes:
+        nodes = [host for each in client.clusters() if each.name == cluster for host in each.hosts]
+    wanted = host_name() in nodes if nodes or cluster is not None else True
     running = set(running_agents(local_address()))
     if by_hand := running - {AUTOMATIC}:
         _wait(lambda: by_hand <= online(), _RECONNECT_S)
-    elif not (client.info.addresses or (nodes and host_name() not in nodes) or online()):
+    elif wanted and not (client.info.addresses or online()):
         if running:
             _wait(lambda: bool(online()) or not running_agents(local_address()), _AGENT_START_S)
         if not online():

@@ -135,7 +135,7 @@ def agent(
     from seatrial_agent.agent import Agent
     from seatrial_agent.clock import RealClock
     from seatrial_agent.probes.machine import Machine
-    from seatrial_agent.processes import ProcessLauncher
+    from seatrial_agent.processes import WORKER_COMMAND, ProcessLauncher
     from seatrial_agent.spool import Spool
     from seatrial_analysis.hostlists import check_name
     from seatrial_cli.agent_folders import AUTOMATIC, claim
@@ -155,7 +155,7 @@ def agent(
             hardware=Machine(
                 name=node, cpu_devices=cpu_devices, only_gpus=only_gpus, system_root=system_root
             ),
-            launcher=ProcessLauncher(folder / "scratch"),
+            launcher=ProcessLauncher(folder / "scratch", WORKER_COMMAND),
             clock=RealClock(),
             spool=Spool(folder / "spool.db"),
             cluster=cluster,

@@ -40,7 +40,7 @@ def run(
     names = expand(nodes) if nodes is not None else []
     with connect(collector) as client:
         if not collector:
-            ensure_agent(client, names)
+            ensure_agent(client, names, cluster)
         with interrupts_deferred() as pressed:
             started = client.start_run(
                 plan_file.text, plan_name=plan_file.name, nodes=names, cluster=cluster, rule=rule

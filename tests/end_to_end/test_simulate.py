@@ -1,0 +1,51 @@
+import signal
+
+from tests.rig import named, wait_for
+
+
+def faults(*texts):
+    return [word for text in texts for word in ("--fault", text)]
+
+
+def test_each_fault_is_named_once_and_nothing_else_is(rig):
+    injected = faults("slow:sim0003/gpu2=0.15", "crash:sim0001/gpu0", "hang:sim0005/gpu7", "offline:sim0006")
+
+    result = rig.json("simulate", "--nodes", 8, "--plan", "quick", *injected)
+
+    assert result["simulated"] and "simulated" in result["summary"]
+    assert named(result) == {
+        "sim0001/gpu0": ("faulty", "crash"),
+        "sim0005/gpu7": ("faulty", "hang"),
+        "sim0003/gpu2": ("warning", "slow"),
+        "sim0006": ("untested", "offline"),
+    }
+    assert all(finding["uuid"] and finding["serial"] and finding["pci"] for finding in result["findings"][:3])
+    assert rig.json("nodes")["nodes"] == []
+
+
+def test_sigma_is_blind_to_a_slow_node_that_robust_finds_in_the_same_evidence(rig):
+    result = rig.json("simulate", "--nodes", 8, "--plan", "quick", *faults("slow:sim0002=0.5"))
+
+    assert set(named(result)) == {f"sim0002/gpu{index}" for index in range(8)}
+    by_sigma = rig.json("show", "--rule", "sigma")
+    assert all(finding["kind"] == "below_floor" for finding in by_sigma["findings"])
+    assert rig.json("show", "--rule", "robust") == result
+
+
+def test_a_healthy_fleet_passes_and_a_seed_repeats(rig):
+    first, again, other = (
+        rig.json("simulate", "--nodes", 2, "--plan", "quick", "--seed", s) for s in (1, 1, 2)
+    )
+
+    assert {each["verdict"] for each in (first, again, other)} == {"pass"}
+    assert first["stages"] == again["stages"] != other["stages"]
+
+
+def test_without_a_plan_it_stays_up_for_other_commands(rig):
+    fleet = rig.start("simulate", "--nodes", 3, "--gpus", 2, "--speed", 100, *faults("slow:sim0001/gpu1"))
+    wait_for(lambda: "Simulating" in fleet.log.read_text(), "the fleet")
+
+    assert set(named(rig.json("run", "--cluster", "sim"))) == {"sim0001/gpu1"}
+    assert "another simulation" in rig.refused("simulate", "--nodes", 1)
+    fleet.send_signal(signal.SIGTERM)
+    assert fleet.wait(60) == 0

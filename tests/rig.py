@@ -1,0 +1,175 @@
+"""Real collectors, agents and commands, as processes with a state folder of their own."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import psutil
+
+from seatrial_cli.home import host_name
+from seatrial_proto.channels import Endpoint
+from seatrial_proto.client import Client
+
+SEATRIAL = (sys.executable, "-m", "seatrial_cli")
+# The real command, whose workers report steady figures instead of computing.
+PRETENDING = (sys.executable, str(Path(__file__).with_name("pretend_worker.py")), "seatrial")
+_MARK = "SEATRIAL_TEST_RIG"
+
+
+def wait_for(condition, what="the condition", timeout_s=90):
+    deadline_s = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline_s, f"gave up waiting for {what}"
+        time.sleep(0.03)
+    return result
+
+
+def named(document):
+    return {finding["subject"]: (finding["state"], finding["kind"]) for finding in document["findings"]}
+
+
+def plan_text(*workloads, iterations=10, iteration_seconds=0.05, stage=""):
+    return "".join(
+        f'[[stages]]\nworkload = "{workload}"\nramp_seconds = 0\n{stage}\n[stages.parameters]\n'
+        f"iterations = {iterations}\niteration_seconds = {iteration_seconds}\nwarmup_seconds = 0.1\n"
+        for workload in workloads
+    )
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def workers_of(agent):
+    workers = []
+    for child in psutil.Process(agent.pid).children():
+        with contextlib.suppress(psutil.Error):
+            if child.cmdline()[-1:] in (["seatrial_workloads.worker"], ["worker"]):
+                workers.append(child)
+    return sorted(workers, key=lambda worker: worker.pid)
+
+
+class Rig:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.home = self.folder / "home"
+        self.state = self.home / host_name()
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("SEATRIAL")}
+        self.environment = inherited | {"SEATRIAL_HOME": str(self.home), _MARK: uuid.uuid4().hex}
+        self.addresses = []
+        self._started = []
+        self._clients = []
+
+    def start(self, *arguments, command=SEATRIAL, prefix=(), environment=None):
+        """Its standard output goes to `.out`, and its standard error to `.log`."""
+        log = self.folder / f"{len(self._started)}-{arguments[0]}.log"
+        with log.open("w") as stderr, log.with_suffix(".out").open("w") as stdout:
+            process = subprocess.Popen(
+                [*prefix, *command, *map(str, arguments)],
+                env=self.environment | (environment or {}),
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                cwd=self.folder,
+            )
+        process.log, process.out = log, log.with_suffix(".out")
+        self._started.append(process)
+        return process
+
+    def seatrial(self, *arguments, **options):
+        process = self.start(*arguments, **options)
+        status = process.wait(240)
+        return subprocess.CompletedProcess(
+            arguments, status, process.out.read_text(), process.log.read_text()
+        )
+
+    def json(self, *arguments, **options):
+        result = self.seatrial(*arguments, "--json", **options)
+        assert result.stdout, result.stderr
+        document = json.loads(result.stdout)
+        if "verdict" in document:
+            assert result.returncode == {"pass": 0, "abnormal": 1, "incomplete": 3}[document["verdict"]]
+        return document
+
+    def refused(self, *arguments, **options):
+        """The one line with which a command refuses."""
+        result = self.seatrial(*arguments, **options)
+        assert (result.returncode, result.stdout) == (2, ""), result.stderr
+        (line,) = result.stderr.splitlines()
+        return line
+
+    def collector(self, *arguments, **options):
+        process = self.start("collector", *arguments, **options)
+
+        def listening():
+            assert process.poll() is None, process.log.read_text()
+            return re.search(r"listening on (.*)\n", process.log.read_text())
+
+        self.addresses = wait_for(listening, "the collector")[1].split(" and ")
+        return process
+
+    def client(self):
+        self._clients.append(client := Client(Endpoint(self.addresses[-1])))
+        return client
+
+    def agent(self, name, *arguments, fake=None, pretend=False, environment=None, **options):
+        """`fake` is a FakeNvml. Its cards cannot compute, so their workers usually `pretend`."""
+        if fake:
+            arguments = (*arguments, "--system-root", fake.system_root)
+            environment = fake.environment | (environment or {})
+        command = PRETENDING if pretend else SEATRIAL
+        return self.start(
+            "agent", "--name", name, *arguments, command=command, environment=environment, **options
+        )
+
+    def wait_online(self, *names):
+        with Client(Endpoint(self.addresses[-1])) as client:
+            wait_for(lambda: set(names) <= {node.name for node in client.nodes() if node.online}, names)
+
+    def plan(self, text):
+        path = self.folder / f"plan-{uuid.uuid4().hex[:6]}.toml"
+        path.write_text(text)
+        return path
+
+    def processes(self):
+        """All that this rig started, and all that those started, detached or orphaned."""
+        mark = self.environment[_MARK]
+        found = psutil.process_iter(["environ"])
+        return [p for p in found if (p.info["environ"] or {}).get(_MARK) == mark and is_alive(p)]
+
+    def close(self):
+        for client in self._clients:
+            client.close()
+        for process in self.processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        for process in self._started:
+            process.kill()
+            process.wait()
+
+    def logs(self):
+        paths = sorted([*self.folder.glob("*.log"), *self.state.glob("*.log")])
+        return "\n".join(f"--- {path.name}\n{path.read_text()[-3000:]}" for path in paths)
+
+
+def wait_measuring(client, run):
+    def measuring():
+        (summary,) = (each for each in client.runs() if each.id == run)
+        assert not summary.state.ended
+        return any(stage.activity == "measuring" and stage.fraction > 0 for stage in summary.stages)
+
+    wait_for(measuring, f"run {run} to measure")
+
+
+def wait_ended(client, run):
+    for _ in client.watch(run):
+        pass
+    return client.run(run)
