@@ -32,3 +32,13 @@ def test_a_full_card_is_anothers_only_if_the_memory_is_not_ours(monkeypatch, our
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda index: (1e9, 80e9))
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda: ours_gb * 1e9)
     assert Cuda(UUID).held_by_another() is held
+
+
+def test_a_rank_opens_its_own_among_the_jobs_cards(monkeypatch):
+    chosen, cards = [], ["other", UUID]
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.cuda, "set_device", chosen.append)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: SimpleNamespace(uuid=cards[index]))
+    backend = Cuda(f"GPU-{UUID}", [f"GPU-{card}" for card in cards])
+    backend.open()
+    assert (chosen, backend.device) == ([1], "cuda:1")

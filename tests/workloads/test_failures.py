@@ -1,8 +1,8 @@
 import pytest
 import torch
+from torch._dynamo.exc import TorchRuntimeError
 from torch.distributed import DistBackendError, DistStoreError
 
-from seatrial_analysis.errors import InputError
 from seatrial_analysis.outcomes import Ending
 from seatrial_workloads.failures import classify
 
@@ -20,7 +20,7 @@ CASES = {
         MemoryError(),
         NotImplementedError("some operator"),
         KeyError("dtype"),
-        InputError("matmul has no parameter 'x'"),
+        TorchRuntimeError("Dynamo failed to run FX node"),
     ],
     Ending.BUSY: [torch.AcceleratorError("CUDA error: CUDA-capable device(s) is/are busy or unavailable")],
     Ending.DEVICE_ERROR: [

@@ -1,6 +1,6 @@
 """The loop against a pretend device that works behind the host's back, in pretend time."""
 
-from itertools import pairwise
+from itertools import cycle, pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +8,7 @@ import pytest
 from seatrial_workloads import measuring
 from seatrial_workloads.measuring import MeasuringLoop
 from seatrial_workloads.protocol import Alive, Iteration, Warm
+from seatrial_workloads.stopwatch import Stopwatch
 
 
 class Card:
@@ -18,6 +19,7 @@ class Card:
         self.host_s = self.busy_until_s = self.idle_s = 0.0
         self.steps_per_iteration = None
         self.sent = []
+        self.stopwatch = Stopwatch(self, keeps_position=True)
 
     def step(self):
         self.host_s += 1e-5
@@ -30,6 +32,15 @@ class Card:
 
     def mark(self):
         return max(self.host_s, self.busy_until_s)
+
+    stamp = mark
+
+    def has_passed(self, stamp):
+        return stamp <= self.host_s
+
+    def seconds_between(self, start, end):
+        assert self.has_passed(end)  # CUDA raises an error
+        return end - start
 
     def wait(self, start, end):
         self.host_s = max(self.host_s, end)
@@ -48,7 +59,7 @@ def start(monkeypatch):
     def start(step_seconds_at, heats_up=True, least=lambda value: value):
         card = Card(step_seconds_at, heats_up)
         monkeypatch.setattr(measuring, "time", SimpleNamespace(monotonic=lambda: card.host_s))
-        return card, MeasuringLoop(card, card, card, least)
+        return card, MeasuringLoop(card, card, card, least, card.stopwatch)
 
     return start
 
@@ -106,3 +117,50 @@ def test_a_rank_holds_its_load_until_go_has_reached_the_others(start):
     card.steps_per_iteration = 9
     assert loop.hold_until_go() == 9
     assert card.busy_until_s == pytest.approx(0.04, abs=0.001)
+
+
+def test_a_job_that_does_not_time_its_steps_reports_no_compute_or_latency(start):
+    card, loop = start(lambda _: 0.01)
+    loop.warm_up(1)
+    loop.measure(1, 20, 1)
+    assert card.events(Iteration)[0].compute_seconds is None
+    assert loop.figures() == {}
+
+
+def test_compute_and_latency_are_those_of_the_iterations_own_steps():
+    card = Card(lambda _: 0.01, heats_up=True)
+    waits_s = cycle([0.002] * 49 + [0.09])
+
+    def step():
+        card.stopwatch.run()
+        card.step()
+        card.stopwatch.pause()
+        card.busy_until_s += next(waits_s)
+        card.stopwatch.run()
+        card.step()
+        card.stopwatch.end_step()
+
+    job = SimpleNamespace(step=step, verify=card.verify)
+    loop = MeasuringLoop(job, card, card, lambda value: value, card.stopwatch)
+    loop.warm_up(1)
+    loop.measure(4, 50, 1)
+    assert [it.compute_seconds for it in card.events(Iteration)] == pytest.approx([1.0] * 4)
+    assert [it.seconds for it in card.events(Iteration)] == pytest.approx([1.188] * 4)
+    assert loop.figures() == pytest.approx({"step_p50_s": 0.022, "step_p95_s": 0.022, "step_p99_s": 0.11})
+
+
+def test_the_position_is_the_devices_and_not_the_hosts():
+    card = Card(lambda _: 1.0, heats_up=True)
+    for _ in range(3):
+        card.stopwatch.run()
+        card.step()
+        card.stopwatch.end_step()
+    assert card.stopwatch.position() == 1
+    card.host_s = 1.5
+    assert card.stopwatch.position() == 3
+
+    def broken(stamp):
+        raise RuntimeError("CUDA error: unspecified launch failure")
+
+    card.host_s, card.has_passed = 9, broken
+    assert card.stopwatch.position() == 3

@@ -9,15 +9,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.outcomes import Ending
 from seatrial_workloads.catalogue import WORKLOADS
 from seatrial_workloads.direct import WorkerFailed, WorkerProcess, job_specs, run_job
 from seatrial_workloads.protocol import Alive, Failed, Finished, Go, Iteration, Loaded, Release, Warm
-
-CORES = sorted(os.sched_getaffinity(0))
-DEVICES = [Device(f"cpu{i}", DeviceKind.CPU, "test", cores=(CORES[-i],)) for i in range(2)]
-BRIEF = {"iterations": 3, "iteration_seconds": 0.05, "warmup_seconds": 0.1}
+from tests.workloads.forked import BRIEF, DEVICES, ForkedWorker
 
 
 def specs(workload, ranks, folder, **parameters):
@@ -76,16 +72,16 @@ def test_a_worker_follows_the_protocol_and_holds_its_load_at_both_ends(matmul):
 
 def test_two_ranks_train_together_once_both_are_told_to(tmp_path):
     first, second = specs("train", 2, tmp_path)
-    env = os.environ | {"GLOO_SOCKET_IFNAME": "absent0"}  # one node needs no network
-    with WorkerProcess(first, env=env) as early, WorkerProcess(second, env=env) as late:
+    env = {"GLOO_SOCKET_IFNAME": "absent0"}  # one node needs no network
+    with ForkedWorker(first, env=env) as early, ForkedWorker(second, env=env) as late:
         assert early.until(Warm) == late.until(Warm)
-        early.send(Go(30))
+        early.send(Go(5))
         early.until(Alive)
         assert not early.iterations()
-        late.send(Go(30))
+        late.send(Go(5))
         for worker in (early, late):
             finished = worker.until(Finished)
-            assert [it.value * it.seconds for it in worker.iterations()] == pytest.approx([30 * 8 * 2] * 3)
+            assert [it.value * it.seconds for it in worker.iterations()] == pytest.approx([5 * 8 * 2] * 3)
             assert finished.figures["last_loss"] < finished.figures["first_loss"] - 0.1
             assert finished.details["collectives"] == "gloo"
             worker.send(Release())
@@ -94,7 +90,7 @@ def test_two_ranks_train_together_once_both_are_told_to(tmp_path):
 
 def test_a_rank_whose_peer_is_killed_does_not_take_the_blame(tmp_path):
     first, second = specs("train", 2, tmp_path)
-    with WorkerProcess(first) as survivor, WorkerProcess(second) as victim:
+    with ForkedWorker(first) as survivor, ForkedWorker(second) as victim:
         survivor.until(Warm)
         victim.process.kill()
         assert failure(survivor).ending == Ending.PEER_FAILED
@@ -102,8 +98,9 @@ def test_a_rank_whose_peer_is_killed_does_not_take_the_blame(tmp_path):
 
 def test_one_device_trains_on_its_own():
     settings = WORKLOADS["train"].resolve(BRIEF, DEVICES[:1])
-    ((iterations, finished),) = run_job("train", settings, DEVICES[:1])
+    ((iterations, finished),) = run_job("train", settings, DEVICES[:1], start=ForkedWorker)
     assert len(iterations) == 3
+    assert all(0.5 * it.seconds < it.compute_seconds <= it.seconds for it in iterations)
     assert {"torch", "transformers"} <= set(finished.details)
     assert finished.figures["peak_memory_bytes"] > 4 * finished.figures["parameters"] > 0
 
@@ -121,14 +118,22 @@ print("from Python")
 os.write(1, b"from C\\n")
 raise ImportError("sees " + os.environ["CUDA_VISIBLE_DEVICES"])
 """
-    spec = replace(matmul, device_kind="gpu", device_uuid="GPU-42")
+    spec = replace(matmul, device_kind="gpu", device_uuid="GPU-42", local_uuids=[])
     with WorkerProcess(spec, env=with_torch(code)) as worker:
         assert failure(worker) == Failed(Ending.SETUP, "ImportError: sees GPU-42")
         assert worker.log().startswith("from Python\nfrom C\nTraceback")
 
 
+def test_a_rank_sees_the_jobs_cards_and_the_plans_variables(matmul, with_torch):
+    code = 'from os import environ as e; raise ImportError(e["CUDA_VISIBLE_DEVICES"] + " " + e["NCCL_ALGO"])'
+    cards = {"device_kind": "gpu", "device_uuid": "GPU-2", "local_uuids": ["GPU-1", "GPU-2"]}
+    spec = replace(matmul, environment={"NCCL_ALGO": "Ring"}, **cards)
+    with WorkerProcess(spec, env=with_torch(code)) as worker:
+        assert failure(worker).message == "ImportError: GPU-1,GPU-2 Ring"
+
+
 def test_a_gpu_that_torch_cannot_open_is_set_up_and_never_the_cpu(matmul):
-    with WorkerProcess(replace(matmul, device_kind="gpu", device_uuid="GPU-absent")) as worker:
+    with ForkedWorker(replace(matmul, device_kind="gpu", device_uuid="GPU-absent", local_uuids=[])) as worker:
         failed = failure(worker)
     assert failed.ending == Ending.SETUP
     assert "CUDA" in failed.message or "NVIDIA" in failed.message
@@ -141,6 +146,9 @@ def test_a_gpu_that_torch_cannot_open_is_set_up_and_never_the_cpu(matmul):
         ({"settings": {"iterations": -1}}, "iterations should be greater"),
         ({"cores": []}, "cannot run on cores []"),
         ({"device_kind": "tpu"}, "tpu"),
+        ({"environment": {"NCCL_NET_PLUGIN": "mine"}}, "set it in the agent's own environment"),
+        ({"rendezvous": "tcp", "interface": "absent0"}, "no interface 'absent0' with an address; it has "),
+        ({"device_kind": "gpu", "local_uuids": ["GPU-1"]}, "not among the job's cards"),
     ],
 )
 def test_a_bad_spec_is_set_up(matmul, changes, message):

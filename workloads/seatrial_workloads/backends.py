@@ -62,7 +62,7 @@ class Cuda:
 
     def wait(self, start: torch.cuda.Event, end: torch.cuda.Event) -> tuple[float, float]:
         end.synchronize()
-        return start.elapsed_time(end) / 1000, time.monotonic()
+        return self.seconds_between(start, end), time.monotonic()
 
     def stamp(self) -> torch.cuda.Event:
         event = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
@@ -72,10 +72,10 @@ class Cuda:
     def has_passed(self, stamp: torch.cuda.Event) -> bool:
         # Asked from another thread, which would otherwise open the first card.
         with torch.cuda.device(self._index):
-            return stamp.query()
+            return bool(stamp.query())  # type: ignore[no-untyped-call]
 
     def seconds_between(self, start: torch.cuda.Event, end: torch.cuda.Event) -> float:
-        return start.elapsed_time(end) / 1000
+        return float(start.elapsed_time(end)) / 1000
 
     def peak_memory_bytes(self) -> int:
         return torch.cuda.max_memory_allocated()

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 
-import torch.distributed as dist
+from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 from seatrial_workloads.failures import Unreachable
 from seatrial_workloads.network import address_of, interface_of
@@ -18,9 +18,7 @@ from seatrial_workloads.protocol import Event, Hosting, Meet, Spec
 _CONNECT_SHARE = 0.5
 
 
-def meet(
-    spec: Spec, timeout: timedelta, send: Callable[[Event], None], told: Callable[[], Meet]
-) -> dist.Store:
+def meet(spec: Spec, timeout: timedelta, send: Callable[[Event], None], told: Callable[[], Meet]) -> TCPStore:
     """The job's store. Also tells gloo and NCCL which interface to use."""
     # gloo connects every pair of ranks, and rank 0 holds the store's connections too.
     with suppress(ValueError, OSError):
@@ -39,17 +37,17 @@ def meet(
     # The plan's own variable, then the plan's interface, then the agent's variable, then the route.
     if "NCCL_SOCKET_IFNAME" not in (spec.environment if spec.interface else os.environ):
         os.environ["NCCL_SOCKET_IFNAME"] = f"={interface}"  # without "=", it is a prefix
-    return store or dist.TCPStore(theirs, meeting.port, timeout=timeout)
+    return store or TCPStore(theirs, meeting.port, timeout=timeout)
 
 
-def _host(address: str, timeout: timedelta) -> dist.TCPStore:
+def _host(address: str, timeout: timedelta) -> TCPStore:
     """On a free port. Left to itself, the store listens on every interface."""
     if not address:
-        return dist.TCPStore("127.0.0.1", 0, is_master=True, timeout=timeout, wait_for_workers=False)
+        return TCPStore("127.0.0.1", 0, is_master=True, timeout=timeout, wait_for_workers=False)
     listener = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
     listener.bind((address, 0))
     port = listener.getsockname()[1]
-    return dist.TCPStore(
+    return TCPStore(
         address,
         port,
         is_master=True,

@@ -20,7 +20,7 @@ _WEIGHT_SEED = 0
 def build_without_weights(architecture: Architecture, device: torch.device) -> nn.Module:
     """Its parameters are on the meta device. Its buffers, which are small, are real."""
 
-    def to_meta(module: nn.Module, name: str, weight: nn.Parameter) -> nn.Parameter:
+    def to_meta(module: nn.Module, name: str, weight: nn.Parameter) -> Any:
         return weight if weight.is_meta else nn.Parameter(weight.to("meta"), weight.requires_grad)
 
     with nn.modules.module.register_module_parameter_registration_hook(to_meta), device:

@@ -193,6 +193,8 @@ def isolate(spec: Spec) -> None:
         # As under torchrun. NCCL tries P2P to cards that it cannot see too, but without asking CUDA
         # whether the pair can do it, and fails where it cannot instead of using shared memory.
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(spec.local_uuids) or spec.device_uuid
+        # By default torch aborts a rank that loses its peer, and the victim would look like a crash.
+        os.environ["TORCH_NCCL_ASYNC_ERROR_HANDLING"] = "0"
         threads = 1  # the host only launches kernels, and its cores are shared by all the cards
     else:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""

@@ -89,7 +89,8 @@ class Unet(Architecture):
             "up_block_types": ["UpBlock2D"] + ["CrossAttnUpBlock2D"] * attending,
             "attention_head_dim": _HEADS,  # misnamed in diffusers
         }
-        return UNet2DConditionModel(**keys)
+        module: torch.nn.Module = UNet2DConditionModel(**keys)
+        return module
 
     def initialize(self, module: Any, layer: Any) -> None:
         if hasattr(layer, "reset_parameters"):
