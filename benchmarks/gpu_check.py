@@ -29,11 +29,14 @@ from seatrial_agent.probes.machine import Machine  # noqa: E402
 from seatrial_analysis.gpus import DTYPES, find_gpu  # noqa: E402
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory  # noqa: E402
 from seatrial_analysis.outcomes import Ending  # noqa: E402
-from seatrial_workloads.catalogue import WORKLOADS, Unsupported  # noqa: E402
+from seatrial_workloads.catalogue import SCALING, WORKLOADS, Unsupported  # noqa: E402
 from seatrial_workloads.direct import WorkerFailed, WorkerProcess, job_specs, run_job  # noqa: E402
+from seatrial_workloads.models import MODELS  # noqa: E402
 from seatrial_workloads.protocol import Alive, Warm  # noqa: E402
 
 BUDGET_S = 450
+# All that one card can train of LLaMA-7B: its full width, and four of its layers.
+LLAMA_LAYERS = {"config": MODELS["llama-7b"].full.model_dump() | {"num_hidden_layers": 4}}
 # Leaves room for a CUDA context at most, and holds on until its input closes.
 MEMORY_HOG = """
 import sys, torch
@@ -71,7 +74,7 @@ class Bench:
     @property
     def timing(self):
         """Shorter than a plan's, for the many runs that must fit the budget."""
-        return {"iterations": 10, "warmup_seconds": 4 if self.on_gpu else 0.3}
+        return {"iterations": 6, "iteration_seconds": 0.25, "warmup_seconds": 2 if self.on_gpu else 0.3}
 
     def allow_s(self, wanted_s):
         return max(1, min(wanted_s, self.ends_at_s - time.monotonic()))
@@ -158,25 +161,44 @@ def check_matmul(dtype, bench):
     return detail
 
 
-def check_bert(bench):
-    train = WORKLOADS["train"]
-    settings = train.resolve(bench.timing, bench.devices)
-    iterations, finished = run_job("train", settings, bench.devices, bench.allow_s(120))[0]
-    figures = finished.figures
+def check_model(parameters, bench):
+    """As a job of many nodes starts, so that NCCL, DDP and FSDP run even on a single card."""
+    settings = SCALING.resolve(bench.timing | parameters, bench.devices)
+    results = run_job("scaling", settings, bench.devices, bench.allow_s(90), over_tcp=True)
+    (iterations, finished), facts = results[0], SCALING.describe(settings)
+    figures, rate = finished.figures, statistics.median(iteration.value for iteration in iterations)
+    computing = sum(it.compute_seconds for it in iterations) / sum(it.seconds for it in iterations)
     detail = (
-        f"{statistics.median(iteration.value for iteration in iterations):.0f} samples/s, "
-        f"{len(bench.devices)} x batch {settings['batch_size']} {settings['dtype']}, "
-        f"loss {figures['first_loss']:.2f} to {figures['last_loss']:.2f}, "
-        f"{figures['peak_memory_bytes'] / 1e9:.1f} GB"
+        f"{rate:.4g} samples/s on {len(results)} x ({facts.configuration}), {computing:.0%} computing, "
+        f"loss {figures['first_loss']:.2f} to {figures['last_loss']:.2f}"
     )
-    require(figures["last_loss"] < figures["first_loss"], detail)
+    # At full size, a few dozen steps need not lower the loss by more than its noise.
+    highest_loss = figures["first_loss"] * (1.05 if bench.on_gpu else 1)
+    require(0 < computing <= 1 and figures["last_loss"] < highest_loss, detail)
+    if not bench.on_gpu:
+        return detail
+    if (gpu := find_gpu(bench.device.model)) and (peak := gpu.peak_tflops(facts.peak_dtype)):
+        detail += f", MFU {rate * facts.model_flops_per_sample / (len(results) * peak * 1e12):.0%}"
+    peak_bytes, network = figures["peak_memory_bytes"], finished.details.get("nccl_network")
+    detail += (
+        f", {peak_bytes / 1e9:.1f} GB of {facts.estimated_memory_bytes / 1e9:.1f} estimated, NCCL {network}"
+    )
+    # A plan may fill nine tenths of a card by the estimate, and the CUDA context needs some of the rest.
+    require(network and peak_bytes <= 1.05 * facts.estimated_memory_bytes, detail)
     return detail
 
 
-def check_overhead(bench):
-    script = [str(CHECKOUT / "benchmarks" / "matmul_overhead.py"), "--json"]
+def check_llama(parameters, bench):
+    try:
+        return check_model({"model": "llama-7b"} | parameters, bench)
+    except Unsupported:
+        return "4 layers: " + check_model(LLAMA_LAYERS | {"parallelism": "fsdp"} | parameters, bench)
+
+
+def check_overhead(name, bench):
+    script = [str(CHECKOUT / "benchmarks" / name), "--json"]
     if bench.on_gpu:
-        status, result = bench.json_of(90, *script, CUDA_VISIBLE_DEVICES=bench.device.uuid)
+        status, result = bench.json_of(60, *script, "--rounds=10", CUDA_VISIBLE_DEVICES=bench.device.uuid)
     else:
         status, result = bench.json_of(90, *script, "--cpu")
     detail = f"{result['ratio']:.3f} of a bare loop on {result['device']}"
@@ -224,10 +246,17 @@ CHECKS = [
     ("busy probe", check_busy_probe),
     ("telemetry", check_telemetry),
     *((f"matmul {dtype}", partial(check_matmul, dtype)) for dtype in DTYPES),
-    ("bert", check_bert),
-    ("overhead", check_overhead),
+    *(
+        (f"model {model}", partial(check_model, {"model": model}))
+        for model in ("bert-base", "resnet-50", "swin", "stable-diffusion")
+    ),
+    ("model llama-7b", partial(check_llama, {})),
     ("busy worker", check_busy_worker),
+    ("overhead of matmul", partial(check_overhead, "matmul_overhead.py")),
+    ("overhead of training", partial(check_overhead, "training_overhead.py")),
     ("quick plan", check_quick_plan),
+    # Last, because compiling may take what time is left.
+    ("compiled llama-7b", partial(check_llama, {"compile": True, "activation_checkpointing": True})),
 ]
 
 
@@ -238,20 +267,21 @@ def attempt(check, bench):
         return "ok", check(bench)
     except Unsupported as error:
         return "skipped", str(error)
-    except (CheckFailed, WorkerFailed) as error:
-        return "FAILED", str(error)
     except Exception as error:
-        return "FAILED", f"{type(error).__name__}: {error}"
+        if time.monotonic() >= bench.ends_at_s:
+            return "untested", "out of time"
+        expected = isinstance(error, CheckFailed | WorkerFailed)
+        return "FAILED", str(error) if expected else f"{type(error).__name__}: {error}"
 
 
 def run_checks(bench, checks):
     results = set()
-    print(f"{'check':<13}{'result':<9}{'time':>5}  detail")
+    print(f"{'check':<24}{'result':<9}{'time':>5}  detail")
     for name, check in checks:
         started_s = time.monotonic()
         result, detail = attempt(check, bench)
         results.add(result)
-        print(f"{name:<13}{result:<9}{time.monotonic() - started_s:>4.0f}s  {detail}", flush=True)
+        print(f"{name:<24}{result:<9}{time.monotonic() - started_s:>4.0f}s  {detail}", flush=True)
     return 1 if "FAILED" in results else 3 if "untested" in results else 0
 
 

@@ -87,19 +87,22 @@ def compare(use_gpu, rounds, sink):
         loop.drain()
         return recorder.latest[Iteration].value
 
+    result = interleave(workload_tflops, bare_tflops, steps, rounds)
+    return {"device": device.model, "workload": MATMUL.title(settings), **result}
+
+
+def interleave(read_ours, read_bare, steps, rounds):
     ours, bare = [], []
-    turns = [(ours, workload_tflops), (bare, bare_tflops)]
+    turns = [(ours, read_ours), (bare, read_bare)]
     for _ in range(rounds):
         for readings, read in turns:
             readings.append(read(steps))
         turns.reverse()
     ratios = [a / b for a, b in zip(ours, bare, strict=True)]
     return {
-        "device": device.model,
-        "workload": MATMUL.title(settings),
         "rounds": rounds,
-        "workload_tflops": statistics.median(ours),
-        "bare_tflops": statistics.median(bare),
+        "ours": statistics.median(ours),
+        "bare": statistics.median(bare),
         "ratio": statistics.median(ratios),
         "ratio_quartiles": statistics.quantiles(ratios)[::2],
     }
@@ -121,8 +124,8 @@ def main():
     else:
         print(
             "{workload} on {device}, {rounds} interleaved rounds\n"
-            "workload   {workload_tflops:.4g} TFLOPS\n"
-            "bare loop  {bare_tflops:.4g} TFLOPS\n"
+            "workload   {ours:.4g} TFLOPS\n"
+            "bare loop  {bare:.4g} TFLOPS\n"
             "ratio      {ratio:.3f} (quartiles {ratio_quartiles[0]:.3f} to {ratio_quartiles[1]:.3f}; "
             "target {target})".format(**result, target=TARGET_RATIO)
         )
