@@ -2,12 +2,14 @@
 
 `pretend_worker.py seatrial ...` is the real command, with this file as its worker.
 PRETEND_SLOW lists the UUIDs of cards that are 30% slow. Each iteration's value carries its number.
+PRETEND_CLOCK names a file with the seconds by which the command's wall clock is off.
 """
 
 import os
 import sys
 import threading
 import time
+from pathlib import Path
 
 from seatrial_workloads import protocol
 
@@ -53,5 +55,8 @@ if __name__ == "__main__":
         from seatrial_agent import processes
         from seatrial_cli.main import main
 
+        if "PRETEND_CLOCK" in os.environ:
+            true_time, offset = time.time, Path(os.environ["PRETEND_CLOCK"])
+            time.time = lambda: true_time() + float(offset.read_text() or 0)
         processes.WORKER_COMMAND = (sys.executable, __file__, "worker")
         main()

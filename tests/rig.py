@@ -70,7 +70,7 @@ class Rig:
 
     def start(self, *arguments, command=SEATRIAL, prefix=(), environment=None):
         """Its standard output goes to `.out`, and its standard error to `.log`."""
-        log = self.folder / f"{len(self._started)}-{arguments[0]}.log"
+        log = self.folder / f"{len(self._started)}-{Path(arguments[0]).stem}.log"
         with log.open("w") as stderr, log.with_suffix(".out").open("w") as stdout:
             process = subprocess.Popen(
                 [*prefix, *command, *map(str, arguments)],

@@ -12,9 +12,9 @@ from seatrial_agent.hardware import Hardware
 from seatrial_agent.launcher import Launcher
 from seatrial_agent.lease import Lease
 from seatrial_agent.link import Link
+from seatrial_agent.membership import Membership
 from seatrial_agent.spool import Spool
 from seatrial_analysis.outcomes import Ending
-from seatrial_proto.channels import Endpoint
 from seatrial_proto.convert import to_message
 from seatrial_proto.v1 import types_pb2
 from seatrial_proto.v1.agent_pb2 import Assignment, CollectorMessage, Hello, Work
@@ -31,7 +31,7 @@ class Agent:
     def __init__(
         self,
         name: str,
-        endpoint: Endpoint,
+        membership: Membership,
         *,
         hardware: Hardware,
         launcher: Launcher,
@@ -50,7 +50,7 @@ class Agent:
             cluster=cluster,
             automatic=automatic,
         )
-        self.link = Link(endpoint, self._hello, spool, self._on_message)
+        self.link = Link(membership, self._hello, spool, self._on_message)
         self._lease = Lease(self._on_lapse, self._on_renewal)
         self._node = Node(hardware, launcher, clock, self._lease, self.link.report)
         self._spool = spool

@@ -187,6 +187,8 @@ class Execution:
         if self._news.warm is not None:
             self._flush()
             self.update(self.assignment)
+        elif self._news.outcomes and self._news.outcomes[-1].ending is not Ending.FINISHED:
+            self._flush()
         if self._waiting and self._supervisor.done:
             self._waiting.cancel()
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import grpc
 
+from seatrial_agent.membership import Membership
 from seatrial_agent.spool import Spool
 from seatrial_analysis.errors import InputError
 from seatrial_proto.channels import Endpoint
@@ -17,6 +18,8 @@ from seatrial_proto.routes import AGENTS, stub
 from seatrial_proto.v1 import types_pb2
 from seatrial_proto.v1.agent_pb2 import AgentMessage, CollectorMessage, Hello, Report
 
+# What a command that has started an agent looks for in its log.
+CONNECTED, RETRYING = "connected to", "trying again"
 _WELCOME_TIMEOUT_S = 30.0
 _FIRST_RETRY_S = 0.2
 _LONGEST_RETRY_S = 5.0
@@ -35,14 +38,14 @@ Call = grpc.aio.StreamStreamCall[AgentMessage, CollectorMessage]
 class Link:
     def __init__(
         self,
-        endpoint: Endpoint,
+        membership: Membership,
         hello: Hello,
         spool: Spool,
         on_message: Callable[[CollectorMessage], None],
     ) -> None:
         self.connected = asyncio.Event()
         self.last_heard_s = time.monotonic()
-        self._endpoint = endpoint
+        self._membership = membership
         self._hello = hello
         self._spool = spool
         self._on_message = on_message
@@ -50,6 +53,9 @@ class Link:
         self._wake = asyncio.Event()
         self._leaving = False
         self._sent_sequence = 0
+        self._welcomed = False
+        self._name_taken_at_s: float | None = None
+        self._longest_retry_s = _LONGEST_RETRY_S
 
     def report(self, report: Report) -> None:
         self._spool.append(report)
@@ -75,45 +81,63 @@ class Link:
     async def run(self) -> None:
         """Raises InputError when the collector refuses this agent for good."""
         retry_s, last_complaint = _FIRST_RETRY_S, ""
-        name_taken_at_s: float | None = None
         while not self._leaving:
-            try:
-                await self._converse()
-                complaint = "the collector closed the stream"
-            except TimeoutError:
-                complaint = f"the collector at {self._endpoint.address} is silent"
-            except grpc.aio.AioRpcError as error:
-                failure = explain(self._endpoint.address, error)
-                if error.code() is grpc.StatusCode.ALREADY_EXISTS:
-                    name_taken_at_s = name_taken_at_s or time.monotonic()
-                    if time.monotonic() - name_taken_at_s > _NAME_TAKEN_PATIENCE_S:
-                        raise failure from None
-                elif _is_final(error, failure):
-                    raise failure from None
-                complaint = str(failure)
+            complaint = await self._try_once()
             if self.connected.is_set():
-                retry_s, last_complaint, name_taken_at_s = _FIRST_RETRY_S, "", None
+                retry_s, last_complaint, self._name_taken_at_s = _FIRST_RETRY_S, "", None
                 self.connected.clear()
             if self._leaving or (self._hello.automatic and self._is_orphaned()):
                 return
             if complaint != last_complaint:
-                log.warning("%s; trying again", last_complaint := complaint)
+                log.warning("%s; %s", last_complaint := complaint, RETRYING)
             await asyncio.sleep(retry_s * random.uniform(0.5, 1.0))
-            retry_s = min(2 * retry_s, _LONGEST_RETRY_S)
+            retry_s = min(2 * retry_s, self._longest_retry_s)
+
+    async def _try_once(self) -> str:
+        """Returns why the stream ended, or never began."""
+        membership, joining = self._membership, self._membership.must_join
+        try:
+            if joining:
+                await membership.join()
+                joining = False
+            await self._converse(membership.endpoint)
+        except TimeoutError:
+            return f"the collector at {membership.endpoint.address} is silent"
+        except grpc.aio.AioRpcError as error:
+            status = error.code()
+            if status is grpc.StatusCode.UNAUTHENTICATED and not joining and membership.lost_credential():
+                return "the collector does not know this node's credential, so it joins"
+            failure = await asyncio.to_thread(explain, membership.endpoint, error)
+            if status is grpc.StatusCode.ALREADY_EXISTS and not joining:
+                self._name_taken_at_s = self._name_taken_at_s or time.monotonic()
+                if time.monotonic() - self._name_taken_at_s > _NAME_TAKEN_PATIENCE_S:
+                    raise failure from None
+            elif self._is_final(status, failure):
+                raise failure from None
+            return str(failure)
+        return "the collector closed the stream"
+
+    def _is_final(self, status: grpc.StatusCode, failure: InputError) -> bool:
+        if not isinstance(failure, ConnectionFailure):
+            return status is not grpc.StatusCode.RESOURCE_EXHAUSTED
+        # Once it has worked, whatever else answers on that address for a while must not end a fleet.
+        return not failure.passing and (not self._welcomed or status is grpc.StatusCode.UNAUTHENTICATED)
 
     def _is_orphaned(self) -> bool:
         return not self._spool.pending or time.monotonic() - self.last_heard_s > _ALONE_S
 
-    async def _converse(self) -> None:
-        async with self._endpoint.aio_channel() as channel:
-            call: Call = stub(channel, AGENTS, "Connect")()
+    async def _converse(self, endpoint: Endpoint) -> None:
+        async with endpoint.aio_channel() as channel:
+            call: Call = stub(channel, AGENTS, "Connect")(metadata=endpoint.metadata)
             async with asyncio.timeout(_WELCOME_TIMEOUT_S):
                 await _write(call, AgentMessage(hello=self._hello))
                 message = await call.read()
             if not isinstance(message, CollectorMessage):
                 return
-            log.info("connected to %s as %s", self._endpoint.address, self._hello.node)
+            log.info("%s %s as %s", CONNECTED, endpoint.address, self._hello.node)
             self.connected.set()
+            self._welcomed = True
+            self._longest_retry_s = min(_LONGEST_RETRY_S, message.welcome.lease_s / 6)
             self._sent_sequence = message.acknowledged
             # The collector speaks every twelfth of a lease, so this leaves time to connect again.
             patience_s = message.welcome.lease_s / 3
@@ -165,9 +189,3 @@ async def _write(call: Call, message: AgentMessage) -> bool:
         await call.write(message)
         return True
     return False
-
-
-def _is_final(error: grpc.aio.AioRpcError, failure: InputError) -> bool:
-    if isinstance(failure, ConnectionFailure):
-        return not failure.passing
-    return error.code() is not grpc.StatusCode.RESOURCE_EXHAUSTED

@@ -64,7 +64,7 @@ class Spool:
         before = len(self.pending)
         while self.pending and self.pending[0].sequence <= sequence:
             self.pending.popleft()
-        if self._db and len(self.pending) < before:
+        if self._db and (len(self.pending) < before or self._failing):
             self._write("DELETE FROM reports WHERE sequence <= ?", [(sequence,)])
 
     def close(self) -> None:

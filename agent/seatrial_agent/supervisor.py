@@ -25,6 +25,7 @@ _FIRST_STEP_ALLOWANCE = 3
 _SLOWEST_PACE = 20
 # A shutdown signals workers and agent alike, and a victim may speak before its culprit is seen dead.
 _SETTLING_TICKS = 2
+_SHUTDOWN_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
 _MAX_MESSAGE_CHARS = 2000
 
 
@@ -127,7 +128,7 @@ class Supervisor:
     def on_exit(self, number: int, exit: Exit) -> None:
         rank = self._ranks[number]
         if not (rank.failed or rank.exited or self._released_s is not None):
-            self._fail(rank, *_explain_exit(exit, rank))
+            self._fail(rank, *_explain_exit(exit, rank), signalled=-exit.status in _SHUTDOWN_SIGNALS)
         rank.exited = True
 
     def on_frame(self, frame: Frame) -> None:
@@ -186,7 +187,11 @@ class Supervisor:
                     rank, Ending.HUNG, f"{message} in {self._measuring_s:.0f} s, of {total_s:.0f} planned"
                 )
 
-    def _fail(self, rank: _Rank, ending: Ending, message: str) -> None:
+    def _fail(self, rank: _Rank, ending: Ending, message: str, *, signalled: bool = False) -> None:
+        if not (self._together or signalled):
+            self._end(rank, ending, message)
+            self._advance()
+            return
         if self._together:
             causes = [r.outcome.ending for r in self._ranks.values() if r.failed and r.outcome]
             # Hangs come to light together, so none of them is the first.
@@ -235,6 +240,6 @@ def _explain_exit(exit: Exit, rank: _Rank) -> tuple[Ending, str]:
     else:
         how = f"was killed by signal {-exit.status} ({signal.strsignal(-exit.status)})"
     # A library that will not load may abort or crash the process. It has not yet touched the card.
-    if not rank.loaded and exit.status not in (-signal.SIGKILL, -signal.SIGTERM):
+    if not rank.loaded and -exit.status not in _SHUTDOWN_SIGNALS:
         return Ending.SETUP, f"the worker {how} while importing its libraries"
     return Ending.CRASHED, f"the worker {how} {_moment(rank) if rank.stepped else 'while starting'}"

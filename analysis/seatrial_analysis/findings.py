@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Self
 
 FLEET = "fleet"
 
@@ -21,7 +22,17 @@ class State(StrEnum):
     UNTESTED = "untested"
 
 
-class Kind(StrEnum):
+class _Growing(StrEnum):
+    """Later releases add values. One that a newer collector sends is carried as it is."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self:
+        member = str.__new__(cls, value)
+        member._name_, member._value_ = str(value).upper(), str(value)
+        return member
+
+
+class Kind(_Growing):
     SLOW = "slow"
     FAST = "fast"
     BELOW_FLOOR = "below_floor"
@@ -40,7 +51,7 @@ class Kind(StrEnum):
     NO_DATA = "no_data"
 
 
-class Action(StrEnum):
+class Action(_Growing):
     RETEST = "retest"
     RESET = "reset"
     RESEAT = "reseat"

@@ -2,6 +2,9 @@
 
 import fcntl
 import os
+import signal
+import struct
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +14,8 @@ from seatrial_cli.home import private_folder, state_folder
 
 # No node can have this name.
 AUTOMATIC = "_automatic"
+_FLOCK = struct.Struct("hhqqi4x")  # on 64-bit Linux
+_STOP_PATIENCE_S = 30.0
 
 
 @contextmanager
@@ -33,14 +38,36 @@ def claim(name: str, address: str) -> Iterator[Path]:
         os.close(descriptor)
 
 
+def running_pid(name: str) -> int | None:
+    """The kernel names the lock's holder, so the id is never stale."""
+    try:
+        with (state_folder() / "agents" / name / "lock").open("rb") as lock:
+            answer = fcntl.fcntl(lock, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
+    except FileNotFoundError:
+        return None
+    kind, *_, pid = _FLOCK.unpack(answer)
+    return None if kind == fcntl.F_UNLCK else int(pid) or -1
+
+
 def running_agents(address: str) -> list[str]:
     """The folders of this machine's agents that work for that collector."""
-    names = []
-    for path in sorted((state_folder() / "agents").glob("*/lock")):
-        with path.open("r+") as lock:
-            try:
-                os.lockf(lock.fileno(), os.F_TEST, 0)
-            except OSError:
-                if lock.read() == address:
-                    names.append(path.parent.name)
-    return names
+    locks = sorted((state_folder() / "agents").glob("*/lock"))
+    return [
+        lock.parent.name for lock in locks if running_pid(lock.parent.name) and lock.read_text() == address
+    ]
+
+
+def stop_agent(name: str) -> bool:
+    """Returns whether it was running."""
+    if (pid := running_pid(name)) is None:
+        return False
+    if pid < 0:
+        raise InputError(f"the agent of {name} runs in another container: stop it there")
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGTERM)
+    deadline_s = time.monotonic() + _STOP_PATIENCE_S
+    while running_pid(name) == pid:
+        if time.monotonic() > deadline_s:
+            raise InputError(f"the agent of {name} (process {pid}) was told to stop, and has not yet")
+        time.sleep(0.05)
+    return True

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from seatrial_proto.channels import Endpoint
     from seatrial_proto.client import Client
 
 CollectorOption = Annotated[
@@ -13,22 +12,20 @@ CollectorOption = Annotated[
     typer.Option(
         "--collector",
         envvar="SEATRIAL_COLLECTOR",
-        metavar="ADDRESS",
-        help="HOST[:PORT] or unix:PATH. By default, this machine's own.",
+        metavar="FILE|ADDRESS",
+        help="An access file, HOST[:PORT] or unix:PATH. By default, this machine's own.",
     ),
+]
+JoinOption = Annotated[
+    str | None,
+    typer.Option("--join", envvar="SEATRIAL_JOIN", metavar="FILE", help="The collector's join file."),
 ]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's number, or `last`.")]
 
 
-def endpoint_of(collector: str | None) -> "Endpoint":
-    from seatrial_cli.local import local_address
-    from seatrial_proto.channels import Endpoint, normalize_address
-
-    return Endpoint(normalize_address(collector) if collector else local_address())
-
-
 def connect(collector: str | None) -> "Client":
+    from seatrial_cli.endpoints import find_collector
     from seatrial_cli.local import local_client
     from seatrial_proto.client import Client
 
-    return Client(endpoint_of(collector)) if collector else local_client()
+    return Client(find_collector(collector)) if collector else local_client()

@@ -1,7 +1,10 @@
 """`doctor`'s checks of the collector, of its nodes, and of this machine."""
 
 import asyncio
+import os
 import shutil
+import time
+import urllib.request
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,12 +18,16 @@ from seatrial_analysis.hostlists import fold
 from seatrial_analysis.results import NodeStatus
 from seatrial_analysis.wording import count
 from seatrial_cli.connecting import connect
+from seatrial_cli.endpoints import find_collector, find_invitation
 from seatrial_cli.home import state_folder
 from seatrial_cli.local import is_listening
+from seatrial_proto.channels import Endpoint, split_address
 from seatrial_proto.client import Client
 from seatrial_proto.failures import ConnectionFailure
 
 _LOW_DISK_BYTES = 1 << 30
+_EXPIRY_NOTICE_DAYS = 30
+_PROXY_VARIABLES = ("https_proxy", "http_proxy")
 
 
 def check_this_machine(system_root: Path) -> list[Check]:
@@ -39,11 +46,39 @@ def check_collector(collector: str | None, names: Sequence[str], cluster: str | 
         return [Check("collector", CheckStatus.OK, "none is named or running: `run` starts this machine's")]
     try:
         with connect(collector) as client:
-            return [_check_info(client), *_check_nodes(_chosen_nodes(client, names, cluster))]
+            checks = [*_check_info(client), *_check_nodes(_chosen_nodes(client, names, cluster))]
     except ConnectionFailure as failure:
-        detail = f"{failure.address}: {failure.cause}"
-        remedy = f"{failure.remedy[0].upper()}{failure.remedy[1:]}."
-        return [Check("collector", CheckStatus.FAILED, detail, failure.code, remedy)]
+        checks = [_failed(failure)]
+    return checks + (_check_proxy(find_collector(collector)) if collector else [])
+
+
+def check_joining(collector: str | None, join: str) -> list[Check]:
+    """The way that this node's agent takes."""
+    endpoint, _ = find_invitation(collector, join)
+    try:
+        with Client(endpoint) as client:
+            checks = list(_check_info(client))
+    except ConnectionFailure as failure:
+        checks = [_failed(failure)]
+    return checks + _check_proxy(endpoint)
+
+
+def _failed(failure: ConnectionFailure) -> Check:
+    remedy = f"{failure.remedy[0].upper()}{failure.remedy[1:]}."
+    return Check("collector", CheckStatus.FAILED, f"{failure.address}: {failure.cause}", failure.code, remedy)
+
+
+def _check_proxy(endpoint: Endpoint) -> list[Check]:
+    """Names variables only: their values may hold a password."""
+    names = [name for name, value in os.environ.items() if value and name.lower() in _PROXY_VARIABLES]
+    if not names or endpoint.is_socket or endpoint.proxied:
+        return []
+    host, _ = split_address(endpoint.address)
+    if urllib.request.proxy_bypass(host):
+        return []
+    detail = f"{min(names)} is set: Seatrial goes past it, but it is in the way of other gRPC tools"
+    remedy = f"Add {host} to no_proxy. If the collector lies behind that proxy, set grpc_proxy."
+    return [Check("proxy", CheckStatus.WARNING, detail, "proxy-ignored", remedy)]
 
 
 def _check_state_folder() -> Check:
@@ -55,11 +90,24 @@ def _check_state_folder() -> Check:
     return Check("state", CheckStatus.OK, detail)
 
 
-def _check_info(client: Client) -> Check:
-    if client.info.HasField("store_error"):
-        detail = f"it cannot write its store: {client.info.store_error}"
-        return Check("collector", CheckStatus.FAILED, detail, "store-unwritable", "Free space on its disk.")
-    return Check("collector", CheckStatus.OK, f"{client.endpoint.address}, release {client.info.version}")
+def _check_info(client: Client) -> Iterator[Check]:
+    info, endpoint = client.info, client.endpoint
+    yield Check("collector", CheckStatus.OK, f"{endpoint.address}, release {info.version}")
+    if info.HasField("store_error"):
+        detail = f"it cannot write its store: {info.store_error}"
+        yield Check("collector", CheckStatus.FAILED, detail, "store-unwritable", "Free space on its disk.")
+    if not (endpoint.tls or endpoint.is_socket):
+        remedy = "Start the collector without --plaintext."
+        yield Check("collector", CheckStatus.WARNING, "TLS is off", "plaintext", remedy)
+    days = (info.certificate_expires_at - time.time()) / 86_400
+    if info.HasField("certificate_expires_at") and days < _EXPIRY_NOTICE_DAYS:
+        remedy = "Renew it, and restart the collector."
+        if days < 0:
+            detail = "its certificate has expired"
+            yield Check("collector", CheckStatus.FAILED, detail, "certificate-expired", remedy)
+        else:
+            detail = f"its certificate expires in {days:.0f} days"
+            yield Check("collector", CheckStatus.WARNING, detail, "certificate-expiring", remedy)
 
 
 def _chosen_nodes(client: Client, names: Sequence[str], cluster: str | None) -> list[NodeStatus]:

@@ -21,16 +21,26 @@ def host_name() -> str:
     return re.sub(r"[^A-Za-z0-9._-]", "-", socket.gethostname().partition(".")[0]).lstrip("._-") or "node"
 
 
-def state_folder() -> Path:
-    """This host's own, since homes are often shared, and never on a network file system."""
+def credentials_folder() -> Path:
+    """This host's own, since homes are often shared. On a shared one, it outlives a node's reinstall."""
     if named := os.environ.get("SEATRIAL_HOME"):
         home = Path(named).expanduser().absolute()
     else:
         base = Path(os.environ.get("XDG_STATE_HOME", ""))
         home = (base if base.is_absolute() else Path.home() / ".local/state") / "seatrial"
-    if network_file_system(home):
-        home = _own_folder_in(Path("/var/tmp")) / _digest(home)
     return private_folder(home / host_name())
+
+
+def state_folder() -> Path:
+    """The same folder, unless that is on a network file system."""
+    folder = credentials_folder()
+    if network_file_system(folder):
+        return private_folder(_own_folder_in(Path("/var/tmp")) / _digest(folder))
+    return folder
+
+
+def default_store() -> Path:
+    return state_folder() / "seatrial.db"
 
 
 def socket_path() -> Path:

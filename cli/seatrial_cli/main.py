@@ -1,13 +1,15 @@
 """The entry point: the list of commands, and how errors become an exit status."""
 
+import io
 import os
 import sys
+import traceback
 from typing import Annotated
 
 import typer
 
 from seatrial_analysis.errors import InputError
-from seatrial_cli.commands import analyze, daemons, doctor, nodes, run, runs, simulate
+from seatrial_cli.commands import access, agent, analyze, collector, doctor, nodes, run, runs, simulate
 from seatrial_cli.output import EXIT_USAGE, tell
 from seatrial_proto.versions import RELEASE
 
@@ -21,12 +23,14 @@ for command in (
     runs.delete,
     nodes.nodes,
     doctor.doctor,
-    daemons.collector,
-    daemons.agent,
+    collector.collector,
+    agent.agent,
+    collector.backup,
     simulate.simulate,
 ):
     app.command()(command)
 app.add_typer(nodes.cluster_app, name="cluster")
+app.add_typer(access.app, name="access")
 app.add_typer(analyze.app, name="analyze")
 
 
@@ -54,8 +58,13 @@ def main() -> None:
     # gRPC's own log would bury our one line, and no child of ours goes on using its channels.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="seatrial")
     except InputError as error:
         tell(f"seatrial: {error}")
         sys.exit(EXIT_USAGE)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(EXIT_USAGE)  # Python's own status, 1, would read as a verdict

@@ -13,6 +13,7 @@ from seatrial_analysis.hostlists import fold
 from seatrial_analysis.wording import count
 from seatrial_cli.daemon import raise_file_limit, start_log
 from seatrial_cli.output import tell
+from seatrial_proto.channels import Endpoint
 from seatrial_proto.client import Client
 from seatrial_simulator.fleet import CLUSTER, Design, pretend_fleet
 
@@ -20,8 +21,8 @@ _SPARE_FILES = 100
 
 
 class Simulation:
-    def __init__(self, design: Design, client: Client) -> None:
-        self._design, self._endpoint = design, client.endpoint
+    def __init__(self, design: Design, client: Client, invitation: Endpoint) -> None:
+        self._design, self._endpoint, self._invitation = design, client.endpoint, invitation
         self._up: Future[None] = Future()
         self._leave: Future[None] = Future()
         self._ended: Future[None] = Future()
@@ -66,7 +67,7 @@ class Simulation:
 
     def _run(self) -> None:
         async def serve() -> None:
-            async with pretend_fleet(self._design, lambda _: self._endpoint):
+            async with pretend_fleet(self._design, self._invitation):
                 self._up.set_result(None)
                 await asyncio.shield(asyncio.wrap_future(self._leave))
 

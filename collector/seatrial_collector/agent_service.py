@@ -4,15 +4,22 @@ import asyncio
 import contextlib
 import logging
 import time
+from typing import NoReturn
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from seatrial_analysis.errors import InputError
+from seatrial_collector.calls import Context, refuse
 from seatrial_collector.dispatch import Dispatch
-from seatrial_collector.fleet import Connection, Fleet, NameTaken
+from seatrial_collector.fleet import Connection, Fleet
 from seatrial_collector.intake import Intake, read_inventory
 from seatrial_collector.runs import Runs
-from seatrial_proto.v1.agent_pb2 import AgentMessage, CollectorMessage, Hello, Welcome
+from seatrial_collector.security.keyring import OWNER, Forbidden, Keyring, Unauthenticated
+from seatrial_collector.security.records import Credential
+from seatrial_collector.store.writer import Writer
+from seatrial_proto.access import Role
+from seatrial_proto.v1.agent_pb2 import AgentMessage, CollectorMessage, Hello, Joined, JoinRequest, Welcome
 from seatrial_proto.versions import PROTOCOL_VERSION, RELEASE, incompatibility
 
 _HELLO_TIMEOUT_S = 30.0
@@ -20,32 +27,46 @@ _RENEWALS_PER_LEASE = 12
 _MAX_IDENTIFIER_LENGTH = 128
 
 log = logging.getLogger(__name__)
-Context = grpc.aio.ServicerContext[AgentMessage, CollectorMessage]
 
 
 class AgentService:
-    def __init__(self, fleet: Fleet, dispatch: Dispatch, intake: Intake, runs: Runs) -> None:
+    def __init__(
+        self, keyring: Keyring, writer: Writer, fleet: Fleet, dispatch: Dispatch, intake: Intake, runs: Runs
+    ) -> None:
+        self._keyring, self._writer = keyring, writer
         self._fleet, self._dispatch, self._intake, self._runs = fleet, dispatch, intake, runs
 
-    async def connect(self, _: object, context: Context) -> None:
-        first = None
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_HELLO_TIMEOUT_S):
-                first = await context.read()
+    async def join(self, request: JoinRequest, context: Context) -> Joined:
         try:
-            if not (isinstance(first, AgentMessage) and first.HasField("hello")):
+            self._keyring.admit(context, [Role.JOIN], "give a node its credential")
+            self._keyring.join(request.node, request.token_digest)
+        except InputError as error:
+            await _refuse(context, error)
+        if not await self._writer.settle():
+            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "the collector cannot write its store")
+        return Joined()
+
+    async def connect(self, _: object, context: Context) -> None:
+        try:
+            caller = self._keyring.admit(context, [Role.NODE], "act as a node")
+            first = None
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_HELLO_TIMEOUT_S):
+                    first = await _read(context)
+            if not (first and first.HasField("hello")):
                 raise InputError("a stream must open with a hello")
-            connection = self._admit(first.hello)
+            connection = self._admit(caller, first.hello)
             protocol_version = min(PROTOCOL_VERSION, first.hello.protocol_version)
             del first
             await self._converse(connection, context, protocol_version)
         except InputError as error:
-            log.warning("refused the agent at %s: %s", context.peer(), ascii(str(error)))
-            taken = isinstance(error, NameTaken)
-            status = grpc.StatusCode.ALREADY_EXISTS if taken else grpc.StatusCode.INVALID_ARGUMENT
-            await context.abort(status, f"the collector refuses this agent: {error}")
+            await _refuse(context, error)
 
-    def _admit(self, hello: Hello) -> Connection:
+    def _admit(self, caller: Credential, hello: Hello) -> Connection:
+        if not self._keyring.holds(caller):
+            raise Unauthenticated("the token was revoked")
+        if caller is not OWNER and hello.node != caller.name:
+            raise Forbidden(f"the credential of {caller.name} cannot speak for {hello.node[:128]!r}")
         if max(map(len, (hello.session, hello.spool, hello.agent_version))) > _MAX_IDENTIFIER_LENGTH:
             raise InputError(f"a session, spool or version has at most {_MAX_IDENTIFIER_LENGTH} characters")
         if cause := incompatibility(
@@ -88,7 +109,7 @@ class AgentService:
     async def _listen(self, connection: Connection, context: Context) -> None:
         cursor, renewal_s = self._intake.cursor(connection), self._fleet.lease_s / _RENEWALS_PER_LEASE
         try:
-            while isinstance(message := await context.read(), AgentMessage) and connection.open:
+            while (message := await _read(context)) and connection.open:
                 connection.heard_s = now_s = time.monotonic()
                 self._intake.receive(connection, cursor, message)
                 if message.goodbye:
@@ -99,3 +120,19 @@ class AgentService:
                     connection.wake.set()
         finally:
             connection.close()
+
+
+async def _read(context: Context) -> AgentMessage | None:
+    """None at the end of the stream."""
+    try:
+        message = await context.read()
+    except DecodeError:
+        raise InputError("it sent bytes that are no message") from None
+    return message if isinstance(message, AgentMessage) else None
+
+
+async def _refuse(context: Context, error: InputError) -> NoReturn:
+    # Anyone can knock without a token, and must not fill the log by it.
+    level = logging.DEBUG if isinstance(error, Unauthenticated) else logging.WARNING
+    log.log(level, "refused the agent at %s: %s", context.peer(), error)
+    await refuse(context, error, "the collector refuses this agent: ")

@@ -1,15 +1,8 @@
 """The gRPC service that clients call. Each method is named after its route."""
 
 import asyncio
-import contextlib
-import re
-import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable
 from pathlib import Path
-from typing import Any
-
-import grpc
-from google.protobuf.descriptor import MethodDescriptor
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.outliers import Rule
@@ -20,6 +13,7 @@ from seatrial_collector.fleet import Fleet
 from seatrial_collector.plans import parse_plan, parse_rule
 from seatrial_collector.progress import task_statuses
 from seatrial_collector.runs import Runs
+from seatrial_collector.security.keyring import Keyring
 from seatrial_collector.store.reader import reading
 from seatrial_collector.store.writer import Writer
 from seatrial_proto.convert import from_message, to_message
@@ -29,41 +23,22 @@ from seatrial_proto.v1 import types_pb2 as types
 _WATCH_INTERVAL_S = 0.25
 _NODES_PER_TURN = 64
 
-Context = grpc.aio.ServicerContext[Any, Any]
-
 
 class ControlService:
     def __init__(
         self,
         store: Path,
         writer: Writer,
+        keyring: Keyring,
         fleet: Fleet,
         runs: Runs,
         info: control.Info,
         stop: Callable[[], None],
     ) -> None:
         self._store, self._writer, self._fleet, self._runs = store, writer, fleet, runs
-        self._info, self._stop = info, stop
-        self._calls = 0
-        self._last_call_s = time.monotonic()
+        self._keyring, self._info, self._stop = keyring, info, stop
         # Judging takes a stage's worth of memory, so callers take turns.
         self._reading = asyncio.Lock()
-
-    @property
-    def idle_s(self) -> float:
-        return 0.0 if self._calls else time.monotonic() - self._last_call_s
-
-    def behavior(self, route: MethodDescriptor) -> Callable[[Any, Context], Awaitable[Any]]:
-        method = getattr(self, re.sub(r"(?<!^)(?=[A-Z])", "_", route.name).lower())
-
-        async def call(request: Any, context: Context) -> Any:
-            try:
-                with self._in_call():
-                    return await (method(request, context) if route.server_streaming else method(request))
-            except InputError as error:
-                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:2000])
-
-        return call
 
     async def get_info(self, _: control.Empty) -> control.Info:
         info = control.Info(store_error=self._writer.error)
@@ -81,8 +56,9 @@ class ControlService:
         return reply
 
     async def forget_nodes(self, request: control.NodeNames) -> control.Empty:
-        self._require_store()
+        self._writer.require_writable()
         self._fleet.forget(request.names)
+        self._keyring.forget_nodes(request.names)
         return await self._saved()
 
     async def list_clusters(self, _: control.Empty) -> control.ClusterList:
@@ -90,17 +66,17 @@ class ControlService:
         return control.ClusterList(clusters=[to_message(cluster, types.Cluster) for cluster in clusters])
 
     async def put_cluster(self, request: types.Cluster) -> control.Empty:
-        self._require_store()
+        self._writer.require_writable()
         self._fleet.put_cluster(from_message(request, Cluster))
         return await self._saved()
 
     async def delete_cluster(self, request: control.ClusterName) -> control.Empty:
-        self._require_store()
+        self._writer.require_writable()
         self._fleet.delete_cluster(request.name)
         return await self._saved()
 
     async def start_run(self, request: control.StartRunRequest) -> types.RunSummary:
-        self._require_store()
+        self._writer.require_writable()
         plan = parse_plan(request.plan_text, request.plan_name or "custom")
         if request.HasField("rule"):
             plan = plan.model_copy(update={"rule": parse_rule(request.rule)})
@@ -121,7 +97,7 @@ class ControlService:
             await self._writer.settle()
             return await asyncio.to_thread(self._read_detail, summary, rule)
 
-    async def watch_run(self, request: control.RunName, context: Context) -> None:
+    async def watch_run(self, request: control.RunName) -> AsyncGenerator[types.RunUpdate, None]:
         number = self._runs.find(request.run)
         events = self._runs.activity[number].events if number in self._runs.open else []
         told, last = 0, None
@@ -129,7 +105,7 @@ class ControlService:
             summary, news = self._runs.summary(number), tuple(events[told:])
             told += len(news)
             if news or summary != last:
-                await context.write(to_message(RunUpdate(summary, news), types.RunUpdate))
+                yield to_message(RunUpdate(summary, news), types.RunUpdate)
             if summary.state.ended:
                 return
             last = summary
@@ -142,7 +118,7 @@ class ControlService:
         return to_message(self._runs.summary(number), types.RunSummary)
 
     async def delete_run(self, request: control.RunName) -> types.RunSummary:
-        self._require_store()
+        self._writer.require_writable()
         summary = self._runs.delete(self._runs.find(request.run))
         await self._saved()
         return to_message(summary, types.RunSummary)
@@ -164,20 +140,6 @@ class ControlService:
                 judgement = judge_run(evidence)
         return to_message(RunDetail(summary, judgement, run.plan_text, task_statuses(run)), types.RunDetail)
 
-    def _require_store(self) -> None:
-        if self._writer.error:
-            raise InputError(f"the collector cannot write its store ({self._writer.error}): free some space")
-
     async def _saved(self) -> control.Empty:
-        if not await self._writer.settle():
-            raise InputError(f"the change waits until the store can be written ({self._writer.error})")
+        await self._writer.saved()
         return control.Empty()
-
-    @contextlib.contextmanager
-    def _in_call(self) -> Iterator[None]:
-        self._calls += 1
-        try:
-            yield
-        finally:
-            self._calls -= 1
-            self._last_call_s = time.monotonic()

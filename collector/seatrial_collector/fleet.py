@@ -21,6 +21,7 @@ from seatrial_proto.convert import from_message
 from seatrial_proto.v1 import types_pb2
 from seatrial_proto.v1.agent_pb2 import Hello, Work
 
+MAX_NODES = 20_000
 MAX_DEVICES_PER_NODE = 256
 # An agent speaks at least every two telemetry intervals.
 _ALIVE_INTERVALS = 5
@@ -90,6 +91,8 @@ class Fleet:
         alive_s = _ALIVE_INTERVALS * max(1.0, self.telemetry_interval_s)
         if old and old.open and old.session != session and now_s - old.heard_s < alive_s:
             raise NameTaken(f"another agent is connected as {name}: give each machine its own --name")
+        if name not in self.nodes and len(self.nodes) >= MAX_NODES:
+            raise InputError(f"a collector takes at most {MAX_NODES:,} nodes")
         node = self.nodes.get(name) or Node(name)
         self.update_inventory(node, inventory)
         node.cluster, node.agent_version, node.last_seen_at = cluster, hello.agent_version, time.time()
@@ -103,6 +106,10 @@ class Fleet:
         connection.close()
         if self.nodes.get(connection.node.name) is connection.node:
             self._journal.save_node(connection.node)
+
+    def hang_up(self, name: str) -> None:
+        if connection := self.connections.get(name):
+            connection.close()
 
     def hang_up_on_silence(self, now_s: float) -> None:
         """A machine that lost power leaves its connection open for hours."""
@@ -130,9 +137,9 @@ class Fleet:
 
     def forget(self, names: Sequence[str]) -> None:
         if unknown := [name for name in names if name not in self.nodes]:
-            raise InputError(f"no node has registered as {_brief(unknown)}")
+            raise InputError(f"no node has registered as {brief(unknown)}")
         if online := [name for name in names if self.is_online(name)]:
-            raise InputError(f"{_brief(online)} is online: stop its agent first")
+            raise InputError(f"{brief(online)} is online: stop its agent first")
         for name in set(names):
             del self.nodes[name]
             if connection := self.connections.pop(name, None):
@@ -179,9 +186,9 @@ class Fleet:
             raise InputError(f"unknown cluster {cluster[:128]!r}: {known}")
         known_names = {*self.nodes, *(host for each in clusters.values() for host in each.hosts)}
         if unknown := [check_name(name) for name in names if name not in known_names]:
-            raise InputError(f"unknown node {_brief(unknown)}: `seatrial nodes` lists the known ones")
+            raise InputError(f"unknown node {brief(unknown)}: `seatrial nodes` lists the known ones")
         if cluster is not None and (outside := set(names) - set(clusters[cluster].hosts)):
-            raise InputError(f"{_brief(outside)} is not in cluster {cluster}")
+            raise InputError(f"{brief(outside)} is not in cluster {cluster}")
         if names or cluster is not None:
             chosen = set(names) or set(clusters[cluster or ""].hosts)
         else:
@@ -243,6 +250,6 @@ def _has(node: Node, uuid: str) -> bool:
     return any(device.uuid == uuid for device in node.inventory.devices)
 
 
-def _brief(names: Iterable[str]) -> str:
+def brief(names: Iterable[str]) -> str:
     folded = fold(check_name(name) for name in names)
     return folded if len(folded) <= 200 else f"{folded[:200]}..."

@@ -94,9 +94,12 @@ class Intake:
             self._journal.add_late_evidence(connection.node.name, report.assignment, iterations, frame)
             return
         run, task, assignment = placed
+        received = assignment.iterations + len(iterations) // RECORD_BYTES
+        if iterations and received > run.planned_iterations(task, assignment):
+            raise InputError(f"report {report.sequence} has more iterations than were assigned")
         if report.outcomes or report.ended or report.HasField("warm"):
             self._apply_news(run, task, assignment, report)
-        assignment.iterations += len(iterations) // RECORD_BYTES
+        assignment.iterations = received
         self._journal.add_evidence(run.id, task.stage, assignment.id, iterations, frame)
 
     def _apply_news(self, run: Run, task: Task, assignment: Assignment, report: Report) -> None:
@@ -153,17 +156,14 @@ class Intake:
 def read_inventory(message: types_pb2.Inventory) -> Inventory:
     _check_size(message, MAX_INVENTORY_BYTES, "an inventory")
     try:
-        inventory = from_message(message, Inventory)
+        return from_message(message, Inventory)
     except ValueError as error:
         raise InputError(f"the inventory is malformed: {str(error)[:200]}") from None
-    if not all(math.isfinite(device.power_limit_w or 0) for device in inventory.devices):
-        raise InputError("the inventory has a power limit that is not a number")
-    return inventory
 
 
 def _read_outcome(message: types_pb2.Outcome) -> Outcome:
     _check_size(message, MAX_OUTCOME_BYTES, "an outcome, with its log,")
-    if not all(map(math.isfinite, [*message.figures.values(), message.conditions.max_temperature_c])):
+    if not all(map(math.isfinite, message.figures.values())):
         raise InputError("an outcome has a figure that is not a number")
     conditions = message.conditions
     if (

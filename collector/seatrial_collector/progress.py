@@ -67,8 +67,7 @@ def _stage_progress(run: Run, index: int, tasks: Sequence[Task]) -> StageProgres
         state = StageState.COMPLETED
     else:
         state, activity = StageState.RUNNING, _activity(wave)
-    planned = [group.settings["iterations"] for group in run.stages[index].groups]
-    fraction = sum(_fraction(task, planned) for task in wave) / len(wave) if wave else 1.0
+    fraction = sum(_fraction(run, task) for task in wave) / len(wave) if wave else 1.0
     return StageProgress(plan.name, plan.workload, state, activity, len(tasks), ended, round(fraction, 3))
 
 
@@ -83,11 +82,11 @@ def _activity(wave: Sequence[Task]) -> str:
     return doing if wave[0].wave == 1 else f"trying again: {doing}"
 
 
-def _fraction(task: Task, planned: Sequence[int]) -> float:
+def _fraction(run: Run, task: Task) -> float:
     if task.state in (TaskState.SUCCEEDED, TaskState.FAILED):
         return 1.0
     assignment = task.assignments[0]
-    return min(1.0, assignment.iterations / (len(assignment.workers) * planned[assignment.workers[0].group]))
+    return assignment.iterations / run.planned_iterations(task, assignment)
 
 
 def task_statuses(run: Run) -> tuple[TaskStatus, ...]:

@@ -6,27 +6,35 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
 
 from seatrial_analysis.errors import InputError
+from seatrial_collector.access_service import AccessService
 from seatrial_collector.agent_service import AgentService
+from seatrial_collector.calls import Calls
 from seatrial_collector.control_service import ControlService
 from seatrial_collector.dispatch import Dispatch
-from seatrial_collector.fleet import Fleet
+from seatrial_collector.fleet import MAX_NODES, Fleet
 from seatrial_collector.intake import Intake
 from seatrial_collector.runs import Runs
+from seatrial_collector.security.keyring import Keyring
+from seatrial_collector.security.listener import Listener, Network, new_identity
 from seatrial_collector.store.journal import Journal
 from seatrial_collector.store.opening import connect_writer, exclusive
 from seatrial_collector.store.reader import reading
 from seatrial_collector.store.writer import Writer
 from seatrial_proto import routes
-from seatrial_proto.channels import UNIX_PREFIX, is_local
+from seatrial_proto.channels import UNIX_PREFIX
 from seatrial_proto.v1.control_pb2 import Info
 from seatrial_proto.versions import MIN_PROTOCOL_VERSION, PROTOCOL_VERSION, RELEASE
 
 MAX_MESSAGE_BYTES = 8 << 20
+MAX_CONNECTIONS = MAX_NODES + 2000
 _HOUSEKEEPING_INTERVAL_S = 1.0
 _TRIM_INTERVAL_S = 30.0
 _SHUTDOWN_GRACE_S = 0.2
@@ -34,7 +42,14 @@ _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     # gRPC would otherwise share a port that is taken, and half of the agents would land elsewhere.
     ("grpc.so_reuseport", 0),
+    ("grpc.max_concurrent_streams", 16),
+    # A connection that says nothing must not keep its place.
+    ("grpc.server_handshake_timeout_ms", 30_000),
+    ("grpc.max_connection_idle_ms", 60_000),
+    ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+    ("grpc.http2.bdp_probe", 0),
 )
+_SERVICES = tuple(service.full_name for service in (routes.AGENTS, routes.CONTROL, routes.ACCESS))
 
 log = logging.getLogger(__name__)
 
@@ -43,102 +58,132 @@ log = logging.getLogger(__name__)
 class Settings:
     store: Path
     socket: Path  # in a folder that only this user can enter
-    listen: str | None = None
+    network: Network | None = None
     lease_s: float = 60.0
     telemetry_interval_s: float = 1.0
     telemetry_limit_bytes: int = 2 << 30
+    max_connections: int = MAX_CONNECTIONS
     # Set for a collector that a command started: it exits after this long with nothing to do.
     idle_exit_s: float | None = None
 
 
-class Collector:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._stopping = asyncio.Event()
+async def serve(settings: Settings, stopping: asyncio.Event, on_ready: Callable[[list[str]], None]) -> None:
+    """Until `stopping` is set. Runs under way stay in the store, and resume at the next start."""
+    with exclusive(settings.store), closing(Writer(connect_writer(settings.store))) as writer:
+        await _Collector(settings, writer, stopping).run(on_ready)
 
-    def stop(self) -> None:
-        self._stopping.set()
 
-    async def run(self, on_ready: Callable[[list[str]], None] = lambda addresses: None) -> None:
-        """Until `stop`. Runs under way stay in the store, and resume at the next start."""
-        with exclusive(self._settings.store), closing(Writer(connect_writer(self._settings.store))) as writer:
-            await self._serve(writer, on_ready)
-
-    async def _serve(self, writer: Writer, on_ready: Callable[[list[str]], None]) -> None:
-        settings = self._settings
+class _Collector:
+    def __init__(self, settings: Settings, writer: Writer, stopping: asyncio.Event) -> None:
+        self._settings, self._writer, self._stopping = settings, writer, stopping
         automatic = settings.idle_exit_s is not None
-        journal = Journal(writer, settings.telemetry_limit_bytes)
+        self._journal = journal = Journal(writer, settings.telemetry_limit_bytes)
         with reading(settings.store) as reader:
-            fleet = Fleet(
-                journal, reader.nodes(), reader.clusters(), settings.lease_s, settings.telemetry_interval_s
-            )
-            sequences = reader.sequences()
+            timing = settings.lease_s, settings.telemetry_interval_s
+            self._fleet = fleet = Fleet(journal, reader.nodes(), reader.clusters(), *timing)
+            self._keyring = keyring = Keyring(journal, reader.credentials())
+            self._identity, sequences = reader.identity(), reader.sequences()
+        keyring.on_node_withdrawn = fleet.hang_up
         dispatch = Dispatch(fleet, writer)
-        runs = Runs(settings.store, journal, fleet, dispatch, automatic)
-        agents = AgentService(fleet, dispatch, Intake(journal, fleet, dispatch, runs, sequences), runs)
-        info = Info(
+        self._runs = runs = Runs(settings.store, journal, fleet, dispatch, automatic)
+        intake = Intake(journal, fleet, dispatch, runs, sequences)
+        self._agents = AgentService(keyring, writer, fleet, dispatch, intake, runs)
+        self._info = Info(
             version=RELEASE,
             protocol_version=PROTOCOL_VERSION,
             min_protocol_version=MIN_PROTOCOL_VERSION,
             automatic=automatic,
+            store=str(settings.store.absolute()).encode(errors="replace").decode(),
         )
-        control = ControlService(settings.store, writer, fleet, runs, info, self.stop)
-        handlers = [
-            routes.handler(routes.AGENTS, lambda _: agents.connect),
-            routes.handler(routes.CONTROL, control.behavior),
-        ]
-        server = grpc.aio.server(handlers=handlers, options=_OPTIONS)
-        if settings.listen:
-            info.addresses.append(_bind(server, settings.listen))
-        private = _bind(server, f"{UNIX_PREFIX}{settings.socket}")
-        await server.start()
-        fleet.listening_since_s = time.monotonic()
-        jobs = (
-            writer.run(),
-            runs.schedule(),
-            self._keep_house(journal, fleet, runs, control),
-            self._stopping.wait(),
-        )
-        tasks = [asyncio.create_task(job) for job in jobs]
+        self._control = ControlService(settings.store, writer, keyring, fleet, runs, self._info, stopping.set)
+        self._access = AccessService(keyring, writer)
+        self._calls = Calls(keyring)
+        self._health = health.aio.HealthServicer()
+
+    async def run(self, on_ready: Callable[[list[str]], None]) -> None:
+        # Two servers, so that a full network port never locks the operator out of the socket.
+        servers = [self._new_server()]
+        tasks: list[asyncio.Task[object]] = [asyncio.create_task(self._writer.run())]
         try:
-            on_ready([*info.addresses, private])
+            if network := self._settings.network:
+                limit = ("grpc.max_allowed_incoming_connections", self._settings.max_connections)
+                servers.append(self._new_server(limit))
+                await self._open_to_network(network, servers[1])
+            private = f"{UNIX_PREFIX}{self._settings.socket}"
+            try:
+                servers[0].add_insecure_port(private)
+            except RuntimeError:
+                raise InputError(f"cannot listen on {private}") from None
+            await self._report_health()
+            for server in servers:
+                await server.start()
+            self._fleet.listening_since_s = time.monotonic()
+            tasks += map(
+                asyncio.create_task, (self._runs.schedule(), self._keep_house(), self._stopping.wait())
+            )
+            on_ready([*self._info.addresses, private])
             ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in ended:
                 task.result()
             tasks[1].cancel()
-            await server.stop(_SHUTDOWN_GRACE_S)
-            await writer.settle()
+            await asyncio.gather(*(server.stop(_SHUTDOWN_GRACE_S) for server in servers))
+            await self._writer.settle()
         finally:
-            await server.stop(None)
+            await asyncio.gather(*(server.stop(None) for server in servers))
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _keep_house(self, journal: Journal, fleet: Fleet, runs: Runs, control: ControlService) -> None:
+    def _new_server(self, *options: tuple[str, int]) -> grpc.aio.Server:
+        handlers = [
+            routes.handler(routes.AGENTS, lambda route: getattr(self._agents, route.name.lower())),
+            routes.handler(routes.CONTROL, partial(self._calls.behavior, self._control)),
+            routes.handler(routes.ACCESS, partial(self._calls.behavior, self._access)),
+        ]
+        server = grpc.aio.server(handlers=handlers, options=(*_OPTIONS, *options))
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        reflection.enable_server_reflection(
+            [*_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+        )
+        return server
+
+    async def _open_to_network(self, network: Network, server: grpc.aio.Server) -> None:
+        first_time = self._identity is None
+        identity = self._identity or new_identity()
+        self._access.listener = listener = Listener(network, identity, server)
+        if first_time:
+            self._journal.save_identity(identity)
+            self._keyring.ensure_standing()
+            await self._writer.saved()
+        listener.write_files(self._keyring)
+        self._info.addresses.append(listener.address)
+        if listener.certificate and listener.certificate.expires_at:
+            self._info.certificate_expires_at = listener.certificate.expires_at
+
+    async def _report_health(self) -> None:
+        statuses = health_pb2.HealthCheckResponse
+        for service in ("", *_SERVICES):
+            await self._health.set(service, statuses.NOT_SERVING if self._writer.error else statuses.SERVING)
+
+    async def _keep_house(self) -> None:
         trimmed_s = busy_s = time.monotonic()
-        idle_exit_s = self._settings.idle_exit_s
+        idle_exit_s, reported_error = self._settings.idle_exit_s, None
         while True:
             await asyncio.sleep(_HOUSEKEEPING_INTERVAL_S)
             now_s = time.monotonic()
-            fleet.hang_up_on_silence(now_s)
+            self._fleet.hang_up_on_silence(now_s)
+            if self._writer.error != reported_error:
+                reported_error = self._writer.error
+                await self._report_health()
             if now_s - trimmed_s > _TRIM_INTERVAL_S:
-                journal.trim_routine_frames()
+                self._journal.trim_routine_frames()
                 trimmed_s = now_s
             if idle_exit_s is None:
                 continue
             # The agent that a command starts for this machine does not keep the collector up; others do.
-            if runs.live() or any(each.open and not each.automatic for each in fleet.connections.values()):
+            connections = self._fleet.connections.values()
+            if self._runs.live() or any(each.open and not each.automatic for each in connections):
                 busy_s = now_s
-            if min(now_s - busy_s, control.idle_s) > idle_exit_s:
+            if min(now_s - busy_s, self._calls.idle_s) > idle_exit_s:
                 log.info("idle: exiting")
                 return
-
-
-def _bind(server: grpc.aio.Server, address: str) -> str:
-    if not is_local(address):
-        raise InputError(f"cannot listen on {address}: only loopback and Unix sockets are supported")
-    try:
-        port = server.add_insecure_port(address)
-    except RuntimeError:
-        raise InputError(f"cannot listen on {address}: it is in use, or is not this machine's") from None
-    return address if address.startswith(UNIX_PREFIX) else f"{address.rpartition(':')[0]}:{port}"

@@ -120,6 +120,11 @@ class Run:
         assert inventory
         return f"{node}/{next(each.label for each in inventory.devices if each.uuid == device_uuid)}"
 
+    def planned_iterations(self, task: Task, assignment: Assignment) -> int:
+        """Over all its ranks."""
+        groups = self.stages[task.stage].groups
+        return sum(groups[worker.group].settings["iterations"] for worker in assignment.workers)
+
     def open_tasks(self) -> list[Task]:
         return [task for task in self.tasks if task.state in _OPEN]
 

@@ -1,22 +1,24 @@
 """The typed client of a collector. Every method raises InputError with a message for the user."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import grpc
 from google.protobuf.message import Message
 
+from seatrial_analysis.errors import InputError
 from seatrial_analysis.results import Cluster, NodeStatus, RunDetail, RunSummary, RunUpdate
 from seatrial_proto.channels import Endpoint
 from seatrial_proto.convert import from_message, to_message
 from seatrial_proto.failures import ConnectionFailure, explain
-from seatrial_proto.routes import CONTROL, stub
+from seatrial_proto.routes import ACCESS, CONTROL, stub
 from seatrial_proto.v1 import control_pb2 as control
 from seatrial_proto.v1 import types_pb2
 from seatrial_proto.versions import incompatibility
 
 CONNECT_TIMEOUT_S = 8.0
 _CALL_TIMEOUT_S = 300.0
+T = TypeVar("T")
 
 
 class Client:
@@ -31,7 +33,7 @@ class Client:
                 "collector", info.version, info.protocol_version, info.min_protocol_version
             ):
                 remedy = "install the same release on both"
-                raise ConnectionFailure(endpoint.address, "version-mismatch", cause, remedy, passing=False)
+                raise ConnectionFailure(endpoint.address, "version-mismatch", cause, remedy)
         except BaseException:
             self.close()
             raise
@@ -46,13 +48,13 @@ class Client:
         self._channel.close()
 
     def nodes(self) -> list[NodeStatus]:
-        return [from_message(node, NodeStatus) for node in self._call("ListNodes", control.Empty()).nodes]
+        return [_read(node, NodeStatus) for node in self._call("ListNodes", control.Empty()).nodes]
 
     def forget_nodes(self, names: Sequence[str]) -> None:
         self._call("ForgetNodes", control.NodeNames(names=names))
 
     def clusters(self) -> list[Cluster]:
-        return [from_message(each, Cluster) for each in self._call("ListClusters", control.Empty()).clusters]
+        return [_read(each, Cluster) for each in self._call("ListClusters", control.Empty()).clusters]
 
     def put_cluster(self, cluster: Cluster) -> None:
         self._call("PutCluster", to_message(cluster, types_pb2.Cluster))
@@ -72,36 +74,60 @@ class Client:
         request = control.StartRunRequest(
             plan_text=plan_text, plan_name=plan_name, nodes=nodes, cluster=cluster, rule=rule
         )
-        return from_message(self._call("StartRun", request), RunSummary)
+        return _read(self._call("StartRun", request), RunSummary)
 
     def runs(self) -> list[RunSummary]:
-        return [from_message(run, RunSummary) for run in self._call("ListRuns", control.Empty()).runs]
+        return [_read(run, RunSummary) for run in self._call("ListRuns", control.Empty()).runs]
 
     def run(self, run: int | str, *, rule: str | None = None) -> RunDetail:
-        return from_message(self._call("GetRun", control.GetRunRequest(run=str(run), rule=rule)), RunDetail)
+        return _read(self._call("GetRun", control.GetRunRequest(run=str(run), rule=rule)), RunDetail)
 
     def watch(self, run: int | str) -> Iterator[RunUpdate]:
         """Updates until the run has ended."""
-        call = stub(self._channel, CONTROL, "WatchRun")(control.RunName(run=str(run)))
+        call = stub(self._channel, CONTROL, "WatchRun")(
+            control.RunName(run=str(run)), metadata=self.endpoint.metadata
+        )
         try:
             for update in call:
-                yield from_message(update, RunUpdate)
+                yield _read(update, RunUpdate)
         except grpc.RpcError as error:
-            raise explain(self.endpoint.address, error) from None
+            raise explain(self.endpoint, error) from None
         finally:
             call.cancel()
 
     def stop_run(self, run: int | str) -> RunSummary:
-        return from_message(self._call("StopRun", control.RunName(run=str(run))), RunSummary)
+        return _read(self._call("StopRun", control.RunName(run=str(run))), RunSummary)
 
     def delete_run(self, run: int | str) -> RunSummary:
-        return from_message(self._call("DeleteRun", control.RunName(run=str(run))), RunSummary)
+        return _read(self._call("DeleteRun", control.RunName(run=str(run))), RunSummary)
+
+    def credentials(self) -> list[control.Credential]:
+        return list(self._call("ListCredentials", control.Empty()).credentials)
+
+    def add_credential(self, name: str, role: str) -> str:
+        """Returns the text of its access file."""
+        return str(self._call("AddCredential", control.Credential(name=name, role=role)).text)
+
+    def revoke_credentials(self, *, name: str = "", nodes: Sequence[str] = ()) -> None:
+        self._call("RevokeCredentials", control.CredentialNames(name=name, nodes=nodes))
+
+    def renew_credentials(self, *, name: str = "", nodes: Sequence[str] = ()) -> str:
+        """Returns the text of the new access file, or nothing for nodes."""
+        return str(self._call("RenewCredentials", control.CredentialNames(name=name, nodes=nodes)).text)
 
     def retire(self) -> None:
         self._call("Retire", control.Empty())
 
     def _call(self, method: str, request: Message, timeout_s: float = _CALL_TIMEOUT_S) -> Any:
         try:
-            return stub(self._channel, CONTROL, method)(request, timeout=timeout_s)
+            call = stub(self._channel, CONTROL if method in CONTROL.methods_by_name else ACCESS, method)
+            return call(request, timeout=timeout_s, metadata=self.endpoint.metadata)
         except grpc.RpcError as error:
-            raise explain(self.endpoint.address, error) from None
+            raise explain(self.endpoint, error) from None
+
+
+def _read(message: Message, kind: type[T]) -> T:
+    try:
+        return from_message(message, kind)
+    except ValueError as error:
+        raise InputError(f"the collector's answer is from a newer release ({error}): upgrade") from None

@@ -1,5 +1,6 @@
 """The one conversion between Seatrial's dataclasses and the messages of the same name and fields."""
 
+import math
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from enum import Enum
@@ -65,6 +66,9 @@ def _reader(hint: Any, descriptor: FieldDescriptor) -> Callable[[Any], Any]:
         return lambda entries: dict(sorted(entries.items()))
     if isinstance(hint, type) and is_dataclass(hint):
         return lambda message: from_message(message, hint)
-    if descriptor.type == FieldDescriptor.TYPE_FLOAT:
-        return lambda value: float(f"{value:.7g}")  # or 67.3 would come back as 67.30000305
+    if hint is float:
+        # JSON has no NaN. And without rounding, a 32-bit 67.3 would come back as 67.30000305.
+        form = ".7g" if descriptor.type == FieldDescriptor.TYPE_FLOAT else ""
+        unreadable = None if descriptor.has_presence else 0.0
+        return lambda value: float(format(value, form)) if math.isfinite(value) else unreadable
     return hint if issubclass(hint, Enum) else lambda value: value

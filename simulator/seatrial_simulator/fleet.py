@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from seatrial_agent.agent import Agent
+from seatrial_agent.membership import Membership
 from seatrial_agent.spool import Spool
 from seatrial_proto.channels import Endpoint
 from seatrial_simulator.clock import FastClock, WallClock
@@ -36,10 +37,11 @@ class Design:
 
 
 @contextlib.asynccontextmanager
-async def pretend_fleet(design: Design, endpoint_of: Callable[[str], Endpoint]) -> AsyncIterator[None]:
+async def pretend_fleet(design: Design, invitation: Endpoint) -> AsyncIterator[dict[str, PretendNode]]:
     """Enters once every node has registered. An agent that is refused cancels the body, and raises."""
     spools = {name: Spool(None) for name in design.nodes}
     agents: dict[str, Agent] = {}
+    nodes: dict[str, PretendNode] = {}
     faults: dict[str, list[Fault]] = defaultdict(list)
     for fault in design.faults:
         faults[fault.node].append(fault)
@@ -49,10 +51,10 @@ async def pretend_fleet(design: Design, endpoint_of: Callable[[str], Endpoint]) 
 
     clock = WallClock() if design.speed == 1 else FastClock(design.speed, backlogged)
     for name in design.nodes:
-        node = PretendNode(name, design.gpus, faults[name], design.seed, clock)
+        node = nodes[name] = PretendNode(name, design.gpus, faults[name], design.seed, clock)
         agents[name] = Agent(
             name,
-            endpoint_of(name),
+            Membership(name, lambda: invitation),
             hardware=node,
             launcher=PretendLauncher(node, f"{design.seed}/{name}"),
             clock=clock,
@@ -73,7 +75,7 @@ async def pretend_fleet(design: Design, endpoint_of: Callable[[str], Endpoint]) 
         async with asyncio.TaskGroup() as group:
             await asyncio.wait([group.create_task(register(name, group)) for name in agents])
             try:
-                yield
+                yield nodes
             finally:
                 for agent in agents.values():
                     agent.stop()

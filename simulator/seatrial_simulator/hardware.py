@@ -29,6 +29,7 @@ class Card:
     speed: float  # of a typical card's
     failure: FaultKind | None
     warmth_c: float  # above or below a typical card
+    fails_after_share: float = 0.3  # of the measurement
     loaded: bool = False
     temperature_c: float = _IDLE_C
     energy_j: float = 0.0

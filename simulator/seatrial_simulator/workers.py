@@ -1,6 +1,7 @@
 """Pretend workers. They speak the real workers' protocol, and compute nothing."""
 
 import asyncio
+import logging
 import random
 import signal
 from collections.abc import Sequence
@@ -16,8 +17,8 @@ from seatrial_workloads.catalogue import WORKLOADS
 from seatrial_workloads.protocol import Spec
 
 _NOISE = 0.004
-# Crashes and hangs strike this far into the measurement.
-_FAILS_AFTER_SHARE = 0.3
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False, slots=True)
@@ -79,7 +80,7 @@ class _Job:
         planned, steps = self._settings["iterations"], self._workers[0].steps
         self._unreported_s += TICK_S
         while self._iterations < planned and self._unreported_s >= steps * self._step_s:
-            if self._iterations >= int(_FAILS_AFTER_SHARE * planned) and self._strike():
+            if self._strike(planned):
                 return
             seconds = steps * self._step_s * self._noise.gauss(1, _NOISE)
             self._unreported_s -= seconds
@@ -90,9 +91,14 @@ class _Job:
             if self._iterations == planned:
                 self._all_say(protocol.Finished({"simulated": "true"}))
 
-    def _strike(self) -> bool:
-        failing = [worker for worker in self._workers if worker.card.failure]
+    def _strike(self, planned: int) -> bool:
+        failing = [
+            worker
+            for worker in self._workers
+            if worker.card.failure and self._iterations >= int(worker.card.fails_after_share * planned)
+        ]
         for worker in failing:
+            log.debug("%s fails", worker.card.device.uuid)
             if worker.card.failure is FaultKind.CRASH:
                 worker.exit(-signal.SIGSEGV)
         self._hung = bool(failing) and all(worker.running for worker in failing)

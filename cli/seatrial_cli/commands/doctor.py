@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from seatrial_analysis.checks import CheckStatus
-from seatrial_cli.commands.daemons import SystemRootOption
-from seatrial_cli.connecting import CollectorOption
+from seatrial_cli.commands.agent import SystemRootOption
+from seatrial_cli.connecting import CollectorOption, JoinOption
 from seatrial_cli.output import JsonOption, plain, print_json, say, stdout
 
 _STYLES = {CheckStatus.OK: "green", CheckStatus.WARNING: "bold yellow", CheckStatus.FAILED: "bold red"}
@@ -22,6 +22,7 @@ def doctor(
     ] = None,
     system_root: SystemRootOption = Path("/"),
     collector: CollectorOption = None,
+    join: JoinOption = None,
     json: JsonOption = False,
 ) -> None:
     """Check that this machine, the collector and its nodes are ready for a run.
@@ -30,13 +31,16 @@ def doctor(
 
     \b
     Example:
-      seatrial doctor --collector head-node
+      seatrial doctor --join join.toml
     """
     from seatrial_analysis.hostlists import expand
-    from seatrial_cli.diagnosis import check_collector, check_this_machine
+    from seatrial_cli.diagnosis import check_collector, check_joining, check_this_machine
 
     names = expand(nodes) if nodes is not None else []
-    checks = check_collector(collector, names, cluster)
+    if join and not names and cluster is None:
+        checks = check_joining(collector, join)
+    else:
+        checks = check_collector(collector, names, cluster)
     if not names and cluster is None:
         checks += check_this_machine(system_root)
     ready = all(check.status is not CheckStatus.FAILED for check in checks)

@@ -51,7 +51,7 @@ def run(
             if json:
                 print_json({"run": started})
             else:
-                say(f"Run {started.id} has started. Follow it with: seatrial show {started.id} --wait")
+                say(f"Run {started.id} is submitted. Follow it with: seatrial show {started.id} --wait")
             return
         # An operator's collector is theirs to start again.
         again = collector or (None if client.info.automatic else local_address())

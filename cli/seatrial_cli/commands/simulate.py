@@ -6,7 +6,7 @@ import typer
 
 from seatrial_analysis.errors import InputError
 from seatrial_cli.choices import RuleOption
-from seatrial_cli.connecting import CollectorOption, connect
+from seatrial_cli.connecting import CollectorOption, JoinOption, connect
 from seatrial_cli.output import JsonOption
 
 _SPEED_WITH_A_PLAN = 100.0
@@ -31,6 +31,7 @@ def simulate(
     ] = None,
     rule: RuleOption = None,
     collector: CollectorOption = None,
+    join: JoinOption = None,
     json: JsonOption = False,
 ) -> None:
     """Pretend to be a fleet of H100 nodes: real agents and real gRPC, over simulated hardware.
@@ -39,6 +40,7 @@ def simulate(
     Example:
       seatrial simulate --nodes 64 --plan quick --fault slow:sim0003/gpu2=0.1 --fault hang:sim0007/gpu0
     """
+    from seatrial_cli.endpoints import find_invitation
     from seatrial_cli.following import Follower, interrupts_deferred
     from seatrial_cli.plan_files import load_plan
     from seatrial_cli.simulation import Simulation
@@ -53,7 +55,8 @@ def simulate(
     faults = [each for text in fault or () for each in parse_fault(text, names, gpus)]
     plan_file = None if plan is None else load_plan(plan)
     design = Design(names, gpus, seed, faults, speed or (_SPEED_WITH_A_PLAN if plan_file else 1.0))
-    with connect(collector) as client, Simulation(design, client) as simulation:
+    invitation, _ = find_invitation(None if join else collector, join)
+    with connect(collector) as client, Simulation(design, client, invitation) as simulation:
         if plan_file is None:
             simulation.stay_up()
             return

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 
 from seatrial_analysis.results import Cluster, RunSummary
+from seatrial_collector.security.records import Credential, Identity
 from seatrial_collector.state import Node, Run, Task
 from seatrial_collector.store.documents import dump
 from seatrial_collector.store.schema import RUN_TABLES
-from seatrial_collector.store.writer import Statement, Writer
+from seatrial_collector.store.writer import RECLAIM_SPACE, Statement, Writer
 
 _ROW_OVERHEAD_BYTES = 40
 
@@ -17,6 +18,20 @@ class Journal:
         self._routine_limit_bytes = routine_limit_bytes
         self._routine_frames = 0
         self._routine_bytes = 0
+
+    def save_identity(self, identity: Identity) -> None:
+        self.writer.append("INSERT INTO identity", (dump(identity),))
+
+    def save_credential(self, credential: Credential) -> None:
+        statement = (
+            "INSERT OR REPLACE INTO credentials VALUES (?, ?, ?)",
+            (*credential.key, dump(credential)),
+        )
+        self.writer.change(("credential", credential.key), lambda: [statement])
+
+    def delete_credential(self, credential: Credential) -> None:
+        statement = ("DELETE FROM credentials WHERE of_node = ? AND name = ?", credential.key)
+        self.writer.change(("credential", credential.key), lambda: [statement])
 
     def save_node(self, node: Node) -> None:
         statement = "INSERT OR REPLACE INTO nodes VALUES (?, ?)"
@@ -94,5 +109,5 @@ class Journal:
 
     def delete_run(self, run: int) -> None:
         statements: list[Statement] = [(f"DELETE FROM {table} WHERE run = ?", (run,)) for table in RUN_TABLES]
-        statements += [("DELETE FROM runs WHERE id = ?", (run,)), ("PRAGMA incremental_vacuum", ())]
+        statements += [("DELETE FROM runs WHERE id = ?", (run,)), RECLAIM_SPACE]
         self.writer.change(("run", run), lambda: statements)

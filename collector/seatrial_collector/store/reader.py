@@ -8,6 +8,7 @@ from sqlite3 import Connection
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.results import Cluster, Judgement, RunSummary
+from seatrial_collector.security.records import Credential, Identity
 from seatrial_collector.state import Node, Run, Task
 from seatrial_collector.store.documents import load
 from seatrial_collector.store.opening import connect_reader
@@ -26,6 +27,13 @@ def reading(path: Path) -> Iterator["Reader"]:
 class Reader:
     def __init__(self, connection: Connection) -> None:
         self._db = connection
+
+    def identity(self) -> Identity | None:
+        row = self._db.execute("SELECT document FROM identity").fetchone()
+        return load(Identity, row[0]) if row else None
+
+    def credentials(self) -> list[Credential]:
+        return [load(Credential, each) for (each,) in self._db.execute("SELECT document FROM credentials")]
 
     def nodes(self) -> list[Node]:
         return [load(Node, document) for (document,) in self._db.execute("SELECT document FROM nodes")]

@@ -4,8 +4,11 @@ from sqlite_utils import Database, Migrations
 
 migrations = Migrations("seatrial")
 
-# `document` columns hold the JSON of the dataclasses in state.py, results.py and evidence.py.
+# `document` columns hold the JSON of the dataclasses in state.py, records.py, results.py and evidence.py.
 _FIRST_TABLES = (
+    "CREATE TABLE identity (document TEXT NOT NULL)",
+    """CREATE TABLE credentials (of_node INTEGER, name TEXT, document TEXT NOT NULL,
+       PRIMARY KEY (of_node, name))""",
     "CREATE TABLE nodes (name TEXT PRIMARY KEY, document TEXT NOT NULL)",
     "CREATE TABLE clusters (name TEXT PRIMARY KEY, document TEXT NOT NULL)",
     # The last report applied from each spool. It commits with the report, so each applies once.

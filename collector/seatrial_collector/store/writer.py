@@ -13,9 +13,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
+from seatrial_analysis.errors import InputError
+
 Row = Sequence[object]
 Statement = tuple[str, Row]
 
+RECLAIM_SPACE: Statement = ("PRAGMA incremental_vacuum", ())
 _BATCH_INTERVAL_S = 1.0
 _RETRY_INTERVAL_S = 0.5
 # Each statement hands the interpreter lock over and back, so many rows share one.
@@ -66,6 +69,14 @@ class Writer:
         finally:
             failed.cancel()
         return waiter.done()
+
+    def require_writable(self) -> None:
+        if self.error:
+            raise InputError(f"the collector cannot write its store ({self.error}): free some space")
+
+    async def saved(self) -> None:
+        if not await self.settle():
+            raise InputError(f"the change waits until the store can be written ({self.error})")
 
     async def run(self) -> None:
         while True:
@@ -125,3 +136,6 @@ class Writer:
         finally:
             if self._connection.in_transaction:
                 self._connection.execute("ROLLBACK")
+        if any(each is RECLAIM_SPACE for each in statements):
+            with contextlib.suppress(sqlite3.OperationalError):
+                self._connection.executescript(RECLAIM_SPACE[0])  # `execute` frees one page

@@ -6,6 +6,18 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class JoinRequest(_message.Message):
+    __slots__ = ("node", "token_digest")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    token_digest: str
+    def __init__(self, node: _Optional[str] = ..., token_digest: _Optional[str] = ...) -> None: ...
+
+class Joined(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
 class AgentMessage(_message.Message):
     __slots__ = ("hello", "reports", "frame", "dropped_frames", "inventory", "goodbye")
     HELLO_FIELD_NUMBER: _ClassVar[int]

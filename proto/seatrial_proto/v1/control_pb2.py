@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from seatrial_proto.v1 import types_pb2 as seatrial__proto_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fseatrial_proto/v1/control.proto\x12\x0bseatrial.v1\x1a\x1dseatrial_proto/v1/types.proto\"\x07\n\x05\x45mpty\"\x9f\x01\n\x04Info\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x18\n\x10protocol_version\x18\x02 \x01(\r\x12\x1c\n\x14min_protocol_version\x18\x03 \x01(\r\x12\x11\n\tautomatic\x18\x04 \x01(\x08\x12\x18\n\x0bstore_error\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x11\n\taddresses\x18\x06 \x03(\tB\x0e\n\x0c_store_error\"2\n\x08NodeList\x12&\n\x05nodes\x18\x01 \x03(\x0b\x32\x17.seatrial.v1.NodeStatus\"\x1a\n\tNodeNames\x12\r\n\x05names\x18\x01 \x03(\t\"5\n\x0b\x43lusterList\x12&\n\x08\x63lusters\x18\x01 \x03(\x0b\x32\x14.seatrial.v1.Cluster\"\x1b\n\x0b\x43lusterName\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x84\x01\n\x0fStartRunRequest\x12\x11\n\tplan_text\x18\x01 \x01(\t\x12\x11\n\tplan_name\x18\x02 \x01(\t\x12\r\n\x05nodes\x18\x03 \x03(\t\x12\x14\n\x07\x63luster\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04rule\x18\x05 \x01(\tH\x01\x88\x01\x01\x42\n\n\x08_clusterB\x07\n\x05_rule\"0\n\x07RunList\x12%\n\x04runs\x18\x01 \x03(\x0b\x32\x17.seatrial.v1.RunSummary\"\x16\n\x07RunName\x12\x0b\n\x03run\x18\x01 \x01(\t\"8\n\rGetRunRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04rule\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_rule2\xfe\x05\n\x07\x43ontrol\x12\x30\n\x07GetInfo\x12\x12.seatrial.v1.Empty\x1a\x11.seatrial.v1.Info\x12\x36\n\tListNodes\x12\x12.seatrial.v1.Empty\x1a\x15.seatrial.v1.NodeList\x12\x39\n\x0b\x46orgetNodes\x12\x16.seatrial.v1.NodeNames\x1a\x12.seatrial.v1.Empty\x12<\n\x0cListClusters\x12\x12.seatrial.v1.Empty\x1a\x18.seatrial.v1.ClusterList\x12\x36\n\nPutCluster\x12\x14.seatrial.v1.Cluster\x1a\x12.seatrial.v1.Empty\x12=\n\rDeleteCluster\x12\x18.seatrial.v1.ClusterName\x1a\x12.seatrial.v1.Empty\x12\x41\n\x08StartRun\x12\x1c.seatrial.v1.StartRunRequest\x1a\x17.seatrial.v1.RunSummary\x12\x34\n\x08ListRuns\x12\x12.seatrial.v1.Empty\x1a\x14.seatrial.v1.RunList\x12<\n\x06GetRun\x12\x1a.seatrial.v1.GetRunRequest\x1a\x16.seatrial.v1.RunDetail\x12:\n\x08WatchRun\x12\x14.seatrial.v1.RunName\x1a\x16.seatrial.v1.RunUpdate0\x01\x12\x38\n\x07StopRun\x12\x14.seatrial.v1.RunName\x1a\x17.seatrial.v1.RunSummary\x12:\n\tDeleteRun\x12\x14.seatrial.v1.RunName\x1a\x17.seatrial.v1.RunSummary\x12\x30\n\x06Retire\x12\x12.seatrial.v1.Empty\x1a\x12.seatrial.v1.Emptyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fseatrial_proto/v1/control.proto\x12\x0bseatrial.v1\x1a\x1dseatrial_proto/v1/types.proto\"\x07\n\x05\x45mpty\"L\n\nCredential\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x11\n\tissued_at\x18\x03 \x01(\x01\x12\x0f\n\x07revoked\x18\x04 \x01(\x08\">\n\x0e\x43redentialList\x12,\n\x0b\x63redentials\x18\x01 \x03(\x0b\x32\x17.seatrial.v1.Credential\".\n\x0f\x43redentialNames\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05nodes\x18\x02 \x03(\t\"\x1a\n\nAccessFile\x12\x0c\n\x04text\x18\x01 \x01(\t\"\xee\x01\n\x04Info\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x18\n\x10protocol_version\x18\x02 \x01(\r\x12\x1c\n\x14min_protocol_version\x18\x03 \x01(\r\x12\x11\n\tautomatic\x18\x04 \x01(\x08\x12\x18\n\x0bstore_error\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x11\n\taddresses\x18\x06 \x03(\t\x12\r\n\x05store\x18\x07 \x01(\t\x12#\n\x16\x63\x65rtificate_expires_at\x18\x08 \x01(\x01H\x01\x88\x01\x01\x42\x0e\n\x0c_store_errorB\x19\n\x17_certificate_expires_at\"2\n\x08NodeList\x12&\n\x05nodes\x18\x01 \x03(\x0b\x32\x17.seatrial.v1.NodeStatus\"\x1a\n\tNodeNames\x12\r\n\x05names\x18\x01 \x03(\t\"5\n\x0b\x43lusterList\x12&\n\x08\x63lusters\x18\x01 \x03(\x0b\x32\x14.seatrial.v1.Cluster\"\x1b\n\x0b\x43lusterName\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x84\x01\n\x0fStartRunRequest\x12\x11\n\tplan_text\x18\x01 \x01(\t\x12\x11\n\tplan_name\x18\x02 \x01(\t\x12\r\n\x05nodes\x18\x03 \x03(\t\x12\x14\n\x07\x63luster\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04rule\x18\x05 \x01(\tH\x01\x88\x01\x01\x42\n\n\x08_clusterB\x07\n\x05_rule\"0\n\x07RunList\x12%\n\x04runs\x18\x01 \x03(\x0b\x32\x17.seatrial.v1.RunSummary\"\x16\n\x07RunName\x12\x0b\n\x03run\x18\x01 \x01(\t\"8\n\rGetRunRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04rule\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_rule2\xfe\x05\n\x07\x43ontrol\x12\x30\n\x07GetInfo\x12\x12.seatrial.v1.Empty\x1a\x11.seatrial.v1.Info\x12\x36\n\tListNodes\x12\x12.seatrial.v1.Empty\x1a\x15.seatrial.v1.NodeList\x12\x39\n\x0b\x46orgetNodes\x12\x16.seatrial.v1.NodeNames\x1a\x12.seatrial.v1.Empty\x12<\n\x0cListClusters\x12\x12.seatrial.v1.Empty\x1a\x18.seatrial.v1.ClusterList\x12\x36\n\nPutCluster\x12\x14.seatrial.v1.Cluster\x1a\x12.seatrial.v1.Empty\x12=\n\rDeleteCluster\x12\x18.seatrial.v1.ClusterName\x1a\x12.seatrial.v1.Empty\x12\x41\n\x08StartRun\x12\x1c.seatrial.v1.StartRunRequest\x1a\x17.seatrial.v1.RunSummary\x12\x34\n\x08ListRuns\x12\x12.seatrial.v1.Empty\x1a\x14.seatrial.v1.RunList\x12<\n\x06GetRun\x12\x1a.seatrial.v1.GetRunRequest\x1a\x16.seatrial.v1.RunDetail\x12:\n\x08WatchRun\x12\x14.seatrial.v1.RunName\x1a\x16.seatrial.v1.RunUpdate0\x01\x12\x38\n\x07StopRun\x12\x14.seatrial.v1.RunName\x1a\x17.seatrial.v1.RunSummary\x12:\n\tDeleteRun\x12\x14.seatrial.v1.RunName\x1a\x17.seatrial.v1.RunSummary\x12\x30\n\x06Retire\x12\x12.seatrial.v1.Empty\x1a\x12.seatrial.v1.Empty2\xa1\x02\n\x06\x41\x63\x63\x65ss\x12\x42\n\x0fListCredentials\x12\x12.seatrial.v1.Empty\x1a\x1b.seatrial.v1.CredentialList\x12\x41\n\rAddCredential\x12\x17.seatrial.v1.Credential\x1a\x17.seatrial.v1.AccessFile\x12\x45\n\x11RevokeCredentials\x12\x1c.seatrial.v1.CredentialNames\x1a\x12.seatrial.v1.Empty\x12I\n\x10RenewCredentials\x12\x1c.seatrial.v1.CredentialNames\x1a\x17.seatrial.v1.AccessFileb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -24,24 +24,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_EMPTY']._serialized_start=79
   _globals['_EMPTY']._serialized_end=86
-  _globals['_INFO']._serialized_start=89
-  _globals['_INFO']._serialized_end=248
-  _globals['_NODELIST']._serialized_start=250
-  _globals['_NODELIST']._serialized_end=300
-  _globals['_NODENAMES']._serialized_start=302
-  _globals['_NODENAMES']._serialized_end=328
-  _globals['_CLUSTERLIST']._serialized_start=330
-  _globals['_CLUSTERLIST']._serialized_end=383
-  _globals['_CLUSTERNAME']._serialized_start=385
-  _globals['_CLUSTERNAME']._serialized_end=412
-  _globals['_STARTRUNREQUEST']._serialized_start=415
-  _globals['_STARTRUNREQUEST']._serialized_end=547
-  _globals['_RUNLIST']._serialized_start=549
-  _globals['_RUNLIST']._serialized_end=597
-  _globals['_RUNNAME']._serialized_start=599
-  _globals['_RUNNAME']._serialized_end=621
-  _globals['_GETRUNREQUEST']._serialized_start=623
-  _globals['_GETRUNREQUEST']._serialized_end=679
-  _globals['_CONTROL']._serialized_start=682
-  _globals['_CONTROL']._serialized_end=1448
+  _globals['_CREDENTIAL']._serialized_start=88
+  _globals['_CREDENTIAL']._serialized_end=164
+  _globals['_CREDENTIALLIST']._serialized_start=166
+  _globals['_CREDENTIALLIST']._serialized_end=228
+  _globals['_CREDENTIALNAMES']._serialized_start=230
+  _globals['_CREDENTIALNAMES']._serialized_end=276
+  _globals['_ACCESSFILE']._serialized_start=278
+  _globals['_ACCESSFILE']._serialized_end=304
+  _globals['_INFO']._serialized_start=307
+  _globals['_INFO']._serialized_end=545
+  _globals['_NODELIST']._serialized_start=547
+  _globals['_NODELIST']._serialized_end=597
+  _globals['_NODENAMES']._serialized_start=599
+  _globals['_NODENAMES']._serialized_end=625
+  _globals['_CLUSTERLIST']._serialized_start=627
+  _globals['_CLUSTERLIST']._serialized_end=680
+  _globals['_CLUSTERNAME']._serialized_start=682
+  _globals['_CLUSTERNAME']._serialized_end=709
+  _globals['_STARTRUNREQUEST']._serialized_start=712
+  _globals['_STARTRUNREQUEST']._serialized_end=844
+  _globals['_RUNLIST']._serialized_start=846
+  _globals['_RUNLIST']._serialized_end=894
+  _globals['_RUNNAME']._serialized_start=896
+  _globals['_RUNNAME']._serialized_end=918
+  _globals['_GETRUNREQUEST']._serialized_start=920
+  _globals['_GETRUNREQUEST']._serialized_end=976
+  _globals['_CONTROL']._serialized_start=979
+  _globals['_CONTROL']._serialized_end=1745
+  _globals['_ACCESS']._serialized_start=1748
+  _globals['_ACCESS']._serialized_end=2037
 # @@protoc_insertion_point(module_scope)

@@ -10,21 +10,57 @@ class Empty(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class Credential(_message.Message):
+    __slots__ = ("name", "role", "issued_at", "revoked")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    ISSUED_AT_FIELD_NUMBER: _ClassVar[int]
+    REVOKED_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    role: str
+    issued_at: float
+    revoked: bool
+    def __init__(self, name: _Optional[str] = ..., role: _Optional[str] = ..., issued_at: _Optional[float] = ..., revoked: bool = ...) -> None: ...
+
+class CredentialList(_message.Message):
+    __slots__ = ("credentials",)
+    CREDENTIALS_FIELD_NUMBER: _ClassVar[int]
+    credentials: _containers.RepeatedCompositeFieldContainer[Credential]
+    def __init__(self, credentials: _Optional[_Iterable[_Union[Credential, _Mapping]]] = ...) -> None: ...
+
+class CredentialNames(_message.Message):
+    __slots__ = ("name", "nodes")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class AccessFile(_message.Message):
+    __slots__ = ("text",)
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    def __init__(self, text: _Optional[str] = ...) -> None: ...
+
 class Info(_message.Message):
-    __slots__ = ("version", "protocol_version", "min_protocol_version", "automatic", "store_error", "addresses")
+    __slots__ = ("version", "protocol_version", "min_protocol_version", "automatic", "store_error", "addresses", "store", "certificate_expires_at")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     MIN_PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     AUTOMATIC_FIELD_NUMBER: _ClassVar[int]
     STORE_ERROR_FIELD_NUMBER: _ClassVar[int]
     ADDRESSES_FIELD_NUMBER: _ClassVar[int]
+    STORE_FIELD_NUMBER: _ClassVar[int]
+    CERTIFICATE_EXPIRES_AT_FIELD_NUMBER: _ClassVar[int]
     version: str
     protocol_version: int
     min_protocol_version: int
     automatic: bool
     store_error: str
     addresses: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, version: _Optional[str] = ..., protocol_version: _Optional[int] = ..., min_protocol_version: _Optional[int] = ..., automatic: bool = ..., store_error: _Optional[str] = ..., addresses: _Optional[_Iterable[str]] = ...) -> None: ...
+    store: str
+    certificate_expires_at: float
+    def __init__(self, version: _Optional[str] = ..., protocol_version: _Optional[int] = ..., min_protocol_version: _Optional[int] = ..., automatic: bool = ..., store_error: _Optional[str] = ..., addresses: _Optional[_Iterable[str]] = ..., store: _Optional[str] = ..., certificate_expires_at: _Optional[float] = ...) -> None: ...
 
 class NodeList(_message.Message):
     __slots__ = ("nodes",)

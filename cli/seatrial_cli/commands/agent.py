@@ -1,0 +1,93 @@
+"""`seatrial agent`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from seatrial_cli.connecting import CollectorOption, JoinOption
+
+SystemRootOption = Annotated[
+    Path,
+    typer.Option(
+        metavar="FOLDER", exists=True, file_okay=False, help="Where the host's sys, proc and dev are."
+    ),
+]
+
+
+def agent(
+    join: JoinOption = None,
+    collector: CollectorOption = None,
+    name: Annotated[str | None, typer.Option(help="This node's name. By default, its host name.")] = None,
+    cluster: Annotated[str | None, typer.Option(metavar="NAME", help="A cluster that it is in.")] = None,
+    gpus: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Only these cards, by UUID or PCI address.")
+    ] = None,
+    cpu_devices: Annotated[
+        int | None, typer.Option(metavar="N", help="With no NVIDIA hardware: split the cores into N devices.")
+    ] = None,
+    system_root: SystemRootOption = Path("/"),
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Return once it has registered, and leave it running.")
+    ] = False,
+    stop: Annotated[bool, typer.Option("--stop", help="Stop this node's running agent instead.")] = False,
+    automatic: Annotated[bool, typer.Option("--automatic", hidden=True)] = False,
+) -> None:
+    """Run this node's agent, which does what the collector assigns.
+
+    Without --join, it works for this machine's own collector.
+
+    \b
+    Example:
+      clush -w 'gpu[001-064]' seatrial agent --join ~/join.toml --detach
+    """
+    import asyncio
+    import sys
+
+    from seatrial_agent.agent import Agent
+    from seatrial_agent.clock import RealClock
+    from seatrial_agent.membership import Membership
+    from seatrial_agent.probes.machine import Machine
+    from seatrial_agent.processes import WORKER_COMMAND, ProcessLauncher
+    from seatrial_agent.spool import Spool
+    from seatrial_analysis.hostlists import check_name
+    from seatrial_cli.agent_folders import AUTOMATIC, claim, stop_agent
+    from seatrial_cli.daemon import start_log, stop_on_signals
+    from seatrial_cli.endpoints import find_invitation
+    from seatrial_cli.home import credentials_folder, host_name, private_folder
+    from seatrial_cli.local import detach_agent
+    from seatrial_cli.output import say
+
+    node = check_name(host_name() if name is None else name)
+    if stop:
+        say(f"The agent of {node} {'has stopped' if stop_agent(node) else 'was not running'}.")
+        return
+    cluster = None if cluster is None else check_name(cluster, "cluster")
+    only_gpus = None if gpus is None else gpus.replace(",", " ").split()
+    endpoint, collector_id = find_invitation(collector, join)
+    if detach:
+        say(detach_agent(node, [argument for argument in sys.argv[1:] if argument != "--detach"]))
+        return
+    token_file = None
+    if collector_id:
+        token_file = private_folder(credentials_folder() / "tokens") / f"{node}@{collector_id[:32]}"
+    start_log()
+
+    async def serve(folder: Path) -> None:
+        daemon = Agent(
+            node,
+            Membership(node, lambda: find_invitation(collector, join)[0], token_file),
+            hardware=Machine(
+                name=node, cpu_devices=cpu_devices, only_gpus=only_gpus, system_root=system_root
+            ),
+            launcher=ProcessLauncher(folder / "scratch", WORKER_COMMAND),
+            clock=RealClock(),
+            spool=Spool(folder / "spool.db"),
+            cluster=cluster,
+            automatic=automatic,
+        )
+        stop_on_signals(daemon.stop)
+        await daemon.run()
+
+    with claim(AUTOMATIC if automatic else node, endpoint.address) as folder:
+        asyncio.run(serve(folder))
