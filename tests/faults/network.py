@@ -1,0 +1,82 @@
+"""A private network of namespaces, and small disks, where root allows them."""
+
+import os
+import subprocess
+import uuid
+
+
+def _succeeds(*command):
+    try:
+        return subprocess.run(command, capture_output=True).returncode == 0
+    except FileNotFoundError:
+        return False
+
+
+class Namespaces:
+    """One for each machine, joined by a bridge in the first's. The host's own network is not touched."""
+
+    def __init__(self, machines):
+        tag = uuid.uuid4().hex[:8]
+        self._names = {machine: f"seatrial-{tag}-{machine}" for machine in machines}
+        self._hub = machines[0]
+        self.real = os.geteuid() == 0 and _succeeds("ip", "netns", "add", self._names[self._hub])
+        if self.real:
+            try:
+                self._build()
+            except subprocess.CalledProcessError:
+                self.close()
+                self.real = False
+
+    def prefix(self, machine):
+        return ("ip", "netns", "exec", self._names[machine]) if self.real else ()
+
+    def cut(self, machine):
+        """Its packets vanish, and neither side is told."""
+        self._ip(self._hub, "link", "set", f"to-{machine}", "nomaster")
+
+    def mend(self, machine):
+        self._ip(self._hub, "link", "set", f"to-{machine}", "master", "hub")
+
+    def close(self):
+        for name in self._names.values() if self.real else ():
+            _succeeds("ip", "netns", "delete", name)
+
+    def _build(self):
+        self._ip(self._hub, "link", "add", "hub", "address", "02:00:00:00:00:01", "type", "bridge")
+        for number, (machine, name) in enumerate(self._names.items(), 1):
+            interface = "hub" if machine == self._hub else "eth0"
+            if machine != self._hub:
+                subprocess.run(["ip", "netns", "add", name], check=True)
+                self._ip(
+                    self._hub, "link", "add", f"to-{machine}", "type", "veth", "peer", "eth0", "netns", name
+                )
+                self._ip(self._hub, "link", "set", f"to-{machine}", "master", "hub", "up")
+            self._ip(machine, "address", "add", f"10.77.0.{number}/24", "dev", interface)
+            for each in (interface, "lo"):
+                self._ip(machine, "link", "set", each, "up")
+
+    def _ip(self, machine, *arguments):
+        subprocess.run(["ip", "-n", self._names[machine], *arguments], check=True, capture_output=True)
+
+
+class SmallDisk:
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir(parents=True)
+        self.real = os.geteuid() == 0 and _succeeds("mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", folder)
+
+    def fill(self):
+        assert self.real, "only a disk of our own is filled"
+        with (self.folder / "ballast").open("ab", buffering=0) as ballast:
+            try:
+                while True:
+                    ballast.write(bytes(1 << 20))
+            except OSError:
+                return
+
+    def free(self):
+        (self.folder / "ballast").unlink()
+
+    def close(self):
+        if self.real:
+            _succeeds("umount", "--lazy", self.folder)
