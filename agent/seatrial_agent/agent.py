@@ -1,12 +1,11 @@
 """The node daemon: it makes what runs match what the collector wants, and streams telemetry."""
 
 import asyncio
-import contextlib
 import logging
 import uuid
 from collections import deque
 
-from seatrial_agent.clock import Clock
+from seatrial_agent.clock import Clock, RealClock, ring
 from seatrial_agent.execution import Execution, Node
 from seatrial_agent.hardware import Hardware
 from seatrial_agent.launcher import Launcher
@@ -59,7 +58,7 @@ class Agent:
         self._started: deque[int] = deque(maxlen=_REMEMBERED_ASSIGNMENTS)
         self._interval_s = 1.0
         self._stopping = asyncio.Event()
-        self._work_arrived = asyncio.Event()
+        self._next_reading: asyncio.Future[None] | None = None
 
     def stop(self) -> None:
         self._stopping.set()
@@ -125,7 +124,8 @@ class Agent:
             execution,
             asyncio.create_task(self._execute(execution, predecessors)),
         )
-        self._work_arrived.set()
+        if self._next_reading:
+            ring(self._next_reading)
 
     async def _execute(self, execution: Execution, predecessors: list[asyncio.Task[None]]) -> None:
         try:
@@ -151,18 +151,12 @@ class Agent:
             loading = [execution for execution, _ in self._running.values() if execution.loading]
             for execution in loading:
                 execution.on_frame(frame)
-            if loading:
-                await self._node.clock.sleep(self._interval_s)
-                continue
-            self.link.offer_frame(to_message(frame, types_pb2.Frame))
+            if not loading:
+                self.link.offer_frame(to_message(frame, types_pb2.Frame))
             # An idle node keeps real time, whatever the clock of its work.
-            if self._running:
-                await self._node.clock.sleep(self._interval_s)
-            else:
-                self._work_arrived.clear()
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(self._interval_s):
-                        await self._work_arrived.wait()
+            clock = self._node.clock if self._running else RealClock()
+            self._next_reading = clock.alarm(self._interval_s)
+            await self._next_reading
 
     async def _watch_inventory(self) -> None:
         while True:

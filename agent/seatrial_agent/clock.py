@@ -5,9 +5,17 @@ from typing import Protocol
 
 
 class Clock(Protocol):
-    async def sleep(self, seconds: float) -> None: ...
+    def alarm(self, seconds: float) -> asyncio.Future[None]:
+        """Await it to sleep. `ring` ends the sleep early."""
 
 
 class RealClock:
-    async def sleep(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
+    def alarm(self, seconds: float) -> asyncio.Future[None]:
+        loop = asyncio.get_running_loop()
+        loop.call_later(seconds, ring, alarm := loop.create_future())
+        return alarm
+
+
+def ring(alarm: asyncio.Future[None]) -> None:
+    if not alarm.done():
+        alarm.set_result(None)

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from seatrial_agent.clock import Clock
+from seatrial_agent.clock import Clock, ring
 from seatrial_agent.hardware import Hardware
 from seatrial_agent.launcher import Exit, Launcher
 from seatrial_agent.lease import Lease
@@ -48,7 +48,7 @@ class Execution:
         self._news = News()
         self._settled: set[int] = set()
         self._interruption: tuple[Ending, str] | None = None
-        self._waiting: asyncio.Task[None] | None = None
+        self._waiting: asyncio.Future[None] | None = None
         self._frameless_ticks = 0
 
     @property
@@ -67,7 +67,7 @@ class Execution:
             if self._supervisor:
                 self._supervisor.interrupt(ending, message)
             if self._waiting:
-                self._waiting.cancel()
+                ring(self._waiting)
 
     def extend(self, until_s: float) -> None:
         if self._supervisor and self._supervisor.crew:
@@ -190,14 +190,13 @@ class Execution:
         elif self._news.outcomes and self._news.outcomes[-1].ending is not Ending.FINISHED:
             self._flush()
         if self._waiting and self._supervisor.done:
-            self._waiting.cancel()
+            ring(self._waiting)
 
     async def _pause(self, seconds: float) -> None:
         """Sleep, but no longer than there is a reason to."""
         if seconds and self._interruption is None:
-            self._waiting = asyncio.create_task(self._node.clock.sleep(seconds))
-            await asyncio.wait([self._waiting])
-            self._waiting = None
+            self._waiting = self._node.clock.alarm(seconds)
+            await self._waiting
 
     def _flush(self, frame: types_pb2.Frame | None = None, *, ended: bool = False) -> None:
         news = self._news

@@ -53,7 +53,7 @@ class Link:
         self._wake = asyncio.Event()
         self._leaving = False
         self._sent_sequence = 0
-        self._welcomed = False
+        self._welcomed = self._spoke = False
         self._name_taken_at_s: float | None = None
         self._longest_retry_s = _LONGEST_RETRY_S
 
@@ -139,9 +139,10 @@ class Link:
             self._welcomed = True
             self._longest_retry_s = min(_LONGEST_RETRY_S, message.welcome.lease_s / 6)
             self._sent_sequence = message.acknowledged
-            # The collector speaks every twelfth of a lease, so this leaves time to connect again.
+            # The collector speaks every eighth of a lease, so this leaves time to connect again.
             patience_s = message.welcome.lease_s / 3
-            sender = asyncio.create_task(self._send(call, message.welcome.telemetry_interval_s))
+            beat_s = min(2 * message.welcome.telemetry_interval_s, patience_s / 4)
+            helpers = [asyncio.create_task(self._send(call)), asyncio.create_task(self._beat(beat_s))]
             try:
                 while isinstance(message, CollectorMessage):
                     self.last_heard_s = time.monotonic()
@@ -152,10 +153,10 @@ class Link:
                     async with asyncio.timeout(patience_s):
                         message = await call.read()
             finally:
-                sender.cancel()
+                for helper in helpers:
+                    helper.cancel()
 
-    async def _send(self, call: Call, interval_s: float) -> None:
-        loop = asyncio.get_running_loop()
+    async def _send(self, call: Call) -> None:
         while True:
             message, self._next = self._next, AgentMessage()
             more = self._add_reports(message)
@@ -163,11 +164,17 @@ class Link:
             self._wake.clear()
             if not await _write(call, message) or message.goodbye:
                 return
+            self._spoke = True
             if not more:
-                # With a hung driver there are no frames, but the agent must still be heard.
-                heartbeat = loop.call_later(2 * interval_s, self._wake.set)
                 await self._wake.wait()
-                heartbeat.cancel()
+
+    async def _beat(self, interval_s: float) -> None:
+        """With a hung driver there are no frames, but the agent must still be heard."""
+        while True:
+            self._spoke = False
+            await asyncio.sleep(interval_s)
+            if not self._spoke:
+                self._wake.set()
 
     def _add_reports(self, message: AgentMessage) -> bool:
         """Returns whether more could be sent at once."""

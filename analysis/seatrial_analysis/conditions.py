@@ -1,6 +1,6 @@
 """What a card went through while it was measured, gathered from its telemetry."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from seatrial_analysis.findings import Action
 from seatrial_analysis.telemetry import ClockEvent, DeviceSample
@@ -10,7 +10,9 @@ _MIN_SHARE = 0.05
 _MIN_SAMPLES = 2
 # DCGM's limit for its PCIe test.
 _MAX_PCIE_REPLAYS = 80
-_THERMAL = ClockEvent.SOFTWARE_THERMAL | ClockEvent.HARDWARE_THERMAL
+_THERMAL = int(ClockEvent.SOFTWARE_THERMAL | ClockEvent.HARDWARE_THERMAL)
+_POWER_BRAKE = int(ClockEvent.POWER_BRAKE)
+_SLOWDOWN = int(ClockEvent.HARDWARE_SLOWDOWN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,19 +33,17 @@ class Conditions:
 
     def add(self, sample: DeviceSample, previous: DeviceSample, expected_processes: int) -> "Conditions":
         events = sample.clock_events or 0
-        temperatures = [t for t in (self.max_temperature_c, sample.temperature_c) if t is not None]
-        return replace(
-            self,
-            samples=self.samples + 1,
-            thermal_samples=self.thermal_samples + bool(events and events & _THERMAL),
-            power_brake_samples=self.power_brake_samples + bool(events and events & ClockEvent.POWER_BRAKE),
-            slowdown_samples=self.slowdown_samples + bool(events and events & ClockEvent.HARDWARE_SLOWDOWN),
-            shared_samples=self.shared_samples + ((sample.process_count or 0) > expected_processes),
-            max_temperature_c=max(temperatures, default=None),
-            new_ecc_corrected=self.new_ecc_corrected + _rise(previous.ecc_corrected, sample.ecc_corrected),
-            new_ecc_uncorrected=self.new_ecc_uncorrected
-            + _rise(previous.ecc_uncorrected, sample.ecc_uncorrected),
-            new_pcie_replays=self.new_pcie_replays + _rise(previous.pcie_replays, sample.pcie_replays),
+        hottest_c, temperature_c = self.max_temperature_c, sample.temperature_c
+        return Conditions(
+            self.samples + 1,
+            self.thermal_samples + bool(events & _THERMAL),
+            self.power_brake_samples + bool(events & _POWER_BRAKE),
+            self.slowdown_samples + bool(events & _SLOWDOWN),
+            self.shared_samples + ((sample.process_count or 0) > expected_processes),
+            temperature_c if hottest_c is None else max(hottest_c, temperature_c or hottest_c),
+            self.new_ecc_corrected + _rise(previous.ecc_corrected, sample.ecc_corrected),
+            self.new_ecc_uncorrected + _rise(previous.ecc_uncorrected, sample.ecc_uncorrected),
+            self.new_pcie_replays + _rise(previous.pcie_replays, sample.pcie_replays),
         )
 
     def symptoms(self) -> list[tuple[str, Action]]:

@@ -13,7 +13,8 @@ class ClockEvent(IntFlag):
     POWER_BRAKE = 0x80
 
 
-@dataclass(frozen=True, slots=True)
+# Not frozen: that makes it three times as slow to build, and a simulator builds thousands a second.
+@dataclass(slots=True)
 class DeviceSample:
     uuid: str
     utilization_percent: float | None = None

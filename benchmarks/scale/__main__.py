@@ -11,6 +11,7 @@ import os
 import sys
 import tempfile
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -18,7 +19,8 @@ os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 from benchmarks.scale.trial import try_bare, try_collector
 
-_SHORT_S = 120
+_SHORT_S = 180
+_ITERATION_S = 1.26
 
 
 def main() -> int:
@@ -28,10 +30,11 @@ def main() -> int:
     options = parser.parse_args()
     nodes, seconds = options.nodes, options.minutes * 60
     results = {}
+    try_run = partial(try_collector, iterations=round(seconds / _ITERATION_S))
     for name, trial, size, length_s in (
-        ("bare", try_bare, nodes, min(seconds, _SHORT_S) / 2),
-        ("collector", try_collector, nodes, seconds),
-        ("a tenth", try_collector, round(nodes / 10), min(seconds, _SHORT_S)),
+        ("bare", try_bare, nodes, min(seconds, _SHORT_S) / 3),
+        ("collector", try_run, nodes, seconds),
+        ("a tenth", try_run, round(nodes / 10), min(seconds, _SHORT_S)),
     ):
         with tempfile.TemporaryDirectory() as folder:
             results[name] = trial(Path(folder), size, length_s)

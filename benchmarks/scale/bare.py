@@ -8,7 +8,7 @@ from pathlib import Path
 
 import grpc
 
-from seatrial_cli.daemon import raise_file_limit
+from seatrial_cli.daemon import collect_garbage_less_often, raise_file_limit
 from seatrial_collector.security.certificates import issue, make_authority
 from seatrial_proto import routes
 from seatrial_proto.access import Access, Role, format_access, write_private
@@ -18,6 +18,7 @@ from seatrial_proto.v1.agent_pb2 import CollectorMessage, Joined, Welcome
 
 async def main(folder: Path) -> None:
     raise_file_limit()
+    collect_garbage_less_often()
     db = sqlite3.connect(folder / "bare.db", check_same_thread=False)
     db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE frames (node, received_at, frame)")
     rows = []

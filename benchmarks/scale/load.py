@@ -1,19 +1,18 @@
-"""The load generator: load.py JOIN_FILE NODES. Simulated nodes under real agents, until its input closes.
+"""The load generator: load.py JOIN_FILE NAME... Simulated nodes under real agents, until its input closes.
 
 For each line of input, a node's name, that node's first card crashes, and the moment is printed.
 """
 
 import asyncio
-import gc
 import logging
 import sys
 import time
 
-from seatrial_cli.daemon import raise_file_limit
+from seatrial_cli.daemon import collect_garbage_less_often, raise_file_limit
 from seatrial_cli.endpoints import read_access
 from seatrial_simulator import workers
 from seatrial_simulator.faults import FaultKind
-from seatrial_simulator.fleet import Design, node_names, pretend_fleet
+from seatrial_simulator.fleet import Design, pretend_fleet
 
 
 class CrashPrinter(logging.Handler):
@@ -25,12 +24,12 @@ class CrashPrinter(logging.Handler):
         print(self._names[record.args[0]], time.monotonic(), flush=True)
 
 
-async def main(join_file: str, count: str) -> None:
+async def main(join_file: str, *names: str) -> None:
     raise_file_limit()
-    async with pretend_fleet(Design(node_names(int(count))), read_access(join_file).endpoint) as nodes:
+    collect_garbage_less_often()
+    async with pretend_fleet(Design(names), read_access(join_file).endpoint) as nodes:
         workers.log.setLevel(logging.DEBUG)
         workers.log.addHandler(CrashPrinter({uuid: name for name in nodes for uuid in nodes[name].cards}))
-        gc.freeze()
         print("ready", flush=True)
         while name := (await asyncio.to_thread(sys.stdin.readline)).strip():
             card = next(iter(nodes[name].cards.values()))

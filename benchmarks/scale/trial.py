@@ -24,10 +24,12 @@ from seatrial_proto.client import Client
 from seatrial_simulator.fleet import node_names
 from tests.rig import Rig, wait_for
 
-ITERATIONS = 1000
 GPUS_PER_NODE = 8
 _CRASHES = 200
 _SETTLE_S = 10
+_NODES_PER_PROCESS = 1024
+
+Load = dict[str, subprocess.Popen[str]]  # the generator of each node
 
 
 @dataclass
@@ -62,14 +64,28 @@ def _child(script: str, *arguments: object) -> Iterator[subprocess.Popen[str]]:
 
 
 @contextlib.contextmanager
-def _metering(figures: Figures, server: int, load: int, frames: Callable[[], int]) -> Iterator[None]:
+def _fleet(join_file: Path, nodes: int) -> Iterator[Load]:
+    names = node_names(nodes)
+    with contextlib.ExitStack() as stack:
+        shares = [names[start : start + _NODES_PER_PROCESS] for start in range(0, nodes, _NODES_PER_PROCESS)]
+        children = [stack.enter_context(_child("load.py", join_file, *share)) for share in shares]
+        yield {name: child for child, share in zip(children, shares, strict=True) for name in share}
+
+
+@contextlib.contextmanager
+def _metering(figures: Figures, server: int, load: Load, frames: Callable[[], int]) -> Iterator[None]:
+    def cpu_s(pid: int) -> float:
+        return sum(psutil.Process(pid).cpu_times()[:2])
+
     def read() -> np.ndarray:
-        return np.array([time.monotonic(), *(sum(psutil.Process(p).cpu_times()[:2]) for p in (server, load))])
+        return np.array(
+            [time.monotonic(), cpu_s(server), sum(cpu_s(each.pid) for each in set(load.values()))]
+        )
 
     frames_before, before = frames(), read()
     yield
-    seconds, *cpu_s = read() - before
-    figures.cores, figures.load_cores = (each / seconds for each in cpu_s)
+    seconds, *used_s = read() - before
+    figures.cores, figures.load_cores = (each / seconds for each in used_s)
     figures.frames_per_s = (frames() - frames_before) / seconds
 
 
@@ -93,21 +109,21 @@ def try_bare(folder: Path, nodes: int, seconds: float) -> Figures:
     def frames() -> int:
         return _query(folder / "bare.db", "SELECT max(rowid) FROM frames")[0][0]
 
-    with _child("bare.py", folder) as server, _child("load.py", folder / "bare.toml", nodes) as load:
+    with _child("bare.py", folder) as server, _fleet(folder / "bare.toml", nodes) as load:
         time.sleep(_SETTLE_S)
-        with _metering(figures, server.pid, load.pid, frames):
+        with _metering(figures, server.pid, load, frames):
             time.sleep(seconds)
         figures.peak_mb = _memory_mb(server.pid, "VmHWM")
     return figures
 
 
-def try_collector(folder: Path, nodes: int, seconds: float) -> Figures:
+def try_collector(folder: Path, nodes: int, seconds: float, iterations: int) -> Figures:
     figures = Figures()
     per_gpu_day = 86_400 / GPUS_PER_NODE
     with contextlib.closing(Rig(folder)) as rig:
         collector, store = rig.collector("--listen", "127.0.0.1:0"), rig.state / "seatrial.db"
         endpoint = read_access(str(rig.state / "operator.toml")).endpoint
-        with _child("load.py", rig.state / "join.toml", nodes) as load, Client(endpoint) as client:
+        with _fleet(rig.state / "join.toml", nodes) as load, Client(endpoint) as client:
 
             def frames(table: str = "task_frames") -> int:
                 return _query(store, f"SELECT coalesce(max(rowid), 0) FROM {table}")[0][0]
@@ -119,7 +135,7 @@ def try_collector(folder: Path, nodes: int, seconds: float) -> Figures:
             figures.idle_mb_per_gpu_day = grown * per_gpu_day
 
             timing = (
-                f"iterations = {ITERATIONS}\niteration_seconds = {seconds / ITERATIONS}\nwarmup_seconds = 1"
+                f"iterations = {iterations}\niteration_seconds = {seconds / iterations}\nwarmup_seconds = 1"
             )
             run = client.start_run(f'[[stages]]\nworkload = "matmul"\n[stages.parameters]\n{timing}').id
             heard: dict[str, float] = {}
@@ -127,8 +143,8 @@ def try_collector(folder: Path, nodes: int, seconds: float) -> Figures:
             watcher.start()
             wait_for(lambda: client.runs()[0].stages[0].fraction > 0.02, "the run to measure", 600)
             size_mb, count, figures.early_mb = _store_mb(store), frames(), _memory_mb(collector.pid)
-            with _metering(figures, collector.pid, load.pid, frames):
-                crashed = _crash_cards(load, node_names(nodes), 0.92 * seconds)
+            with _metering(figures, collector.pid, load, frames):
+                crashed = _crash_cards(load, 0.92 * seconds)
             figures.late_mb = _memory_mb(collector.pid)
             figures.run_mb_per_gpu_day = (_store_mb(store) - size_mb) / (frames() - count) * per_gpu_day
             watcher.join()
@@ -147,7 +163,7 @@ def try_collector(folder: Path, nodes: int, seconds: float) -> Figures:
                 assert time.monotonic() - began_s < 300, "not every node came back"
                 time.sleep(0.5)
             figures.rejoin_s = time.monotonic() - began_s
-        _time_analysis(figures, store, run)
+        _time_analysis(figures, store, run, iterations)
     return figures
 
 
@@ -157,13 +173,15 @@ def _watch(client: Client, run: int, heard: dict[str, float]) -> None:
             heard[event.partition("/")[0]] = time.monotonic()
 
 
-def _crash_cards(load: subprocess.Popen[str], names: list[str], seconds: float) -> dict[str, float]:
+def _crash_cards(load: Load, seconds: float) -> dict[str, float]:
     """Spread over that time. Returns when each crashed."""
-    victims = names[:: max(1, len(names) // _CRASHES)][:_CRASHES]
+    victims = list(load)[:: max(1, len(load) // _CRASHES)][:_CRASHES]
     for name in victims:
-        print(name, file=load.stdin, flush=True)
+        print(name, file=load[name].stdin, flush=True)
         time.sleep(seconds / len(victims))
-    return {name: float(moment) for name, moment in (load.stdout.readline().split() for _ in victims)}
+    return {
+        name: float(moment) for name, moment in (load[each].stdout.readline().split() for each in victims)
+    }
 
 
 def _time_judging(figures: Figures, client: Client, store: Path, run: int) -> None:
@@ -179,7 +197,7 @@ def _time_judging(figures: Figures, client: Client, store: Path, run: int) -> No
     figures.longest_gap_s = float(np.diff(np.ravel(moments)).max())
 
 
-def _time_analysis(figures: Figures, store: Path, run: int) -> None:
+def _time_analysis(figures: Figures, store: Path, run: int, iterations: int) -> None:
     def least_s(work: Callable[[], object]) -> float:
         return min(
             timeit.repeat(work, "gc.enable()", time.process_time, repeat=3, number=1, globals={"gc": gc})
@@ -189,6 +207,6 @@ def _time_analysis(figures: Figures, store: Path, run: int) -> None:
         evidence = gather(reader, reader.run(run), Rule.ROBUST, in_progress=False)
         figures.read_s = least_s(lambda: gather(reader, reader.run(run), Rule.ROBUST, in_progress=False))
     (group,) = evidence.stages[0].groups
-    array = np.stack([np.resize(unit.attempts[0].values, ITERATIONS) for unit in group.units])
+    array = np.stack([np.resize(unit.attempts[0].values, iterations) for unit in group.units])
     figures.median_s = min(least_s(lambda axis=axis: np.median(array, axis=axis)) for axis in (0, 1))
     figures.judge_s = least_s(lambda: judge_run(evidence))

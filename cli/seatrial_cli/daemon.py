@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import resource
 import signal
@@ -28,6 +29,11 @@ def raise_file_limit() -> int:
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
+def collect_garbage_less_often() -> None:
+    """Thousands of streams keep millions of objects alive, and each full collection walks them all."""
+    gc.set_threshold(50_000, 20, 20)
 
 
 def stop_on_signals(stop: Callable[[], None]) -> None:

@@ -11,7 +11,7 @@ from typing import Self
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.wording import count
-from seatrial_cli.daemon import raise_file_limit, start_log
+from seatrial_cli.daemon import collect_garbage_less_often, raise_file_limit, start_log
 from seatrial_cli.output import tell
 from seatrial_proto.channels import Endpoint
 from seatrial_proto.client import Client
@@ -34,6 +34,7 @@ class Simulation:
         if online := set(self._forget_earlier_nodes()).intersection(self._design.nodes):
             raise InputError(f"another simulation is running as {fold(online)}: stop it first")
         start_log(logging.ERROR)
+        collect_garbage_less_often()
         # Pretend nodes end with this process, so their run has to be stopped, as by Ctrl-C.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.default_int_handler)

@@ -23,7 +23,7 @@ from seatrial_proto.v1.agent_pb2 import AgentMessage, CollectorMessage, Hello, J
 from seatrial_proto.versions import PROTOCOL_VERSION, RELEASE, incompatibility
 
 _HELLO_TIMEOUT_S = 30.0
-_RENEWALS_PER_LEASE = 12
+_RENEWALS_PER_LEASE = 8
 _MAX_IDENTIFIER_LENGTH = 128
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,9 @@ class AgentService:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_HELLO_TIMEOUT_S):
                     first = await _read(context)
-            if not (first and first.HasField("hello")):
+            if first is None:
+                await context.abort(grpc.StatusCode.DEADLINE_EXCEEDED, "no hello came")
+            if not first.HasField("hello"):
                 raise InputError("a stream must open with a hello")
             connection = self._admit(caller, first.hello)
             protocol_version = min(PROTOCOL_VERSION, first.hello.protocol_version)

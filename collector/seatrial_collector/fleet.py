@@ -23,7 +23,7 @@ from seatrial_proto.v1.agent_pb2 import Hello, Work
 
 MAX_NODES = 20_000
 MAX_DEVICES_PER_NODE = 256
-# An agent speaks at least every two telemetry intervals.
+# An agent speaks at least every four telemetry intervals.
 _ALIVE_INTERVALS = 5
 
 

@@ -32,8 +32,9 @@ _TICK_S = 0.5
 # A longer gap between ticks means that the collector itself was frozen.
 _FREEZE_S = 3.0
 # The scheduler rests this many times as long as its last step took.
-_REST_FACTOR = 20
+_REST_FACTOR = 50
 _SUMMARY_FRESH_S = 0.2
+_SUMMARY_FRESH_S_PER_TASK = 0.0005
 _MAX_EVENTS = 10_000
 _REVIEW_RETRY_S = 10.0
 
@@ -96,10 +97,9 @@ class Runs:
         if number not in self.open:
             raise InputError(f"run {number} was deleted")
         run, activity, now_s = self.open[number], self.activity[number], time.monotonic()
+        fresh_s = _SUMMARY_FRESH_S + _SUMMARY_FRESH_S_PER_TASK * len(run.tasks)
         # A run is not shown as ended until that is committed.
-        if activity.summary is None or (
-            now_s - activity.summarized_s > _SUMMARY_FRESH_S and not run.state.ended
-        ):
+        if activity.summary is None or (now_s - activity.summarized_s > fresh_s and not run.state.ended):
             activity.summary, activity.summarized_s = summarize(run, None, self._waiting_for(run)), now_s
         return activity.summary
 

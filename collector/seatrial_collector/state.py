@@ -122,8 +122,9 @@ class Run:
 
     def planned_iterations(self, task: Task, assignment: Assignment) -> int:
         """Over all its ranks."""
-        groups = self.stages[task.stage].groups
-        return sum(groups[worker.group].settings["iterations"] for worker in assignment.workers)
+        # A node's devices are all of one kind, and so have one count.
+        group = self.stages[task.stage].groups[assignment.workers[0].group]
+        return len(assignment.workers) * int(group.settings["iterations"])
 
     def open_tasks(self) -> list[Task]:
         return [task for task in self.tasks if task.state in _OPEN]

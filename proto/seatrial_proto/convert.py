@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
+from operator import attrgetter
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -32,17 +33,21 @@ def from_message(message: Message, dataclass_type: type[T]) -> T:
 
 
 def _as_arguments(value: Any) -> dict[str, Any]:
-    arguments = {}
-    for name in value.__slots__:
-        item = getattr(value, name)
-        if item is None:
-            continue
-        if type(item) is tuple:
-            item = [_as_arguments(entry) for entry in item] if item and is_dataclass(item[0]) else item
-        elif hasattr(item, "__dataclass_fields__"):
-            item = _as_arguments(item)
-        arguments[name] = item
+    """A message takes None to mean absent."""
+    get_all, nested = _layout(type(value))  # type: ignore[arg-type]
+    arguments = dict(zip(value.__slots__, get_all(value), strict=True))
+    for name in nested:
+        if item := arguments[name]:
+            arguments[name] = list(map(_as_arguments, item)) if type(item) is tuple else _as_arguments(item)
     return arguments
+
+
+@cache
+def _layout(dataclass_type: Any) -> tuple[Callable[[Any], tuple[Any, ...]], list[str]]:
+    """A getter of all its fields, and the names of those that hold dataclasses."""
+    hints = get_type_hints(dataclass_type).items()
+    nested = [name for name, hint in hints if any(map(is_dataclass, (hint, *get_args(hint))))]
+    return attrgetter(*dataclass_type.__slots__), nested
 
 
 @cache

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from seatrial_agent.clock import Clock, RealClock
+from seatrial_agent.clock import Clock, RealClock, ring
 
 _QUANTUM_S = 0.5
 _HELD_BACK_S = 0.01
@@ -37,7 +37,7 @@ class FastClock:
         idle_s = 0.0 if self._driver else time.monotonic() - self._idle_since_s
         return self._origin_s + self._tick * _QUANTUM_S + idle_s
 
-    async def sleep(self, seconds: float) -> None:
+    def alarm(self, seconds: float) -> asyncio.Future[None]:
         tick = self._tick + max(1, round(seconds / _QUANTUM_S))
         if tick not in self._sleepers:
             heapq.heappush(self._due, tick)
@@ -46,7 +46,7 @@ class FastClock:
         if self._driver is None:
             self._origin_s += time.monotonic() - self._idle_since_s
             self._driver = asyncio.create_task(self._drive())
-        await alarm
+        return alarm
 
     async def _drive(self) -> None:
         while self._due:
@@ -56,7 +56,6 @@ class FastClock:
             self._tick += 1
             if self._due[0] == self._tick:
                 for alarm in self._sleepers.pop(heapq.heappop(self._due)):
-                    if not alarm.done():
-                        alarm.set_result(None)
+                    ring(alarm)
             await asyncio.sleep(0)
         self._driver, self._idle_since_s = None, time.monotonic()

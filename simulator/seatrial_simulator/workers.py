@@ -17,6 +17,7 @@ from seatrial_workloads.catalogue import WORKLOADS
 from seatrial_workloads.protocol import Spec
 
 _NOISE = 0.004
+_ALIVE = protocol.Alive()
 
 log = logging.getLogger(__name__)
 
@@ -72,9 +73,11 @@ class _Job:
             self._warm = True
             self._all_say(protocol.Warm(self._step_s))
         else:
-            self._all_say(protocol.Alive())
+            before = self._iterations
             if all(worker.steps for worker in workers):
                 self._measure(now_s)
+            if self._iterations == before:
+                self._all_say(_ALIVE)
 
     def _measure(self, now_s: float) -> None:
         planned, steps = self._settings["iterations"], self._workers[0].steps
@@ -126,9 +129,10 @@ class PretendLauncher:
 
     async def _work(self, jobs: Sequence[_Job]) -> None:
         while True:
-            await self._node.clock.sleep(TICK_S)
+            await self._node.clock.alarm(TICK_S)
+            now_s = self._node.clock.now_s()
             for job in jobs:
-                job.advance(self._node.clock.now_s())
+                job.advance(now_s)
 
 
 class _Crew:

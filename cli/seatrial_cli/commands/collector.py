@@ -66,7 +66,7 @@ def collector(
     """
     import logging
 
-    from seatrial_cli.daemon import raise_file_limit, start_log
+    from seatrial_cli.daemon import collect_garbage_less_often, raise_file_limit, start_log
     from seatrial_cli.home import credentials_folder, default_store, network_file_system, socket_path
     from seatrial_collector.security.certificates import SiteFiles
     from seatrial_collector.security.listener import Network
@@ -87,6 +87,7 @@ def collector(
     if listen:
         network = Network(normalize_address(listen), credentials_folder(), advertise, site_files, plaintext)
     start_log()
+    collect_garbage_less_often()
     wanted = max_connections or MAX_CONNECTIONS
     connections = min(wanted, max(1, raise_file_limit() - _SPARE_FILES))
     if network and connections < wanted:
