@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import threading
 import time
 import uuid
 from pathlib import Path
@@ -42,6 +43,12 @@ def plan_text(*workloads, iterations=10, iteration_seconds=0.05, stage=""):
     )
 
 
+def model_plan(*models, gpus, iterations=10, iteration_seconds=0.1, stage=""):
+    listed = f"models = {json.dumps(models)}\ngpus = {gpus}\n{stage}"
+    text = plan_text("scaling", iterations=iterations, iteration_seconds=iteration_seconds, stage=listed)
+    return text.replace("ramp_seconds = 0\n", "")
+
+
 def is_alive(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -55,6 +62,30 @@ def workers_of(agent):
             if child.cmdline()[-1:] in (["seatrial_workloads.worker"], ["worker"]):
                 workers.append(child)
     return sorted(workers, key=lambda worker: worker.pid)
+
+
+@contextlib.contextmanager
+def throttled(agent, core, pause_s=0.2):
+    """Pauses the agent's worker on that core for most of the time, in any retest too."""
+    done = threading.Event()
+
+    def throttle():
+        while not done.wait(0.004):
+            with contextlib.suppress(psutil.Error):
+                for worker in workers_of(agent):
+                    # Its first write says that its imports are done.
+                    if worker.cpu_affinity() == [core] and worker.io_counters().write_chars:
+                        worker.suspend()
+                        done.wait(pause_s)
+                        worker.resume()
+
+    thread = threading.Thread(target=throttle)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 class Rig:

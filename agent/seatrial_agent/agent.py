@@ -5,6 +5,7 @@ import logging
 import uuid
 from collections import deque
 
+from seatrial_agent import reach
 from seatrial_agent.clock import Clock, RealClock, ring
 from seatrial_agent.execution import Execution, Node
 from seatrial_agent.hardware import Hardware
@@ -16,7 +17,7 @@ from seatrial_agent.spool import Spool
 from seatrial_analysis.outcomes import Ending
 from seatrial_proto.convert import to_message
 from seatrial_proto.v1 import types_pb2
-from seatrial_proto.v1.agent_pb2 import Assignment, CollectorMessage, Hello, Work
+from seatrial_proto.v1.agent_pb2 import Assignment, CollectorMessage, Hello, ReachAnswer, ReachQuestion, Work
 from seatrial_proto.versions import MIN_PROTOCOL_VERSION, PROTOCOL_VERSION, RELEASE
 
 _INVENTORY_INTERVAL_S = 30.0
@@ -58,6 +59,7 @@ class Agent:
         self._started: deque[int] = deque(maxlen=_REMEMBERED_ASSIGNMENTS)
         self._interval_s = 1.0
         self._stopping = asyncio.Event()
+        self._answering: set[asyncio.Task[None]] = set()
         self._next_reading: asyncio.Future[None] | None = None
 
     def stop(self) -> None:
@@ -95,6 +97,15 @@ class Agent:
         self._lease.renew()
         if message.HasField("work") and not self._stopping.is_set():
             self._reconcile(message.work)
+        if message.HasField("reach"):
+            self._answering.add(task := asyncio.create_task(self._answer(message.reach)))
+            task.add_done_callback(self._answering.discard)
+
+    async def _answer(self, question: ReachQuestion) -> None:
+        if self._hello.inventory.simulated:  # pretend nodes open no ports
+            self.link.answer(ReachAnswer(id=question.id))
+        else:
+            self.link.answer(await reach.answer(question))
 
     def _reconcile(self, work: Work) -> None:
         wanted = {assignment.id: assignment for assignment in work.assignments}
@@ -119,6 +130,7 @@ class Agent:
             execution.interrupt(Ending.INTERRUPTED, "the agent restarted")
         else:
             log.info("starting %s on %d devices", ascii(assignment.workload[:80]), len(devices))
+        execution.update(assignment)
         self._started.append(assignment.id)
         self._running[assignment.id] = (
             execution,

@@ -18,7 +18,8 @@ from seatrial_analysis.telemetry import Frame
 from seatrial_proto.convert import to_message
 from seatrial_proto.v1 import types_pb2
 from seatrial_proto.v1.agent_pb2 import Assignment, Report, Worker
-from seatrial_workloads.protocol import Event, Spec
+from seatrial_workloads.network import check_environment, check_interface
+from seatrial_workloads.protocol import MANY_NODES, Event, Spec
 
 # The driver lists a process for a moment after it has gone.
 _BUSY_CHECKS = 4
@@ -57,15 +58,21 @@ class Execution:
         return self._supervisor is not None
 
     def update(self, assignment: Assignment) -> None:
-        self.assignment = assignment
-        if assignment.go and self._supervisor and self._supervisor.waiting_for_go:
-            self._supervisor.go({worker.rank: worker.steps_per_iteration for worker in assignment.workers})
+        self.assignment, supervisor = assignment, self._supervisor
+        if assignment.stop:
+            self.interrupt(Ending.STOPPED, "an operator stopped it")
+        elif assignment.abort:
+            self.interrupt(Ending.STOPPED, "a rank on another node failed", keep_failures=True)
+        elif supervisor and assignment.go and supervisor.waiting_for_go:
+            supervisor.go({worker.rank: worker.steps_per_iteration for worker in assignment.workers})
+        elif supervisor and assignment.HasField("meeting"):
+            supervisor.meet(assignment.meeting.host, assignment.meeting.port)
 
-    def interrupt(self, ending: Ending, message: str) -> None:
+    def interrupt(self, ending: Ending, message: str, *, keep_failures: bool = False) -> None:
         if self._interruption is None:
             self._interruption = (ending, message)
             if self._supervisor:
-                self._supervisor.interrupt(ending, message)
+                self._supervisor.interrupt(ending, message, keep_failures=keep_failures)
             if self._waiting:
                 ring(self._waiting)
 
@@ -125,7 +132,8 @@ class Execution:
         idle = await self._node.hardware.sample()
         if not cleared or self._interruption:
             return
-        specs = []
+        specs, many_ranks = [], self.assignment.world_size
+        local_uuids = [device.uuid for _, device in cleared] if together else []
         for local_rank, (worker, device) in enumerate(cleared):
             settings = json.loads(worker.settings_json)
             workload.check(settings)
@@ -136,10 +144,14 @@ class Execution:
                 device.uuid,
                 list(device.cores),
                 rank=worker.rank,
-                world_size=len(cleared) if together else 1,
+                world_size=many_ranks or len(local_uuids) or 1,
                 local_rank=local_rank if together else 0,
                 local_world_size=len(cleared) if together else 1,
+                rendezvous=MANY_NODES if many_ranks else "",
                 stall_timeout_s=self.assignment.hang_timeout_s,
+                interface=check_interface(self.assignment.interface),
+                environment=check_environment(self.assignment.environment),
+                local_uuids=local_uuids,
             )
             specs.append(spec)
         self._flush()
@@ -184,7 +196,7 @@ class Execution:
 
     def _react(self) -> None:
         assert self._supervisor
-        if self._news.warm is not None:
+        if self._news.warm is not None or self._news.ready:
             self._flush()
             self.update(self.assignment)
         elif self._news.outcomes and self._news.outcomes[-1].ending is not Ending.FINISHED:
@@ -200,7 +212,7 @@ class Execution:
 
     def _flush(self, frame: types_pb2.Frame | None = None, *, ended: bool = False) -> None:
         news = self._news
-        if not (frame or ended or news.iterations or news.outcomes or news.warm is not None):
+        if not (frame or ended or news.iterations or news.outcomes or news.ready or news.warm is not None):
             return
         report = Report(
             assignment=self.assignment.id, frame=frame, iterations=bytes(news.iterations), ended=ended
@@ -209,8 +221,11 @@ class Execution:
         if news.warm is not None:
             report.warm.SetInParent()
             report.warm.step_seconds_by_rank.update(news.warm)
+        if news.ready:
+            report.ready.SetInParent()
+            report.ready.host, report.ready.port = news.ready.address, news.ready.port
         self._settled.update(outcome.rank for outcome in news.outcomes)
-        news.iterations, news.outcomes, news.warm = bytearray(), [], None
+        news.iterations, news.outcomes, news.warm, news.ready = bytearray(), [], None, None
         self._frameless_ticks = 0
         self._node.report(report)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from seatrial_workloads.protocol import Event, Go, Release, Spec
+from seatrial_workloads.protocol import Event, Go, Meet, Release, Spec
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,7 @@ class Listener(Protocol):
 class Crew(Protocol):
     """The workers of one assignment."""
 
-    def send(self, rank: int, command: Go | Release) -> None: ...
+    def send(self, rank: int, command: Meet | Go | Release) -> None: ...
 
     def kill(self, rank: int) -> None: ...
 

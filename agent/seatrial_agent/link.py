@@ -16,7 +16,7 @@ from seatrial_proto.channels import Endpoint
 from seatrial_proto.failures import ConnectionFailure, explain
 from seatrial_proto.routes import AGENTS, stub
 from seatrial_proto.v1 import types_pb2
-from seatrial_proto.v1.agent_pb2 import AgentMessage, CollectorMessage, Hello, Report
+from seatrial_proto.v1.agent_pb2 import AgentMessage, CollectorMessage, Hello, ReachAnswer, Report
 
 # What a command that has started an agent looks for in its log.
 CONNECTED, RETRYING = "connected to", "trying again"
@@ -72,6 +72,10 @@ class Link:
             self._hello.inventory.CopyFrom(inventory)
             self._next.inventory.CopyFrom(inventory)
             self._wake.set()
+
+    def answer(self, answer: ReachAnswer) -> None:
+        self._next.reach.CopyFrom(answer)
+        self._wake.set()
 
     def leave(self) -> None:
         """Send what is left and say goodbye. Then `run` returns."""

@@ -17,7 +17,7 @@ from typing import cast
 from seatrial_agent import warden
 from seatrial_agent.launcher import Exit, Listener
 from seatrial_workloads import protocol
-from seatrial_workloads.protocol import Event, Go, Release, Spec
+from seatrial_workloads.protocol import Event, Go, Meet, Release, Spec
 
 LOG_TAIL_BYTES = 16 << 10
 # -P: a stray torch.py in the working directory must not be imported.
@@ -81,7 +81,7 @@ class ProcessCrew:
         self._workers[spec.rank] = worker
         worker.send(spec)
 
-    def send(self, rank: int, command: Go | Release) -> None:
+    def send(self, rank: int, command: Meet | Go | Release) -> None:
         self._workers[rank].send(command)
 
     def kill(self, rank: int) -> None:

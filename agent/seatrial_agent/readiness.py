@@ -38,6 +38,9 @@ REMEDIES = {
     "gpu-no-permission": "Give this user access to the card's /dev/nvidia* file.",
     "gpu-prohibited": "To test this card, allow compute work: nvidia-smi -i UUID -c DEFAULT.",
     "gpu-busy": "Wait for the job or drain the node: a busy card is left untested.",
+    "memlock-low": "Lift it where the agent starts: ulimit -l unlimited, or LimitMEMLOCK=infinity.",
+    "shm-small": "Give /dev/shm at least 1 GiB; for a container, --shm-size=16g or --ipc=host.",
+    "no-fabric-manager": "Start nvidia-fabricmanager. From a container, the host's cannot be seen.",
     "library-missing": "Install Seatrial with its dependencies, in the environment that runs the agent.",
     "torch-broken": "Reinstall torch in the environment that runs the agent.",
     "torch-hung": "If it hung in CUDA, look for Xid messages in dmesg; otherwise check the file system.",
@@ -46,11 +49,13 @@ REMEDIES = {
     "cuda-failed": "Read dmesg. With NVSwitch, check that nvidia-fabricmanager runs and fits the driver.",
 }
 _LIBRARIES = ("torch", "transformers")
+_ENOUGH_BYTES = 1 << 30
 
 
 def check_inventory(inventory: Inventory, subject: str | None = None) -> list[Check]:
     """All that an inventory alone can tell, so it serves for remote nodes too."""
     checks = [*_check_hardware(inventory), *_check_libraries(inventory), *_check_torch_version(inventory)]
+    checks += _check_fabric(inventory)
     return [replace(check, subject=subject) for check in checks]
 
 
@@ -64,7 +69,7 @@ async def check_machine(machine: Hardware, *, torch_timeout_s: float = 120.0) ->
         for device in inventory.devices
         if device.uuid in busy
     ]
-    checks += _check_libraries(inventory)
+    checks += [*_check_fabric(inventory), *_check_libraries(inventory)]
     if "torch" in inventory.versions and not inventory.simulated:
         cards = [each for each in inventory.devices if each.kind is DeviceKind.GPU and each.problem is None]
         build = await try_torch([card.uuid for card in cards], torch_timeout_s)
@@ -105,6 +110,37 @@ def _check_missing(inventory: Inventory) -> Iterator[Check]:
     if count > 0:
         cause = f"the driver does not list {count} of the {len(inventory.pci_gpus)} GPUs on the PCI bus"
         yield _failed("devices", "gpu-missing", f"{cause}: {', '.join(unlisted)}")
+
+
+def _check_fabric(inventory: Inventory) -> Iterator[Check]:
+    """What NCCL needs. Without GPUs or RDMA, none of it matters."""
+    if inventory.simulated or not (inventory.rdma_ports or _has_nvidia_hardware(inventory)):
+        return
+    memlock, shm = (
+        "unlimited"
+        if size is None
+        else f"{size / 2**20:,.4g} MiB"
+        if size < _ENOUGH_BYTES
+        else f"{size >> 30} GiB"
+        for size in (inventory.memlock_bytes, inventory.shm_bytes)
+    )
+    problems = []
+    if (
+        inventory.rdma_ports
+        and inventory.memlock_bytes is not None
+        and inventory.memlock_bytes < _ENOUGH_BYTES
+    ):
+        problems.append(
+            _failed("fabric", "memlock-low", f"RDMA pins its buffers, and only {memlock} may be locked")
+        )
+    if inventory.shm_bytes is not None and inventory.shm_bytes < _ENOUGH_BYTES:
+        problems.append(_warning("fabric", "shm-small", f"/dev/shm has {shm}, and NCCL's ranks share it"))
+    if inventory.fabric_manager_missing:
+        problems.append(
+            _warning("fabric", "no-fabric-manager", "it has NVSwitches, but no fabric manager is running")
+        )
+    detail = f"{len(inventory.rdma_ports)} active RDMA ports, locked memory {memlock}, /dev/shm {shm}"
+    yield from problems or [Check("fabric", CheckStatus.OK, detail)]
 
 
 def _check_libraries(inventory: Inventory) -> Iterator[Check]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from seatrial_agent.launcher import Crew, Exit
 from seatrial_analysis.conditions import Conditions
-from seatrial_analysis.outcomes import Ending, Outcome
+from seatrial_analysis.outcomes import MEAN_POWER_W, POSITION, PULSE_AGE_S, Ending, Outcome
 from seatrial_analysis.telemetry import DeviceSample, Frame
 from seatrial_proto import iterations
 from seatrial_workloads import protocol
@@ -32,6 +32,7 @@ _MAX_MESSAGE_CHARS = 2000
 @dataclass(slots=True)
 class _Rank:
     spec: Spec
+    imported: bool = False  # in a job over many nodes
     loaded: bool = False
     stepped: bool = False
     step_seconds: float | None = None
@@ -43,6 +44,21 @@ class _Rank:
     conditions: Conditions = field(default_factory=Conditions)
     last_sample: DeviceSample | None = None
     own_processes: int = 1
+    position: int | None = None
+    pulse_age_s: float = 0.0
+    # When measuring began and when it was last read: the time, and the energy counter.
+    first_energy: tuple[float, float] | None = None
+    last_energy: tuple[float, float] | None = None
+
+    def figures(self) -> dict[str, float]:
+        figures = {} if self.position is None else {POSITION: self.position, PULSE_AGE_S: self.pulse_age_s}
+        if self.first_energy and self.last_energy:
+            seconds, joules = (
+                last - first for first, last in zip(self.first_energy, self.last_energy, strict=True)
+            )
+            if seconds > 0 and joules > 0:
+                figures[MEAN_POWER_W] = joules / seconds
+        return figures
 
     @property
     def failed(self) -> bool:
@@ -54,6 +70,7 @@ class News:
     """What has happened since the last report."""
 
     iterations: bytearray = field(default_factory=bytearray)
+    ready: protocol.Hosting | None = None  # with port 0 from all but rank 0's node
     warm: dict[int, float] | None = None
     outcomes: list[Outcome] = field(default_factory=list)
 
@@ -65,7 +82,8 @@ class Supervisor:
         self.crew: Crew | None = None
         self._ranks = {spec.rank: _Rank(spec) for spec in specs}
         self._together = together
-        self._announced_warm = False
+        self._hosting = None if 0 in self._ranks else protocol.Hosting(0, "")
+        self._announced_ready = self._announced_warm = self._met = False
         self._measuring_s: float | None = None
         self._released_s: float | None = None
         self._abort_in_ticks: int | None = None
@@ -85,6 +103,12 @@ class Supervisor:
     def waiting_for_go(self) -> bool:
         return self._announced_warm and self._measuring_s is None
 
+    def meet(self, host: str, port: int) -> None:
+        if self.crew and self._announced_ready and not self._met:
+            self._met = True
+            for number in self._ranks:
+                self.crew.send(number, protocol.Meet(host, port))
+
     def go(self, steps_by_rank: Mapping[int, int]) -> None:
         assert self.crew
         self._measuring_s = 0.0
@@ -92,16 +116,21 @@ class Supervisor:
             if rank.outcome is None:
                 self.crew.send(number, protocol.Go(max(1, steps_by_rank[number])))
 
-    def interrupt(self, ending: Ending, message: str) -> None:
+    def interrupt(self, ending: Ending, message: str, *, keep_failures: bool = False) -> None:
         """End every worker that has no settled outcome, through no fault of the hardware."""
         for rank in self._ranks.values():
-            if rank.outcome is None or rank.settling_ticks:
+            if rank.outcome and rank.settling_ticks and keep_failures:
+                self._end(rank, rank.outcome.ending, rank.outcome.message)
+            elif rank.outcome is None or rank.settling_ticks:
                 self._end(rank, ending, message)
             rank.exited = True
 
     def on_event(self, number: int, event: protocol.Event) -> None:
         rank = self._ranks[number]
         if rank.failed or self._released_s is not None or rank.exited:
+            return
+        if isinstance(event, protocol.Pulse):
+            rank.position, rank.pulse_age_s = event.position, 0.0
             return
         rank.silent_s = 0.0
         match event:
@@ -112,18 +141,27 @@ class Supervisor:
                 rank.iterations += 1
             case protocol.Alive():
                 rank.stepped = True
+            case protocol.Imported():
+                rank.imported = True
+                self._advance()
+            case protocol.Hosting():
+                self._hosting = event
+                self._advance()
             case protocol.Loaded():
                 rank.loaded = True
             case protocol.Warm(step_seconds):
                 rank.stepped, rank.step_seconds = True, step_seconds
                 self._advance()
             case protocol.Finished(details, figures):
-                figures = {name: value for name, value in figures.items() if math.isfinite(value)}
+                figures = {
+                    name: value for name, value in figures.items() if math.isfinite(value)
+                } | rank.figures()
                 rank.outcome = Outcome(number, Ending.FINISHED, "", "", details, figures, rank.conditions)
                 self.news.outcomes.append(rank.outcome)
                 self._advance()
             case protocol.Failed(ending, message):
-                self._fail(rank, Ending(ending), message)
+                joining = rank.imported and not rank.loaded and message.startswith("cannot reach")
+                self._fail(rank, Ending.UNREACHABLE if joining else Ending(ending), message)
 
     def on_exit(self, number: int, exit: Exit) -> None:
         rank = self._ranks[number]
@@ -138,6 +176,9 @@ class Supervisor:
                 if self._measuring_s is not None and rank.outcome is None:
                     previous = rank.last_sample or sample
                     rank.conditions = rank.conditions.add(sample, previous, rank.own_processes)
+                    if sample.energy_j is not None:
+                        rank.last_energy = frame.monotonic_s, sample.energy_j
+                        rank.first_energy = rank.first_energy or rank.last_energy
                 rank.last_sample = sample
 
     def tick(self) -> None:
@@ -147,6 +188,7 @@ class Supervisor:
             self._measuring_s += TICK_S
         all_loaded = all(rank.loaded for rank in self._ranks.values())
         for rank in self._ranks.values():
+            rank.pulse_age_s += TICK_S * (rank.outcome is None)
             if rank.settling_ticks == 1 and rank.outcome:
                 self._end(rank, rank.outcome.ending, rank.outcome.message)
             elif rank.settling_ticks:
@@ -163,7 +205,7 @@ class Supervisor:
         self._advance()
 
     def _should_be_heard(self, rank: _Rank, all_loaded: bool) -> bool:
-        if rank.failed or self._released_s is not None:
+        if rank.failed or self._released_s is not None or (rank.imported and not self._met):
             return False
         # It waits for the others: to finish, or to join.
         return not (self._together and (rank.outcome or (rank.loaded and not all_loaded)))
@@ -171,7 +213,10 @@ class Supervisor:
     def _check_deadlines(self, rank: _Rank) -> None:
         settings, timeout_s = rank.spec.settings, rank.spec.stall_timeout_s
         planned_s = settings["iteration_seconds"]
-        if not rank.loaded:
+        if rank.imported and not rank.loaded:
+            if rank.silent_s > timeout_s:
+                self._fail(rank, Ending.UNREACHABLE, f"the ranks did not join up within {timeout_s:.0f} s")
+        elif not rank.loaded:
             if rank.silent_s > IMPORT_TIMEOUT_S:
                 self._fail(rank, Ending.SETUP, f"importing its libraries took over {IMPORT_TIMEOUT_S:.0f} s")
         elif not rank.stepped:
@@ -205,7 +250,9 @@ class Supervisor:
     def _end(self, rank: _Rank, ending: Ending, message: str) -> None:
         number = rank.spec.rank
         log = self.crew.log(number) if self.crew and ending is not Ending.STOPPED else ""
-        rank.outcome = Outcome(number, ending, message[:_MAX_MESSAGE_CHARS], log, conditions=rank.conditions)
+        rank.outcome = Outcome(
+            number, ending, message[:_MAX_MESSAGE_CHARS], log, {}, rank.figures(), rank.conditions
+        )
         rank.settling_ticks = 0
         self.news.outcomes.append(rank.outcome)
         if self.crew:
@@ -221,6 +268,8 @@ class Supervisor:
                 self._released_s = 0.0
                 for number in self._ranks:
                     self.crew.send(number, protocol.Release())
+        elif not self._announced_ready and self._hosting and all(rank.imported for rank in ranks):
+            self._announced_ready, self.news.ready = True, self._hosting
         elif not self._announced_warm and all(rank.outcome or rank.step_seconds for rank in ranks):
             self._announced_warm = True
             self.news.warm = {n: r.step_seconds for n, r in self._ranks.items() if r.step_seconds}

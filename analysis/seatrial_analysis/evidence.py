@@ -4,15 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from seatrial_analysis.conditions import Conditions
 from seatrial_analysis.findings import Note
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
+from seatrial_analysis.job_evidence import JobsEvidence, Values
 from seatrial_analysis.outcomes import Ending, Scope
 from seatrial_analysis.outliers import Rule
-
-Values = NDArray[np.float32]
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +72,8 @@ class StageEvidence:
     refused: Sequence[Unit] = ()  # their hardware cannot run the workload
     left_out: Sequence[Note] = ()  # for faults found before
     unselected_nodes: Sequence[str] = ()  # the plan asked for fewer nodes
+    jobs: JobsEvidence | None = None  # of a model stage, in place of groups
+    notes: Sequence[Note] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,3 +83,5 @@ class RunEvidence:
     stages: Sequence[StageEvidence]
     stopped: bool = False
     in_progress: bool = False
+    simulated: bool = False
+    notes: Sequence[Note] = ()

@@ -9,13 +9,14 @@ from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, Sta
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending
 from seatrial_analysis.wording import count
 
-_MEANINGS = {
+MEANINGS = {
     Ending.CRASHED: (Kind.CRASH, Action.RETEST),
     Ending.HUNG: (Kind.HANG, Action.RESET),
     Ending.DEVICE_ERROR: (Kind.DEVICE_ERROR, Action.RESET),
     Ending.SETUP: (Kind.SETUP, Action.FIX_CONFIGURATION),
     Ending.UNSUPPORTED: (Kind.UNSUPPORTED, Action.FIX_CONFIGURATION),
     Ending.BUSY: (Kind.BUSY, Action.RETEST),
+    Ending.UNREACHABLE: (Kind.UNREACHABLE, Action.CHECK_NETWORK),
     Ending.PEER_FAILED: (Kind.INTERRUPTED, Action.RETEST),
     Ending.INTERRUPTED: (Kind.INTERRUPTED, Action.RETEST),
     Ending.OFFLINE: (Kind.OFFLINE, Action.CHECK_NODE),
@@ -83,7 +84,7 @@ def telemetry_remarks(
 
 
 def _finding(subject: str, attempt: Attempt, stage: str) -> Finding:
-    kind, action = _MEANINGS[attempt.ending]
+    kind, action = MEANINGS[attempt.ending]
     reason = attempt.message or "it reported no usable result"
     evidence = [text for _, conditions in attempt.conditions for text, _ in conditions.symptoms()]
     if attempt.task is not None and attempt.ending not in (Ending.STOPPED, Ending.OFFLINE):

@@ -49,6 +49,11 @@ class Kind(_Growing):
     INTERRUPTED = "interrupted"
     STOPPED = "stopped"
     NO_DATA = "no_data"
+    STRAGGLER = "straggler"
+    POOR_SCALING = "poor_scaling"
+    CONFIGURATION = "configuration"
+    UNREACHABLE = "unreachable"
+    TOO_FEW_NODES = "too_few_nodes"
 
 
 class Action(_Growing):
@@ -59,6 +64,7 @@ class Action(_Growing):
     CHECK_COOLING = "check_cooling"
     CHECK_POWER = "check_power"
     CHECK_NODE = "check_node"
+    CHECK_NETWORK = "check_network"
     FIX_CONFIGURATION = "fix_configuration"
 
 

@@ -57,3 +57,8 @@ class Inventory:
     driver_problem_detail: str = ""
     versions: dict[str, str] = field(default_factory=dict)  # driver, cuda, torch, kernel, ...
     simulated: bool = False
+    # What jobs over many nodes need.
+    rdma_ports: tuple[str, ...] = ()  # the active ones, such as mlx5_0/1
+    memlock_bytes: int | None = None  # the agent's limit; None for none
+    shm_bytes: int | None = None  # the size of /dev/shm
+    fabric_manager_missing: bool = False  # it has NVSwitches, and the service is not running

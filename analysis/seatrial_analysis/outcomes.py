@@ -24,11 +24,16 @@ class Ending(StrEnum):
     SETUP = "setup"  # a missing library, torch without CUDA, too little memory, a software error
     UNSUPPORTED = "unsupported"
     BUSY = "busy"
+    UNREACHABLE = "unreachable"  # it could not join the other nodes of its job
     PEER_FAILED = "peer_failed"  # another rank of the same job failed first
     INTERRUPTED = "interrupted"  # the agent restarted, or its lease lapsed
     OFFLINE = "offline"
     STOPPED = "stopped"
 
+
+# Figures that the agent adds to an outcome: from the card's energy counter, and the worker's last pulse.
+MEAN_POWER_W = "mean_power_w"
+POSITION, PULSE_AGE_S = "position", "pulse_age_s"
 
 HARDWARE_ENDINGS = frozenset({Ending.CRASHED, Ending.HUNG, Ending.DEVICE_ERROR})
 

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from seatrial_analysis.findings import Finding, Note, State, Verdict
 from seatrial_analysis.inventory import Inventory
+from seatrial_analysis.model_results import ModelResult
 from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.telemetry import Frame
 
@@ -75,6 +76,8 @@ class UnitResult:
     iterations: int
     state: State | None = None
     retest_median: float | None = None
+    uuid: str | None = None
+    serial: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +102,8 @@ class StageResult:
     verdict: Verdict
     groups: tuple[GroupResult, ...] = ()
     unconfirmed_nodes: tuple[str, ...] = ()  # with a warning that no retest has yet settled
+    models: tuple[ModelResult, ...] = ()  # of a model stage, which has no groups
+    unconfirmed_tasks: tuple[int, ...] = ()  # with a straggler that no retest has yet settled
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,6 +143,30 @@ class RunSummary:
     simulated: bool = False
     waiting_for: str = ""
     stages: tuple[StageProgress, ...] = ()
+    estimated_s: float | None = None  # for the whole run, as it stood when it was submitted
+    remaining_s: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedTasks:
+    """Tasks that are alike."""
+
+    stage: str
+    title: str
+    tasks: int
+    nodes: int  # of each
+    devices: int  # of each
+    seconds: float  # for all of them
+
+
+@dataclass(frozen=True, slots=True)
+class RunPreview:
+    """What a run would do, if every test that it makes were passed."""
+
+    run: RunSummary
+    tasks: tuple[PlannedTasks, ...] = ()
+    notes: tuple[Note, ...] = ()  # on what cannot run
+    learned: bool = False  # whether earlier runs went into the estimate
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +186,8 @@ class TaskStatus:
     ended_at: float | None = None
     message: str = ""
     log: str = ""
+    title: str = ""
+    devices: int = 0
 
 
 @dataclass(frozen=True, slots=True)

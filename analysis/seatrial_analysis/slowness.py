@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from seatrial_analysis.delivery import about
-from seatrial_analysis.evidence import Attempt, Group, StageEvidence, Unit, Values
+from seatrial_analysis.evidence import Attempt, Group, StageEvidence, Unit
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.inventory import DeviceKind
+from seatrial_analysis.job_evidence import Values
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.outliers import (
     CPU_TOLERANCE,

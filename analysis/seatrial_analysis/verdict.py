@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,11 +24,14 @@ from seatrial_analysis.findings import (
 )
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import DeviceKind
+from seatrial_analysis.jobs import judge_jobs
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
 from seatrial_analysis.outliers import MIN_PEERS
 from seatrial_analysis.results import GroupResult, Judgement, StageResult, UnitResult
 from seatrial_analysis.slowness import Handicap, Slowness, first_finished, judge_slowness
 from seatrial_analysis.wording import count
+
+_SLOW_KINDS = (Kind.SLOW, Kind.STRAGGLER)
 
 
 def node_of(subject: str) -> str:
@@ -37,6 +41,7 @@ def node_of(subject: str) -> str:
 def judge_run(evidence: RunEvidence) -> Judgement:
     remarks = judge_delivery(evidence.nodes.values())
     delivered = not remarks.findings
+    remarks.notes += evidence.notes
     handicaps: dict[str, Handicap] = {}
     results = []
     cut_short = []
@@ -44,11 +49,13 @@ def judge_run(evidence: RunEvidence) -> Judgement:
     for stage in evidence.stages:
         if stage.begun:
             whole = delivered and not (evidence.in_progress and stage is begun[-1])
-            result, stage_remarks, stopped = _judge_stage(stage, evidence, handicaps, whole)
+            warned = {finding.subject for finding in remarks.findings if finding.kind in _SLOW_KINDS}
+            result, stage_remarks, stopped = _judge_stage(stage, evidence, handicaps, warned, whole)
             results.append(result)
             _merge(remarks, stage_remarks)
         if evidence.stopped and (not stage.begun or stopped):
             cut_short.append(stage.name)
+    remarks.findings += _declared_and_passed_over(evidence)
     if cut_short:
         reason = f"the run was stopped before it finished {' and '.join(cut_short)}"
         remarks.findings.append(Finding(FLEET, State.UNTESTED, Kind.STOPPED, reason, Action.RETEST))
@@ -67,13 +74,17 @@ def judge_run(evidence: RunEvidence) -> Judgement:
 
 
 def _judge_stage(
-    stage: StageEvidence, evidence: RunEvidence, handicaps: dict[str, Handicap], whole: bool
+    stage: StageEvidence,
+    evidence: RunEvidence,
+    handicaps: dict[str, Handicap],
+    known_slow: Collection[str],
+    whole: bool,
 ) -> tuple[StageResult, Remarks, bool]:
     """Also says whether the run's stop cut it short. Adds the slow cards that it finds to `handicaps`.
 
     Only a `whole` stage can pass: one that has ended, with nothing amiss in the inventory.
     """
-    remarks = Remarks(notes=list(stage.left_out))
+    remarks = Remarks(notes=[*stage.left_out, *stage.notes])
     failures = [(unit, unit.attempts[-1]) for unit in stage.refused]
     units_by_node = Counter(unit.node for unit in stage.refused)
     unconfirmed: set[str] = set()
@@ -100,14 +111,42 @@ def _judge_stage(
     if stage.unselected_nodes:
         text = f"{stage.name} left out {fold(stage.unselected_nodes)}, as the plan asks for fewer nodes"
         remarks.notes.append(Note(FLEET, text, stage.name))
-    verdict = verdict_of(remarks.findings)
-    measured_any = any(group.peers for group in groups)
-    if verdict is Verdict.PASS and (failures or stage.left_out or not whole or not measured_any):
-        verdict = Verdict.INCOMPLETE
     result = StageResult(
-        stage.name, stage.scope, stage.unit, verdict, tuple(groups), tuple(sorted(unconfirmed))
+        stage.name, stage.scope, stage.unit, Verdict.PASS, tuple(groups), tuple(sorted(unconfirmed))
     )
-    return result, remarks, len(reported) < len(failures)
+    measured_any, stopped = any(group.peers for group in groups), len(reported) < len(failures)
+    if stage.jobs:
+        jobs = judge_jobs(
+            stage.jobs,
+            stage.name,
+            evidence.nodes,
+            rule=evidence.rule,
+            known_slow=known_slow,
+            run_stopped=evidence.stopped,
+        )
+        remarks.findings += jobs.remarks.findings
+        remarks.notes += jobs.remarks.notes
+        result = replace(result, models=jobs.models, unconfirmed_tasks=jobs.unconfirmed_tasks)
+        measured_any = any(len(job.seconds) for model in stage.jobs.models for job in model.jobs)
+        stopped = evidence.stopped and jobs.cut_short
+    verdict = verdict_of(remarks.findings)
+    if verdict is Verdict.PASS and (failures or stopped or stage.left_out or not whole or not measured_any):
+        verdict = Verdict.INCOMPLETE
+    return replace(result, verdict=verdict), remarks, stopped
+
+
+def _passed_over(evidence: RunEvidence) -> set[str]:
+    """The nodes that every stage left out, since the plan asks for fewer."""
+    stages = [set(stage.unselected_nodes) for stage in evidence.stages if stage.begun]
+    return set.intersection(*stages) if stages else set()
+
+
+def _declared_and_passed_over(evidence: RunEvidence) -> Iterator[Finding]:
+    """A sample does not accept a delivery."""
+    declared = {name for name, node in evidence.nodes.items() if node.declared_by}
+    if names := sorted(declared & _passed_over(evidence)):
+        reason = f"{fold(names)} belongs to the declared delivery, but the plan left it out of every stage"
+        yield Finding(FLEET, State.UNTESTED, Kind.NO_DATA, reason, Action.RETEST)
 
 
 def _sort_out(units: Sequence[Unit]) -> tuple[list[tuple[Unit, Attempt]], list[tuple[Unit, Attempt]]]:
@@ -136,8 +175,13 @@ def _group_result(
     for (unit, attempt), median in zip(measured, slowness.medians, strict=True):
         subject = unit.subject
         retest = _median(first_finished(unit.retests)) if subject in states else None
-        units.append(UnitResult(subject, median, len(attempt.values), states.get(subject), retest))
-    units += [UnitResult(unit.subject, _median(a), len(a.values), state_of(a)) for unit, a in failed]
+        units.append(
+            UnitResult(subject, median, len(attempt.values), states.get(subject), retest, *_identity(unit))
+        )
+    units += [
+        UnitResult(unit.subject, _median(a), len(a.values), state_of(a), None, *_identity(unit))
+        for unit, a in failed
+    ]
     comparison = slowness.comparison
     middle = comparison.baseline
     if middle is None and measured:
@@ -152,6 +196,11 @@ def _group_result(
         group.floor,
         tuple(sorted(units, key=lambda unit: unit.subject)),
     )
+
+
+def _identity(unit: Unit) -> tuple[str | None, str | None]:
+    device = unit.device
+    return (device.uuid, device.serial) if device and device.kind is DeviceKind.GPU else (None, None)
 
 
 def _median(attempt: Attempt | None) -> float | None:
@@ -179,7 +228,7 @@ def _merge(remarks: Remarks, later: Remarks) -> None:
     for finding in later.findings:
         node = node_of(finding.subject)
         known = untested.get((node, finding.kind)) if finding.state is State.UNTESTED else None
-        if known and (finding.subject == node or known & {node, finding.subject}):
+        if known and node != FLEET and (finding.subject == node or known & {node, finding.subject}):
             text = f"is untested in {finding.stage} too: {finding.reason}"
             remarks.notes.append(Note(finding.subject, text, finding.stage))
         elif (finding.state, finding.kind) == (
@@ -199,15 +248,13 @@ def _summary(evidence: RunEvidence, findings: Sequence[Finding], results: Sequen
     devices = " and ".join(count(kinds[kind], noun) for kind, noun in nouns.items() if kinds[kind])
     states = Counter(finding.state for finding in findings)
     tally = ", ".join(f"{states[state]:,} {state}" for state in State if states[state]) or "No findings"
-    simulated = " (simulated)" if any(inventory.simulated for inventory in inventories) else ""
+    simulated = " (simulated)" if evidence.simulated or any(each.simulated for each in inventories) else ""
     nodes = count(len(evidence.nodes), "node")
     sentences = [f"{tally}: {devices or 'no devices'} on {nodes}{simulated}, rule {evidence.rule}."]
     if evidence.in_progress:
         sentences.append("The run has not ended.")
-    if begun := [stage for stage in evidence.stages if stage.begun]:
-        never = set.intersection(*(set(stage.unselected_nodes) for stage in begun))
-        if never:
-            sentences.append(f"The plan left {count(len(never), 'node')} out of every stage.")
+    if never := _passed_over(evidence):
+        sentences.append(f"The plan left {count(len(never), 'node')} out of every stage.")
     few = [(r.name, group) for r in results for group in r.groups if 0 < group.peers < MIN_PEERS]
     if few:
         names = " and ".join(dict.fromkeys(name for name, _ in few))

@@ -8,3 +8,10 @@ def count(number: int, noun: str) -> str:
 def figure(value: float) -> str:
     """Four significant digits, and never an exponent for a large value."""
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def duration(seconds: float) -> str:
+    minutes, whole_s = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {whole_s} s" if minutes else f"{whole_s} s"

@@ -10,7 +10,7 @@ import time
 
 from seatrial_cli.daemon import collect_garbage_less_often, raise_file_limit
 from seatrial_cli.endpoints import read_access
-from seatrial_simulator import workers
+from seatrial_simulator import jobs
 from seatrial_simulator.faults import FaultKind
 from seatrial_simulator.fleet import Design, pretend_fleet
 
@@ -25,11 +25,12 @@ class CrashPrinter(logging.Handler):
 
 
 async def main(join_file: str, *names: str) -> None:
+    logging.getLogger("seatrial_agent").setLevel(logging.ERROR)
     raise_file_limit()
     collect_garbage_less_often()
     async with pretend_fleet(Design(names), read_access(join_file).endpoint) as nodes:
-        workers.log.setLevel(logging.DEBUG)
-        workers.log.addHandler(CrashPrinter({uuid: name for name in nodes for uuid in nodes[name].cards}))
+        jobs.log.setLevel(logging.DEBUG)
+        jobs.log.addHandler(CrashPrinter({uuid: name for name in nodes for uuid in nodes[name].cards}))
         print("ready", flush=True)
         while name := (await asyncio.to_thread(sys.stdin.readline)).strip():
             card = next(iter(nodes[name].cards.values()))

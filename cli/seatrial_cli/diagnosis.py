@@ -24,6 +24,7 @@ from seatrial_cli.local import is_listening
 from seatrial_proto.channels import Endpoint, split_address
 from seatrial_proto.client import Client
 from seatrial_proto.failures import ConnectionFailure
+from seatrial_workloads.network import check_interface
 
 _LOW_DISK_BYTES = 1 << 30
 _EXPIRY_NOTICE_DAYS = 30
@@ -41,12 +42,15 @@ def check_this_machine(system_root: Path) -> list[Check]:
     return [_check_state_folder(), *asyncio.run(look())]
 
 
-def check_collector(collector: str | None, names: Sequence[str], cluster: str | None) -> list[Check]:
+def check_collector(
+    collector: str | None, names: Sequence[str], cluster: str | None, interface: str
+) -> list[Check]:
     if not (collector or names or cluster or is_listening()):
         return [Check("collector", CheckStatus.OK, "none is named or running: `run` starts this machine's")]
     try:
         with connect(collector) as client:
-            checks = [*_check_info(client), *_check_nodes(_chosen_nodes(client, names, cluster))]
+            nodes = _chosen_nodes(client, names, cluster)
+            checks = [*_check_info(client), *_check_nodes(nodes), *_check_reach(client, nodes, interface)]
     except ConnectionFailure as failure:
         checks = [_failed(failure)]
     return checks + (_check_proxy(find_collector(collector)) if collector else [])
@@ -140,3 +144,33 @@ def _check_nodes(nodes: Sequence[NodeStatus]) -> Iterator[Check]:
         yield Check("nodes", CheckStatus.OK, f"{ready:,} of {count(len(nodes), 'node')} online and ready")
     for check, names in troubles.items():
         yield replace(check, subject=fold(names))
+
+
+def _check_reach(client: Client, nodes: Sequence[NodeStatus], interface: str) -> Iterator[Check]:
+    names = [node.name for node in nodes if node.online and node.inventory and not node.inventory.simulated]
+    if len(names) < 2:
+        return
+    check_interface(interface)
+    try:
+        report = client.check_reach(names, interface)
+    except ConnectionFailure:
+        raise
+    except InputError as refusal:
+        yield Check(
+            "network", CheckStatus.WARNING, str(refusal), "reach-unchecked", "Ask an operator to run it."
+        )
+        return
+    sources: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for failure in report.failures:
+        sources[failure.target, failure.cause].append(failure.source)
+    targets: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for (target, cause), each in sources.items():
+        targets[fold(each), cause].append(target)
+    remedy = "Let the nodes connect to each other on all TCP ports, or name another interface in the plan."
+    for (source, cause), each in targets.items():
+        detail = f"cannot connect to {fold(each)}: {cause}" if all(each) else cause
+        yield Check("network", CheckStatus.FAILED, detail, "nodes-unreachable", remedy, source)
+    if not report.failures:
+        yield Check(
+            "network", CheckStatus.OK, f"the nodes reach each other ({count(report.pairs, 'pair')} tried)"
+        )

@@ -1,18 +1,18 @@
 """Follows a run to its end, with progress on standard error."""
 
 import contextlib
-import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
+from rich.console import Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.results import RunDetail, RunSummary, RunUpdate, StageProgress, StageState
+from seatrial_analysis.wording import duration
 from seatrial_cli.output import EXIT_INCOMPLETE, plain, stderr, tell
-from seatrial_cli.views import describe_devices
 from seatrial_proto.client import Client
 from seatrial_proto.failures import ConnectionFailure
 
@@ -67,7 +67,8 @@ class Follower:
                 self._announce(update)
                 for stage in update.run.stages:
                     if stage.state is not StageState.PENDING:
-                        self._say_once(f"stage {stage.name}", f"{stage.name}: {_activity(stage)}")
+                        left = _time_left(update.run) if stage.state is StageState.RUNNING else ""
+                        self._say_once(f"stage {stage.name}", f"{stage.name}: {_activity(stage)}", left)
             return
         with Live(console=stderr, transient=True, redirect_stdout=False, redirect_stderr=False) as live:
             for update in self._client.watch(self._run):
@@ -77,7 +78,7 @@ class Follower:
     def _announce(self, update: RunUpdate) -> None:
         run = update.run
         if run.started_at is not None:
-            self._say_once("start", f"Run {run.id}: plan {run.plan} on {describe_devices(run)}")
+            self._say_once("start", f"Run {run.id} has started.")
         self._say_once("waiting", f"Run {run.id} waits for {run.waiting_for}" if run.waiting_for else "")
         for event in update.events:
             self._events += 1
@@ -86,31 +87,24 @@ class Follower:
             elif self._events == _SHOWN_EVENTS + 1:
                 tell("... and more, which the verdict will list", "yellow")
 
-    def _say_once(self, topic: str, text: str) -> None:
+    def _say_once(self, topic: str, text: str, aside: str = "") -> None:
         if text and self._said.get(topic) != text:
-            tell(text)
+            tell(f"{text} ({aside})" if aside else text)
         self._said[topic] = text
-
-
-@contextlib.contextmanager
-def interrupts_deferred() -> Iterator[list[int]]:
-    """Gathers Ctrl-C presses, so that a run is never started and then left behind."""
-    pressed: list[int] = []
-    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
-    try:
-        yield pressed
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _activity(stage: StageProgress) -> str:
     return stage.activity or stage.state
 
 
-def _bars(run: RunSummary) -> Table:
+def _bars(run: RunSummary) -> Group:
     table = Table.grid(padding=(0, 2))
     for stage in run.stages:
         tasks = f"{stage.tasks_ended}/{stage.tasks} tasks" if stage.tasks else ""
         bar = ProgressBar(1.0, stage.fraction, width=24)
         table.add_row(plain(stage.name), bar, f"{stage.fraction:4.0%}", tasks, plain(_activity(stage)))
-    return table
+    return Group(table, plain(_time_left(run), "dim"))
+
+
+def _time_left(run: RunSummary) -> str:
+    return "" if run.remaining_s is None else f"about {duration(run.remaining_s)} left"

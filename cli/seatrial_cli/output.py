@@ -57,13 +57,15 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, default=fields, indent=2, allow_nan=False))
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[str | Text]], console: Console = stdout
+) -> None:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for header in headers:
         table.add_column(header, overflow="fold")
     for row in rows:
         table.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
-    stdout.print(table)
+    console.print(table)
 
 
 def print_remarks(findings: Sequence[Finding], notes: Sequence[Note], *, limit: int = _SHOWN_REMARKS) -> None:

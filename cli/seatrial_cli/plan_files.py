@@ -1,6 +1,6 @@
 """Finds the plan that a user named, and checks it before anything is started."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from seatrial_analysis.errors import InputError
@@ -12,6 +12,7 @@ from seatrial_formats.readers.text import read_text
 class PlanFile:
     name: str
     text: str
+    files: dict[str, str] = field(default_factory=dict)  # each config.json that it names
 
 
 def load_plan(name_or_path: str) -> PlanFile:
@@ -25,8 +26,15 @@ def load_plan(name_or_path: str) -> PlanFile:
     plan = PlanFile(
         name.encode(errors="replace").decode(), read_text(name_or_path, limit_bytes=MAX_PLAN_BYTES)
     )
+
+    def read_file(name: str) -> str:
+        """Beside the plan. A model's folder stands for the config.json in it."""
+        config = path.absolute().parent / Path(name).expanduser()
+        config = config / "config.json" if config.is_dir() else config
+        return plan.files.setdefault(name, read_text(str(config), limit_bytes=MAX_PLAN_BYTES))
+
     try:
-        parse_plan(plan.text, plan.name)
+        parse_plan(plan.text, plan.name, read_file)
     except InputError as error:
         raise InputError(f"plan {name_or_path}: {error}") from None
     return plan

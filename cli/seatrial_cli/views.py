@@ -1,11 +1,13 @@
 """A run's results, as the terminal and `--json` show them."""
 
 from collections import Counter
+from collections.abc import Callable
 from datetime import datetime
 from typing import NoReturn
 
 import typer
 
+from seatrial_analysis.model_results import Interval, ModelResult
 from seatrial_analysis.results import GroupResult, RunDetail, RunSummary, StageResult
 from seatrial_analysis.wording import count, figure
 from seatrial_cli.output import (
@@ -64,6 +66,8 @@ def conclude(detail: RunDetail, *, json: bool, all_units: bool = False) -> NoRet
 def _print_stage(stage: StageResult, all_units: bool) -> None:
     say("")
     stdout.print(plain(f"{stage.name}: ", "bold") + plain(stage.verdict, VERDICT_STYLES[stage.verdict]))
+    for model in stage.models:
+        _print_model(model)
     for group in stage.groups:
         say(f"  {group.title} on {group.hardware}")
         say(f"  {_figures(group, stage.unit)}")
@@ -73,6 +77,32 @@ def _print_stage(stage: StageResult, all_units: bool) -> None:
                 for unit in group.units
             ]
             print_table(("  unit", stage.unit, "state"), rows)
+
+
+def _print_model(model: ModelResult) -> None:
+    def shown(interval: Interval | None, form: Callable[[float], str] = figure) -> str:
+        return "-" if interval is None else form(interval.value)
+
+    def margin(interval: Interval) -> str:
+        return "" if interval.high is None else f" ±{interval.high / interval.value - 1:.1%}"
+
+    say(f"  {model.model} on {model.hardware}: {model.configuration}")
+    headers = ("  devices", "samples/s", "score", "ideal", "MFU", "step ms", "p99 ms", "GiB", "J/sample")
+    rows = [
+        (
+            f"  {point.gpus:,}",
+            figure(point.throughput.value) + margin(point.throughput),
+            f"{point.score.value:.2f}",
+            f"{point.ideal:.2f}",
+            shown(point.mfu, "{:.1%}".format),
+            figure(1000 * point.latency_s.value),
+            figure(1000 * point.latency_p99_s),
+            "-" if point.peak_memory_bytes is None else f"{point.peak_memory_bytes / 2**30:.1f}",
+            shown(point.joules_per_sample),
+        )
+        for point in model.points
+    ]
+    print_table(headers, rows)
 
 
 def _figures(group: GroupResult, unit: str) -> str:

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from typing import NoReturn
+from urllib.parse import unquote
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -19,6 +20,7 @@ from seatrial_collector.security.keyring import OWNER, Forbidden, Keyring, Unaut
 from seatrial_collector.security.records import Credential
 from seatrial_collector.store.writer import Writer
 from seatrial_proto.access import Role
+from seatrial_proto.channels import split_address
 from seatrial_proto.v1.agent_pb2 import AgentMessage, CollectorMessage, Hello, Joined, JoinRequest, Welcome
 from seatrial_proto.versions import PROTOCOL_VERSION, RELEASE, incompatibility
 
@@ -57,14 +59,14 @@ class AgentService:
                 await context.abort(grpc.StatusCode.DEADLINE_EXCEEDED, "no hello came")
             if not first.HasField("hello"):
                 raise InputError("a stream must open with a hello")
-            connection = self._admit(caller, first.hello)
+            connection = self._admit(caller, first.hello, _host_of(context.peer()))
             protocol_version = min(PROTOCOL_VERSION, first.hello.protocol_version)
             del first
             await self._converse(connection, context, protocol_version)
         except InputError as error:
             await _refuse(context, error)
 
-    def _admit(self, caller: Credential, hello: Hello) -> Connection:
+    def _admit(self, caller: Credential, hello: Hello, host: str) -> Connection:
         if not self._keyring.holds(caller):
             raise Unauthenticated("the token was revoked")
         if caller is not OWNER and hello.node != caller.name:
@@ -75,7 +77,7 @@ class AgentService:
             "agent", hello.agent_version, hello.protocol_version, hello.min_protocol_version
         ):
             raise InputError(f"{cause} [version-mismatch]")
-        return self._fleet.connect(hello, read_inventory(hello.inventory))
+        return self._fleet.connect(hello, read_inventory(hello.inventory), host)
 
     async def _converse(self, connection: Connection, context: Context, protocol_version: int) -> None:
         name, fleet, cursor = connection.node.name, self._fleet, self._intake.cursor(connection)
@@ -99,6 +101,8 @@ class AgentService:
                 connection.wake.clear()
                 message = CollectorMessage(work=connection.work if connection.work_is_new else None)
                 connection.work_is_new = False
+                if connection.questions:
+                    message.reach.CopyFrom(connection.questions.pop(0))
             if listener.done():
                 listener.result()
         except grpc.aio.InternalError:
@@ -122,6 +126,12 @@ class AgentService:
                     connection.wake.set()
         finally:
             connection.close()
+
+
+def _host_of(peer: str) -> str:
+    """From gRPC's "ipv4:10.0.0.1:5000" or "ipv6:%5B::1%5D:5000"."""
+    scheme, _, address = unquote(peer).partition(":")
+    return split_address(address)[0] if scheme in ("ipv4", "ipv6") else ""
 
 
 async def _read(context: Context) -> AgentMessage | None:

@@ -19,7 +19,7 @@ MAX_CALLS = 1000
 _READERS = (Role.VIEWER, Role.OPERATOR)
 # A route that is not here is for operators.
 _OPEN_TO = {"GetInfo": tuple(Role)} | dict.fromkeys(
-    ("ListNodes", "ListClusters", "ListRuns", "GetRun", "WatchRun"), _READERS
+    ("ListNodes", "ListClusters", "ListRuns", "PreviewRun", "GetRun", "WatchRun"), _READERS
 )
 _STATUSES = {
     Unauthenticated: grpc.StatusCode.UNAUTHENTICATED,

@@ -10,15 +10,18 @@ from seatrial_analysis.results import Cluster, RunDetail, RunState, RunSummary, 
 from seatrial_analysis.verdict import judge_run
 from seatrial_collector.evidence import gather
 from seatrial_collector.fleet import Fleet
-from seatrial_collector.plans import parse_plan, parse_rule
+from seatrial_collector.plans import MAX_PLAN_BYTES, Plan, parse_plan, parse_rule
 from seatrial_collector.progress import task_statuses
+from seatrial_collector.reach import check_reach
 from seatrial_collector.runs import Runs
 from seatrial_collector.security.keyring import Keyring
 from seatrial_collector.store.reader import reading
 from seatrial_collector.store.writer import Writer
+from seatrial_collector.task_control import TaskControl
 from seatrial_proto.convert import from_message, to_message
 from seatrial_proto.v1 import control_pb2 as control
 from seatrial_proto.v1 import types_pb2 as types
+from seatrial_workloads.network import check_interface
 
 _WATCH_INTERVAL_S = 0.25
 _NODES_PER_TURN = 64
@@ -32,13 +35,15 @@ class ControlService:
         keyring: Keyring,
         fleet: Fleet,
         runs: Runs,
+        tasks: TaskControl,
         info: control.Info,
         stop: Callable[[], None],
     ) -> None:
         self._store, self._writer, self._fleet, self._runs = store, writer, fleet, runs
-        self._keyring, self._info, self._stop = keyring, info, stop
+        self._tasks, self._keyring, self._info, self._stop = tasks, keyring, info, stop
         # Judging takes a stage's worth of memory, so callers take turns.
         self._reading = asyncio.Lock()
+        self._reaching = asyncio.Lock()
 
     async def get_info(self, _: control.Empty) -> control.Info:
         info = control.Info(store_error=self._writer.error)
@@ -75,12 +80,13 @@ class ControlService:
         self._fleet.delete_cluster(request.name)
         return await self._saved()
 
+    async def preview_run(self, request: control.StartRunRequest) -> types.RunPreview:
+        plan, cluster = _read_request(request)
+        return to_message(self._runs.preview(plan, request.nodes, cluster), types.RunPreview)
+
     async def start_run(self, request: control.StartRunRequest) -> types.RunSummary:
         self._writer.require_writable()
-        plan = parse_plan(request.plan_text, request.plan_name or "custom")
-        if request.HasField("rule"):
-            plan = plan.model_copy(update={"rule": parse_rule(request.rule)})
-        cluster = request.cluster if request.HasField("cluster") else None
+        plan, cluster = _read_request(request)
         number = self._runs.submit(plan, request.plan_text, request.nodes, cluster)
         await self._writer.settle()
         return to_message(self._runs.summary(number), types.RunSummary)
@@ -123,6 +129,21 @@ class ControlService:
         await self._saved()
         return to_message(summary, types.RunSummary)
 
+    async def stop_task(self, request: control.TaskName) -> control.Empty:
+        self._writer.require_writable()
+        self._tasks.stop(self._runs.find(request.run), request.task)
+        return await self._saved()
+
+    async def delete_task(self, request: control.TaskName) -> control.Empty:
+        self._writer.require_writable()
+        async with self._reading:
+            await self._tasks.delete(self._runs.find(request.run), request.task)
+            return await self._saved()
+
+    async def check_reach(self, request: control.ReachRequest) -> control.ReachReport:
+        async with self._reaching:
+            return await check_reach(self._fleet, request.nodes, check_interface(request.interface))
+
     async def retire(self, _: control.Empty) -> control.Empty:
         if not self._info.automatic:
             raise InputError("this collector was started by an operator, and is not stopped by a call")
@@ -143,3 +164,19 @@ class ControlService:
     async def _saved(self) -> control.Empty:
         await self._writer.saved()
         return control.Empty()
+
+
+def _read_request(request: control.StartRunRequest) -> tuple[Plan, str | None]:
+    """Its plan and its cluster."""
+
+    def read_file(name: str) -> str:
+        if name not in request.files or len(request.files[name]) > MAX_PLAN_BYTES:
+            raise InputError(
+                f"{name[:200]!r} did not come with the plan, or is over {MAX_PLAN_BYTES >> 10} KiB"
+            )
+        return request.files[name]
+
+    plan = parse_plan(request.plan_text, request.plan_name or "custom", read_file)
+    if request.HasField("rule"):
+        plan = plan.model_copy(update={"rule": parse_rule(request.rule)})
+    return plan, request.cluster if request.HasField("cluster") else None

@@ -78,6 +78,12 @@ def _message(run: Run, task: Task, assignment: Assignment) -> agent_pb2.Assignme
         start_delay_s=assignment.start_delay_s,
         hang_timeout_s=plan.hang_timeout_seconds,
         go=task.go,
+        stop=task.stopped_by_operator,
+        abort=task.aborted,
+        world_size=run.devices_in(task) if len(task.assignments) > 1 else 0,
+        meeting=agent_pb2.Address(host=task.meeting[0], port=task.meeting[1]) if task.meeting else None,
+        interface=run.plan.network.interface,
+        environment=run.plan.network.environment,
         workers=[
             agent_pb2.Worker(
                 rank=worker.rank,

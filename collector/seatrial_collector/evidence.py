@@ -2,15 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from seatrial_analysis.evidence import Attempt, Group, RunEvidence, StageEvidence, Unit, Values
-from seatrial_analysis.findings import Note
+from seatrial_analysis.culprits import find_culprits
+from seatrial_analysis.evidence import Attempt, Group, RunEvidence, StageEvidence, Unit
+from seatrial_analysis.findings import FLEET, Note
+from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import Device
+from seatrial_analysis.job_evidence import Rank, Values
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Outcome, Scope
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.results import Purpose, RunState
+from seatrial_collector.job_evidence import gather_jobs
 from seatrial_collector.state import Assignment, Run, Stage, Task, Worker
 from seatrial_collector.store.reader import Reader
 from seatrial_proto.iterations import RECORD_BYTES, RECORD_FIELDS
@@ -33,23 +38,25 @@ def gather(reader: Reader, run: Run, rule: Rule, *, in_progress: bool) -> RunEvi
             continue
         stage = run.stages[index]
         tasks = [task for task in run.tasks if task.stage == index]
-        series = _Series(stage, tasks, reader.iteration_blocks(run.id, index))
         refused, left_out = _omissions(stage, devices, plan.name)
-        groups = _groups(stage, tasks, series, devices, workload.scope)
-        stages.append(
-            StageEvidence(
-                plan.name,
-                workload.scope,
-                workload.unit,
-                True,
-                groups,
-                refused,
-                left_out,
-                stage.unselected_nodes,
-            )
+        evidence = StageEvidence(
+            plan.name, workload.scope, workload.unit, True, (), refused, left_out, stage.unselected_nodes
         )
+        blocks = reader.iteration_blocks(run.id, index)
+        if stage.pool:
+            unlike = f"{plan.name} left out {fold(stage.pool.unlike)}, whose devices differ from most nodes'"
+            notes = [Note(FLEET, unlike, plan.name)] if stage.pool.unlike else []
+            stages.append(replace(evidence, jobs=gather_jobs(run, index, blocks), notes=notes))
+        else:
+            groups = _groups(stage, tasks, _Series(stage, tasks, blocks), devices, workload.scope)
+            stages.append(replace(evidence, groups=groups))
     stopped = run.state in (RunState.STOPPING, RunState.STOPPED)
-    return RunEvidence(rule, run.nodes, stages, stopped, in_progress)
+    deleted = [
+        Note(FLEET, f"task {task.number} was deleted; what it showed still counts in the verdict")
+        for task in run.tasks
+        if task.deleted
+    ]
+    return RunEvidence(rule, run.nodes, stages, stopped, in_progress, run.simulated, deleted)
 
 
 class _Series:
@@ -149,9 +156,18 @@ def _attempt(
     outcomes = [(devices[assignment.node, w.device_uuid].label, assignment.outcomes[w.rank]) for w in workers]
     label, deciding = min(outcomes, key=lambda each: gravity(each[1]))
     ending, message = deciding.ending, deciding.message
-    if ending is Ending.PEER_FAILED and len(task.assignments) == 1:
-        # Each rank blames another, and all are on this node: they lost each other.
-        ending = Ending.CRASHED
+    if ending is Ending.PEER_FAILED:
+        # Each rank blames another. Before they ever worked together, that is a port or a firewall.
+        ending = Ending.CRASHED if assignment.step_seconds else Ending.SETUP
+    elif ending is Ending.HUNG and len(workers) > 1:
+        ranks = [
+            Rank(assignment.node, devices[assignment.node, w.device_uuid], assignment.outcomes[w.rank])
+            for w in workers
+        ]
+        if len(awaited := find_culprits(ranks).ranks) == 1:
+            return Attempt(
+                ending, values, f"the others waited for {awaited[0].device.label}: {message}", task.number
+            )
     if len(workers) > 1 and message and any(each.message != message for _, each in outcomes):
         message = f"{label}: {message}"
     if ending is Ending.FINISHED and 2 * len(values) < planned:
@@ -164,4 +180,4 @@ def gravity(outcome: Outcome) -> int:
     """The lowest speaks for workers that ran together."""
     if outcome.ending in HARDWARE_ENDINGS:
         return 0
-    return {Ending.PEER_FAILED: 2, Ending.FINISHED: 3}.get(outcome.ending, 1)
+    return {Ending.STOPPED: 2, Ending.PEER_FAILED: 3, Ending.FINISHED: 4}.get(outcome.ending, 1)

@@ -1,7 +1,9 @@
 """The nodes and clusters that the collector knows, and which nodes are connected."""
 
 import asyncio
+import ipaddress
 import math
+import socket
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +21,7 @@ from seatrial_collector.state import Node
 from seatrial_collector.store.journal import Journal
 from seatrial_proto.convert import from_message
 from seatrial_proto.v1 import types_pb2
-from seatrial_proto.v1.agent_pb2 import Hello, Work
+from seatrial_proto.v1.agent_pb2 import Hello, ReachAnswer, ReachQuestion, Work
 
 MAX_NODES = 20_000
 MAX_DEVICES_PER_NODE = 256
@@ -38,12 +40,15 @@ class Connection:
     spool: str
     automatic: bool
     heard_s: float
+    host: str  # its address, as seen from here; empty on the private socket
     sent_s: float = 0.0
     open: bool = True
     said_goodbye: bool = False
     frame: bytes = b""
     work: Work | None = None  # the latest that may be sent
     work_is_new: bool = False
+    questions: list[ReachQuestion] = field(default_factory=list)
+    answers: dict[int, asyncio.Future[ReachAnswer]] = field(default_factory=dict)
     wake: asyncio.Event = field(default_factory=asyncio.Event)
 
     def send_work(self, work: Work) -> None:
@@ -84,7 +89,22 @@ class Fleet:
     def is_online(self, name: str) -> bool:
         return self.presence(name, time.monotonic()).online
 
-    def connect(self, hello: Hello, inventory: Inventory) -> Connection:
+    def address_of(self, name: str, peers: Sequence[str]) -> str:
+        """Where those peers can reach a node. One beside the collector has this machine's address."""
+        hosts = [each.host if (each := self.connections.get(node)) else "" for node in (name, *peers)]
+        remote = [host for host in hosts if host and not ipaddress.ip_address(host).is_loopback]
+        if not remote or remote[0] == hosts[0]:
+            return remote[0] if remote else "127.0.0.1"
+        with socket.socket(
+            socket.AF_INET6 if ":" in remote[0] else socket.AF_INET, socket.SOCK_DGRAM
+        ) as probe:
+            try:
+                probe.connect((remote[0], 9))  # only picks a route: nothing is sent
+            except OSError:
+                return "127.0.0.1"
+            return str(probe.getsockname()[0])
+
+    def connect(self, hello: Hello, inventory: Inventory, host: str) -> Connection:
         name, session, now_s = check_name(hello.node), hello.session, time.monotonic()
         cluster = check_name(hello.cluster, "cluster") if hello.HasField("cluster") else None
         old = self.connections.get(name)
@@ -99,7 +119,9 @@ class Fleet:
         if old:
             old.close()
         self.nodes[name] = node
-        self.connections[name] = connection = Connection(node, session, hello.spool, hello.automatic, now_s)
+        self.connections[name] = connection = Connection(
+            node, session, hello.spool, hello.automatic, now_s, host
+        )
         return connection
 
     def disconnect(self, connection: Connection) -> None:

@@ -1,5 +1,6 @@
 """Checks what agents send, and applies each report exactly once."""
 
+import ipaddress
 import math
 import time
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from seatrial_collector.store.journal import Journal
 from seatrial_proto.convert import from_message
 from seatrial_proto.iterations import RECORD_BYTES
 from seatrial_proto.v1 import types_pb2
-from seatrial_proto.v1.agent_pb2 import AgentMessage, Report
+from seatrial_proto.v1.agent_pb2 import Address, AgentMessage, Report
 
 MAX_FRAME_BYTES = 128 << 10
 MAX_INVENTORY_BYTES = 256 << 10
@@ -79,6 +80,9 @@ class Intake:
                 self._journal.add_routine_frame(node.name, node.last_seen_at, connection.frame)
         if message.dropped_frames:
             node.dropped_frames = min(node.dropped_frames + message.dropped_frames, _MAX_NUMBER // 2)
+        if connection.answers and (answer := connection.answers.get(message.reach.id)) and not answer.done():
+            _read_address(message.reach.address)
+            answer.set_result(message.reach)
         if message.HasField("inventory"):
             self._fleet.update_inventory(node, read_inventory(message.inventory))
 
@@ -97,7 +101,7 @@ class Intake:
         received = assignment.iterations + len(iterations) // RECORD_BYTES
         if iterations and received > run.planned_iterations(task, assignment):
             raise InputError(f"report {report.sequence} has more iterations than were assigned")
-        if report.outcomes or report.ended or report.HasField("warm"):
+        if report.outcomes or report.ended or report.HasField("warm") or report.HasField("ready"):
             self._apply_news(run, task, assignment, report)
         assignment.iterations = received
         self._journal.add_evidence(run.id, task.stage, assignment.id, iterations, frame)
@@ -118,12 +122,14 @@ class Intake:
             ]
             if not outcomes:
                 return
+        if report.HasField("ready") and assignment.ready is None:
+            assignment.ready = _read_address(report.ready)
         if report.HasField("warm") and assignment.step_seconds is None:
             assignment.step_seconds = step_seconds
         failures: dict[str, list[str]] = {}
         for outcome in outcomes:
             assignment.outcomes[outcome.rank] = outcome
-            if outcome.ending not in _QUIET_ENDINGS:
+            if outcome.ending not in _QUIET_ENDINGS and len(task.assignments) == 1:
                 failures.setdefault(outcome.message, []).append(uuids[outcome.rank])
         for message, failed in failures.items():
             whole_node = len(failed) == len(uuids)
@@ -159,6 +165,17 @@ def read_inventory(message: types_pb2.Inventory) -> Inventory:
         return from_message(message, Inventory)
     except ValueError as error:
         raise InputError(f"the inventory is malformed: {str(error)[:200]}") from None
+
+
+def _read_address(message: Address) -> tuple[str, int]:
+    """Other nodes will connect to it, so it is never a name to look up."""
+    try:
+        host = str(ipaddress.ip_address(message.host)) if message.host else ""
+    except ValueError:
+        raise InputError("a rendezvous address is no IP address") from None
+    if message.port > 65_535 or len(host) > 64:
+        raise InputError("a rendezvous address is malformed")
+    return host, message.port
 
 
 def _read_outcome(message: types_pb2.Outcome) -> Outcome:

@@ -1,8 +1,10 @@
 """Plans: TOML text in, checked stages out."""
 
 import difflib
+import json
 import re
 import tomllib
+from collections.abc import Callable
 from importlib.resources import files
 from typing import Annotated, Any
 
@@ -11,12 +13,19 @@ from pydantic_core import ErrorDetails
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.hostlists import MAX_HOSTS
+from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.outliers import Rule
-from seatrial_workloads.catalogue import WORKLOADS
+from seatrial_workloads.catalogue import SCALING, WORKLOADS
+from seatrial_workloads.network import check_environment, check_interface
 
 FORMAT_VERSION = 1
 MAX_PLAN_BYTES = 256 << 10
 MAX_STAGES = 100
+MAX_MODELS = 32
+MAX_COUNTS = 32
+_MODEL_STAGE_KEYS = ("models", "gpus", "one_at_a_time", "minimum_efficiency")
+DeviceCount = Annotated[int, Field(ge=1, le=65_536)]
+Price = Annotated[float, Field(ge=0, le=1e9)]
 _TEMPLATES = files("seatrial_collector") / "templates"
 _SLIPS = {
     "[“”„\u2018\u2019]": "it has curly quotes, where TOML needs straight ones",
@@ -48,6 +57,35 @@ class StagePlan(_Table):
     minimum: Annotated[float, Field(ge=0)] | None = None
     ramp_seconds: Annotated[float, Field(ge=0, le=3600)] | None = None
     hang_timeout_seconds: Annotated[float, Field(ge=1, le=86_400)] = 120.0
+    # Of a model stage. A model is a name, or a table of its own parameters.
+    models: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=MAX_MODELS)] | None = None
+    gpus: Annotated[list[DeviceCount], Field(min_length=1, max_length=MAX_COUNTS)] | None = None
+    one_at_a_time: bool = False
+    minimum_efficiency: Annotated[float, Field(gt=0, le=1)] | None = None
+
+    def model_parameters(self) -> list[dict[str, Any]]:
+        return [self.parameters | own for own in self.models or [{}]]
+
+    def model_name(self, index: int) -> str:
+        parameters = self.model_parameters()[index]
+        return str(
+            parameters.get("model", "the plan's own config" if "config" in parameters else "the model")
+        )
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _names_as_tables(cls, value: object) -> object:
+        items = [value] if isinstance(value, str) else value
+        return (
+            [{"model": each} if isinstance(each, str) else each for each in items]
+            if isinstance(items, list)
+            else items
+        )
+
+    @field_validator("gpus", mode="before")
+    @classmethod
+    def _one_count(cls, value: object) -> object:
+        return [value] if isinstance(value, int) else value
 
     @field_validator("nodes", mode="before")
     @classmethod
@@ -59,12 +97,36 @@ class StagePlan(_Table):
         return value
 
 
+class NetworkPlan(_Table):
+    interface: str = ""
+    environment: dict[str, Any] = {}
+
+    @field_validator("interface")
+    @classmethod
+    def _is_an_interface(cls, name: str) -> str:
+        return check_interface(name)
+
+    @field_validator("environment")
+    @classmethod
+    def _only_tuning(cls, variables: dict[str, Any]) -> dict[str, str]:
+        return check_environment(variables)
+
+
+class PricesPlan(_Table):
+    currency: Annotated[str, Field(min_length=1, max_length=16)] | None = None
+    gpu_hour: Price | None = None
+    kwh: Price | None = None
+    co2_kg_per_kwh: Price | None = None
+
+
 class Plan(_Table):
     format: Annotated[int, Field(ge=1)] = FORMAT_VERSION
     name: Name
     description: Annotated[str, Field(max_length=2000)] = ""
     rule: Annotated[Rule, Field(strict=False)] = Rule.ROBUST
     stages: Annotated[list[StagePlan], Field(min_length=1, max_length=MAX_STAGES)]
+    network: NetworkPlan = NetworkPlan()
+    prices: PricesPlan = PricesPlan()
 
     @field_validator("rule", mode="before")
     @classmethod
@@ -89,7 +151,12 @@ def parse_rule(name: str) -> Rule:
         raise InputError(f"there is no rule {name[:80]!r}: choose from {', '.join(Rule)}") from None
 
 
-def parse_plan(text: str, default_name: str) -> Plan:
+def _no_files(name: str) -> str:
+    raise InputError(f"the file {name[:200]!r} did not come with the plan")
+
+
+def parse_plan(text: str, default_name: str, read_file: Callable[[str], str] = _no_files) -> Plan:
+    """`read_file` gives the text of a config.json that the plan names."""
     if len(text.encode(errors="replace")) > MAX_PLAN_BYTES:
         raise InputError(f"a plan has at most {MAX_PLAN_BYTES >> 10} KiB")
     try:
@@ -106,7 +173,7 @@ def parse_plan(text: str, default_name: str) -> Plan:
         # A misspelt key also leaves the right one missing. The spelling is the cause.
         problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
         raise InputError(_describe(problem)) from None
-    _check_stages(plan)
+    _check_stages(plan, read_file)
     return plan
 
 
@@ -131,7 +198,7 @@ def _name_stages(stages: object) -> None:
             stage["name"] = workload if repeat == 1 else f"{workload}-{repeat}"
 
 
-def _check_stages(plan: Plan) -> None:
+def _check_stages(plan: Plan, read_file: Callable[[str], str]) -> None:
     names = [stage.name for stage in plan.stages]
     for number, stage in enumerate(plan.stages, 1):
         where = f"stage {number} ({stage.name})"
@@ -144,9 +211,26 @@ def _check_stages(plan: Plan) -> None:
         if strays := [key for key in stage.parameters if key in StagePlan.model_fields and key not in own]:
             raise InputError(f"{where}: move {strays[0]} above the [stages.parameters] line")
         try:
-            WORKLOADS[stage.workload].check(stage.parameters)
+            _check_stage(stage, read_file)
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
+
+
+def _check_stage(stage: StagePlan, read_file: Callable[[str], str]) -> None:
+    workload = WORKLOADS[stage.workload]
+    if workload.scope is not Scope.CLUSTER:
+        if strays := [key for key in _MODEL_STAGE_KEYS if getattr(stage, key)]:
+            raise InputError(f"{strays[0]} is for a stage whose workload is {SCALING.name!r}")
+    elif stage.minimum is not None or stage.ramp_seconds is not None:
+        raise InputError("a model stage takes minimum_efficiency, but no minimum or ramp_seconds")
+    for parameters in (stage.parameters, *(stage.models or ())):
+        if isinstance(name := parameters.get("config"), str):
+            try:
+                parameters["config"] = json.loads(read_file(name))
+            except (ValueError, RecursionError) as error:
+                raise InputError(f"{name[:200]} is not valid JSON: {error}") from None
+    for parameters in stage.model_parameters():
+        workload.check(parameters)
 
 
 def _describe(problem: ErrorDetails) -> str:
@@ -155,7 +239,12 @@ def _describe(problem: ErrorDetails) -> str:
     where = f"stage {int(path[1]) + 1}: " if in_stage else ""
     key = ".".join(map(str, path[2:] if in_stage else path))[:80]
     if problem["type"] == "extra_forbidden":
-        known = list((StagePlan if in_stage else Plan).model_fields)
+        tables: dict[object, type[_Table]] = {
+            "stages": StagePlan,
+            "network": NetworkPlan,
+            "prices": PricesPlan,
+        }
+        known, key = list((tables[path[0]] if len(path) > 1 else Plan).model_fields), str(path[-1])[:80]
         if close := difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.75):
             return f"{where}unknown key {key!r}; did you mean {close[0]!r}?"
         hint = " (a workload's parameters go under [stages.parameters])" if in_stage else ""

@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from seatrial_analysis.culprits import find_culprits
 from seatrial_analysis.findings import Verdict
 from seatrial_analysis.inventory import DeviceKind
-from seatrial_analysis.outcomes import Ending
+from seatrial_analysis.outcomes import Ending, Outcome
 from seatrial_analysis.results import (
     Purpose,
     RunState,
@@ -22,7 +23,9 @@ from seatrial_collector.state import Run, Task
 _LOG_BUDGET_CHARS = 32 << 20
 
 
-def summarize(run: Run, verdict: Verdict | None = None, waiting_for: str = "") -> RunSummary:
+def summarize(
+    run: Run, verdict: Verdict | None = None, waiting_for: str = "", remaining_s: float | None = None
+) -> RunSummary:
     inventories = [record.inventory for record in run.nodes.values() if record.inventory]
     kinds: Counter[DeviceKind] = Counter()
     for inventory in inventories:
@@ -30,7 +33,8 @@ def summarize(run: Run, verdict: Verdict | None = None, waiting_for: str = "") -
             kinds[inventory.devices[0].kind] += len(inventory.devices)
     tasks: dict[int, list[Task]] = defaultdict(list)
     for task in run.tasks:
-        tasks[task.stage].append(task)
+        if not task.deleted:
+            tasks[task.stage].append(task)
     return RunSummary(
         run.id,
         run.plan.name,
@@ -43,9 +47,11 @@ def summarize(run: Run, verdict: Verdict | None = None, waiting_for: str = "") -
         len(run.node_names),
         kinds[DeviceKind.GPU],
         kinds[DeviceKind.CPU],
-        any(inventory.simulated for inventory in inventories),
+        run.simulated,
         waiting_for,
         tuple(_stage_progress(run, index, tasks[index]) for index in range(len(run.plan.stages))),
+        run.estimated_s,
+        remaining_s,
     )
 
 
@@ -56,14 +62,13 @@ def _stage_progress(run: Run, index: int, tasks: Sequence[Task]) -> StageProgres
         return StageProgress(plan.name, plan.workload, state)
     states = Counter(task.state for task in tasks)
     ended = sum(number for state, number in states.items() if state.ended)
-    current = index == len(run.stages) - 1 and not run.state.ended
     wave = [task for task in tasks if task.wave == run.stages[index].wave]
     activity = ""
     if tasks and states[TaskState.PENDING] == len(tasks):
         state = StageState.PENDING
     elif tasks and states[TaskState.STOPPED] == len(tasks):
         state = StageState.STOPPED
-    elif not current:
+    elif ended == len(tasks):
         state = StageState.COMPLETED
     else:
         state, activity = StageState.RUNNING, _activity(wave)
@@ -72,12 +77,10 @@ def _stage_progress(run: Run, index: int, tasks: Sequence[Task]) -> StageProgres
 
 
 def _activity(wave: Sequence[Task]) -> str:
-    if all(task.state.ended for task in wave):
-        return "judging"
     if all(task.state is not TaskState.RUNNING for task in wave):
         return "waiting for nodes"
-    doing = "measuring" if any(task.go for task in wave) else "warming up"
-    if wave[0].purpose is Purpose.CONFIRM:
+    doing = "measuring" if any(task.go and not task.state.ended for task in wave) else "warming up"
+    if all(task.purpose is Purpose.CONFIRM for task in wave):
         return f"confirming warnings: {doing}"
     return doing if wave[0].wave == 1 else f"trying again: {doing}"
 
@@ -85,36 +88,46 @@ def _activity(wave: Sequence[Task]) -> str:
 def _fraction(run: Run, task: Task) -> float:
     if task.state in (TaskState.SUCCEEDED, TaskState.FAILED):
         return 1.0
+    if not task.assignments:
+        return 0.0
     assignment = task.assignments[0]
     return assignment.iterations / run.planned_iterations(task, assignment)
 
 
 def task_statuses(run: Run) -> tuple[TaskStatus, ...]:
     statuses, budget = [], _LOG_BUDGET_CHARS
-    for task in run.tasks:
-        failures = [
-            (run.subject(each.node, worker.device_uuid), outcome)
-            for each in task.assignments
-            for worker in each.workers
-            if (outcome := each.outcomes.get(worker.rank)) and outcome.ending is not Ending.FINISHED
-        ]
-        failures.sort(key=lambda failure: gravity(failure[1]))
-        message = f"{failures[0][0]}: {failures[0][1].message}" if failures else ""
+    for task in (task for task in run.tasks if not task.deleted):
+        failures = failures_of(run, task)
         log = "\n".join(f"--- {subject}: {each.message}\n{each.log}".rstrip() for subject, each in failures)
         log = log[: max(0, budget)]
         budget -= len(log)
-        stage, nodes = run.plan.stages[task.stage].name, tuple(each.node for each in task.assignments)
         statuses.append(
             TaskStatus(
                 task.number,
-                stage,
+                run.plan.stages[task.stage].name,
                 task.purpose,
                 task.state,
-                nodes,
+                tuple(each.node for each in task.assignments),
                 task.started_at,
                 task.ended_at,
-                message,
+                f"{failures[0][0]}: {failures[0][1].message}" if failures else task.message,
                 log,
+                run.title_of(task),
+                run.devices_in(task),
             )
         )
     return tuple(statuses)
+
+
+def failures_of(run: Run, task: Task) -> list[tuple[str, Outcome]]:
+    """By subject, the cause before its victims."""
+    failures = [
+        (run.subject(each.node, worker.device_uuid), outcome)
+        for each in task.assignments
+        for worker in each.workers
+        if (outcome := each.outcomes.get(worker.rank)) and outcome.ending is not Ending.FINISHED
+    ]
+    culprits = set()
+    if task.state is TaskState.FAILED and len(task.assignments) > 1:
+        culprits = {rank.subject for rank in find_culprits(run.ranks(task)).ranks}
+    return sorted(failures, key=lambda failure: (failure[0] not in culprits, gravity(failure[1])))

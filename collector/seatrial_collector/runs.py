@@ -6,21 +6,22 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import Ending
-from seatrial_analysis.results import Judgement, Purpose, RunState, RunSummary, TaskState
+from seatrial_analysis.results import Judgement, Purpose, RunPreview, RunState, RunSummary, TaskState
 from seatrial_analysis.verdict import judge_run
 from seatrial_analysis.wording import count
-from seatrial_collector import scheduling
+from seatrial_collector import outlook, scheduling, transitions
 from seatrial_collector.dispatch import Dispatch
+from seatrial_collector.estimates import Durations, Forecast
 from seatrial_collector.evidence import gather
 from seatrial_collector.fleet import Fleet
 from seatrial_collector.plans import Plan
-from seatrial_collector.progress import summarize
+from seatrial_collector.progress import failures_of, summarize
 from seatrial_collector.state import Run, Task
 from seatrial_collector.store.documents import dump
 from seatrial_collector.store.journal import Journal
@@ -50,6 +51,7 @@ class Activity:
     revision: int = 0  # counts changes that could alter the verdict
     review: asyncio.Task[None] | None = None
     trouble: str = ""
+    later_stages_s: float | None = None
     summary: RunSummary | None = None
     summarized_s: float = 0.0
 
@@ -63,6 +65,7 @@ class Runs:
         self._wake = asyncio.Event()
         with reading(store) as reader:
             self._last_id = reader.last_run_id()
+            self._durations = Durations(journal, reader.durations())
             self.open = {run.id: run for run in reader.open_runs()}
             self.ended = {summary.id: summary for summary in reader.summaries() if summary.state.ended}
         self.activity: dict[int, Activity] = defaultdict(Activity)
@@ -100,25 +103,43 @@ class Runs:
         fresh_s = _SUMMARY_FRESH_S + _SUMMARY_FRESH_S_PER_TASK * len(run.tasks)
         # A run is not shown as ended until that is committed.
         if activity.summary is None or (now_s - activity.summarized_s > fresh_s and not run.state.ended):
-            activity.summary, activity.summarized_s = summarize(run, None, self._waiting_for(run)), now_s
+            activity.summary, activity.summarized_s = (
+                summarize(run, None, self._waiting_for(run), self._remaining_s(run)),
+                now_s,
+            )
         return activity.summary
 
+    def preview(self, plan: Plan, names: Sequence[str], cluster: str | None) -> RunPreview:
+        run, forecast = self._draft(plan, "", names, cluster)
+        summary = replace(summarize(run), id=0)
+        return RunPreview(summary, tuple(forecast.tasks), tuple(forecast.notes), forecast.learned)
+
     def submit(self, plan: Plan, text: str, names: Sequence[str], cluster: str | None) -> int:
-        nodes = self._fleet.select(names, cluster, online_only=self._automatic)
+        if len(self.open) >= MAX_OPEN_RUNS:
+            raise InputError(f"{MAX_OPEN_RUNS:,} runs are already waiting or under way")
+        run, forecast = self._draft(plan, text, names, cluster)
+        self._last_id, run.nodes = run.id, {}  # they are looked at again when it starts
+        self.open[run.id], self.activity[run.id].later_stages_s = run, forecast.seconds
+        log.info("run %d: plan %s on %s", run.id, ascii(plan.name), count(len(run.node_names), "node"))
+        self._changed(run)
+        return run.id
+
+    def _draft(
+        self, plan: Plan, text: str, names: Sequence[str], cluster: str | None
+    ) -> tuple[Run, Forecast]:
+        fleet = self._fleet
+        nodes = fleet.select(names, cluster, online_only=self._automatic)
         for stage in plan.stages:
             if stage.nodes and stage.nodes > len(nodes):
                 raise InputError(
                     f"stage {stage.name} asks for {stage.nodes} nodes, but the run has {len(nodes)}"
                 )
-        if len(self.open) >= MAX_OPEN_RUNS:
-            raise InputError(f"{MAX_OPEN_RUNS:,} runs are already waiting or under way")
-        self._last_id += 1
-        self.open[self._last_id] = run = Run(
-            self._last_id, plan, text, nodes, cluster, time.time(), self._automatic
-        )
-        log.info("run %d: plan %s on %s", run.id, ascii(plan.name), count(len(nodes), "node"))
-        self._changed(run)
-        return run.id
+        simulated = any(fleet.nodes[name].inventory.simulated for name in nodes if name in fleet.nodes)
+        run = Run(self._last_id + 1, plan, text, nodes, cluster, time.time(), self._automatic, simulated)
+        run.nodes = fleet.snapshot(nodes, cluster)
+        forecast = Forecast(run, self._durations)
+        run.estimated_s = forecast.seconds
+        return run, forecast
 
     def stop(self, number: int) -> None:
         run = self.open.get(number)
@@ -140,16 +161,13 @@ class Runs:
             events.append(text)
 
     def task_changed(self, run: Run, task: Task) -> None:
-        if all(assignment.ended for assignment in task.assignments):
-            endings = {each.ending for a in task.assignments for each in a.outcomes.values()} - {
-                Ending.FINISHED
-            }
-            stopped = endings == {Ending.STOPPED}
-            task.state = (
-                TaskState.STOPPED if stopped else TaskState.FAILED if endings else TaskState.SUCCEEDED
-            )
-            task.ended_at = task.ended_at or time.time()
+        before = task.state, task.aborted
+        transitions.settle(run, task, time.time())
+        if (task.state, task.aborted) != before or task.stopped_by_operator:
             self._dispatch.refresh(task)
+            if task.state is TaskState.FAILED and len(task.assignments) > 1:
+                subject, outcome = failures_of(run, task)[0]
+                self.note_event(run, f"task {task.number} failed: {subject}: {outcome.message[:300]}")
         activity = self.activity[run.id]
         activity.revision += 1
         activity.moved_s = time.monotonic()
@@ -194,9 +212,24 @@ class Runs:
             case scheduling.Start(run):
                 run.state, run.started_at = RunState.RUNNING, time.time()
                 run.nodes = self._fleet.snapshot(run.node_names, run.cluster)
+                self.activity[run.id].later_stages_s = None
                 self._journal.add_run_nodes(run)
                 self._changed(run)
-            case scheduling.Place(run, task):
+            case scheduling.Drop(run, task, message):
+                task.message = message
+                self.task_changed(run, task)
+            case scheduling.Meet(run, task):
+                leader, *others = task.assignments
+                host, port = leader.ready or ("", 0)
+                task.meeting = (
+                    host or self._fleet.address_of(leader.node, [each.node for each in others]),
+                    port,
+                )
+                self._dispatch.refresh(task)
+                self.task_changed(run, task)
+            case scheduling.Place(run, task, nodes):
+                if nodes:
+                    transitions.assign(run, task, nodes)
                 task.state, task.started_at = TaskState.RUNNING, time.time()
                 for assignment in task.assignments:
                     assignment.session = self._fleet.connections[assignment.node].session
@@ -207,7 +240,7 @@ class Runs:
                 for group, steps in steps_by_group.items():
                     run.stages[-1].groups[group].steps_per_iteration = steps
                 for task in tasks:
-                    task.go = True
+                    task.go_at = time.time()
                     self._journal.save_task(run, task)
                     self._dispatch.refresh(task)
                 self._changed(run)
@@ -253,12 +286,16 @@ class Runs:
 
     async def _move_on(self, run: Run, judgement: Judgement, document: str) -> None:
         stopping = run.state is RunState.STOPPING
+        if run.stages:
+            wave = len(run.stages) - 1, run.stages[-1].wave
+            self._durations.learn(run, [task for task in run.tasks if (task.stage, task.wave) == wave])
         tasks = None if stopping else next_wave(run, judgement, self._fleet.is_online)
         if tasks is not None:
             for task in tasks:
                 self._journal.save_task(run, task)
-            if tasks and tasks[0].purpose is Purpose.CONFIRM:
-                nodes = fold(task.assignments[0].node for task in tasks)
+            self.activity[run.id].later_stages_s = Forecast(run, self._durations, judgement).seconds
+            if retests := [task for task in tasks if task.purpose is Purpose.CONFIRM]:
+                nodes = fold(node for task in retests for node in task.pinned or [task.assignments[0].node])
                 self.note_event(run, f"running {nodes} again, to confirm warnings")
             self._changed(run)
             return
@@ -279,10 +316,17 @@ class Runs:
         runs = self.live()
         if run not in runs:
             return "`seatrial collector` to be started again"
-        if run.state is not RunState.QUEUED:
-            return self.activity[run.id].trouble
-        if blocker := scheduling.blockers(runs).get(run.id):
-            return f"run {blocker}, which has some of the same nodes"
-        now_s, fleet = time.monotonic(), self._fleet
-        awaited = scheduling.awaited_nodes(run, lambda name: fleet.presence(name, now_s), fleet.lease_s)
-        return f"{count(len(awaited), 'node')} to reconnect" if awaited else ""
+        if run.state is RunState.QUEUED:
+            return outlook.queued_for(run, runs, self._fleet)
+        return self.activity[run.id].trouble
+
+    def _remaining_s(self, run: Run) -> float | None:
+        """Of its own work: a queued run has the wait before it too."""
+        activity = self.activity[run.id]
+        if run.state is RunState.STOPPING:
+            return None
+        if activity.later_stages_s is None:
+            activity.later_stages_s = Forecast(run, self._durations).seconds if run.nodes else run.estimated_s
+        return round(
+            outlook.current_stage_left_s(run, self._fleet, self._durations) + (activity.later_stages_s or 0)
+        )

@@ -5,14 +5,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.results import RunState, TaskState
+from seatrial_collector.packing import Want, pack
 from seatrial_collector.state import Assignment, Run, Task
 
 # In leases. Past ABANDON, the agent has surely stopped its load.
 _START_PATIENCE = 0.25
 _ABANDON = 1.25
-_PENDING_PATIENCE = 2.0
+PENDING_PATIENCE = 2.0
 # An agent that said goodbye comes back at once, as in a restart, or not at all.
 _GOODBYE_PATIENCE_S = 3.0
 _STOP_PATIENCE_S = 15.0
@@ -35,6 +37,22 @@ class Start:
 
 @dataclass(frozen=True, slots=True)
 class Place:
+    run: Run
+    task: Task
+    nodes: Sequence[str] = ()  # for a job
+
+
+@dataclass(frozen=True, slots=True)
+class Drop:
+    """A job that will not start."""
+
+    run: Run
+    task: Task
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Meet:
     run: Run
     task: Task
 
@@ -62,7 +80,7 @@ class Review:
     run: Run
 
 
-Decision = Start | Place | Go | Abandon | Review
+Decision = Start | Place | Drop | Meet | Go | Abandon | Review
 
 
 def step(
@@ -82,6 +100,11 @@ def step(
             decisions.append(Review(run))
         elif run.state is RunState.STOPPING:
             decisions += _wind_down(run, tasks, presence, quiet_s[run.id])
+        elif run.stages[-1].pool:
+            started = [task for task in tasks if task.assignments]
+            decisions += _place_or_abandon(run, started, presence, lease_s)
+            decisions += _place_jobs(run, tasks, presence, lease_s)
+            decisions += _move_jobs_on(run, started)
         else:
             decisions += _place_or_abandon(run, tasks, presence, lease_s)
             decisions += _open_barrier(run, tasks, quiet_s[run.id])
@@ -126,11 +149,43 @@ def _place_or_abandon(
         if pending and all(presence(assignment.node).online for assignment in task.assignments):
             yield Place(run, task)
             continue
-        patience_s = lease_s * (_PENDING_PATIENCE if pending else _ABANDON)
+        patience_s = lease_s * (PENDING_PATIENCE if pending else _ABANDON)
         for assignment in task.assignments:
             if not assignment.ended and _given_up(seen := presence(assignment.node), patience_s):
                 how = "its agent was shut down" if seen.said_goodbye else "its agent went silent"
                 yield Abandon(run, task, assignment, Ending.OFFLINE, f"{how} during the run")
+
+
+def _place_jobs(
+    run: Run, tasks: Sequence[Task], presence: Callable[[str], Presence], lease_s: float
+) -> Iterator[Decision]:
+    pool = run.stages[-1].pool
+    if pool is None or all(task.assignments for task in tasks):
+        return
+    seen = {node: presence(node) for node in run.usable_nodes()}
+    hoped_for = {node for node, each in seen.items() if not _given_up(each, PENDING_PATIENCE * lease_s)}
+    fitting = []
+    for task in tasks:
+        if task.assignments or (task.node_count <= len(hoped_for) and hoped_for.issuperset(task.pinned)):
+            fitting.append(task)
+        else:
+            gone = [node for node in (*pool.lost, *pool.nodes) if node not in hoped_for]
+            yield Drop(run, task, f"{fold(gone)} had to be left out")
+    wants = [Want(task.node_count, [each.node for each in task.assignments], task.pinned) for task in fitting]
+    online = [node for node, each in seen.items() if each.online]
+    for index, nodes in pack(wants, online, set(pool.slow), one_at_a_time=run.stage_plan.one_at_a_time):
+        yield Place(run, fitting[index], nodes)
+
+
+def _move_jobs_on(run: Run, tasks: Sequence[Task]) -> Iterator[Decision]:
+    """Each job meets and measures when its own nodes are ready."""
+    for task in tasks:
+        if task.aborted:
+            continue
+        if task.meeting is None and all(each.ready for each in task.assignments):
+            yield Meet(run, task)
+        elif not task.go and all(each.step_seconds for each in task.assignments):
+            yield Go(run, [task], _steps_by_group(run, [task]))
 
 
 def _wind_down(
@@ -138,6 +193,8 @@ def _wind_down(
 ) -> Iterator[Decision]:
     """Agents that can be reached get time to send their last results."""
     for task in tasks:
+        if not task.assignments:
+            yield Drop(run, task, "the run was stopped")
         for assignment in task.assignments:
             waiting = task.state is TaskState.RUNNING and presence(assignment.node).online
             if not assignment.ended and not (waiting and quiet_s < _STOP_PATIENCE_S):

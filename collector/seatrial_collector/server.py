@@ -28,6 +28,7 @@ from seatrial_collector.store.journal import Journal
 from seatrial_collector.store.opening import connect_writer, exclusive
 from seatrial_collector.store.reader import reading
 from seatrial_collector.store.writer import Writer
+from seatrial_collector.task_control import TaskControl
 from seatrial_proto import routes
 from seatrial_proto.channels import UNIX_PREFIX
 from seatrial_proto.v1.control_pb2 import Info
@@ -95,7 +96,16 @@ class _Collector:
             automatic=automatic,
             store=str(settings.store.absolute()).encode(errors="replace").decode(),
         )
-        self._control = ControlService(settings.store, writer, keyring, fleet, runs, self._info, stopping.set)
+        self._control = ControlService(
+            settings.store,
+            writer,
+            keyring,
+            fleet,
+            runs,
+            TaskControl(settings.store, journal, runs),
+            self._info,
+            stopping.set,
+        )
         self._access = AccessService(keyring, writer)
         self._calls = Calls(keyring)
         self._health = health.aio.HealthServicer()

@@ -9,9 +9,12 @@ from typing import Any
 
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
+from seatrial_analysis.job_evidence import Rank, Refusal
 from seatrial_analysis.outcomes import Ending, Outcome
 from seatrial_analysis.results import Purpose, RunState, TaskState
 from seatrial_collector.plans import Plan, StagePlan
+
+MAX_TRIES = 3
 
 
 @dataclass(eq=False, slots=True)
@@ -36,6 +39,10 @@ class PeerGroup:
     floor: float | None
     floor_source: str
     steps_per_iteration: int | None = None  # fixed when the first of them are warm
+    # In a model stage, a group is one of the plan's models at one count.
+    model: int = 0
+    gpus: int = 0
+    stands_in_for: int | None = None  # a count that did not fit
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +59,7 @@ class Assignment:
     workers: list[Worker]
     start_delay_s: float = 0.0
     session: str = ""  # of the agent that was given it
+    ready: tuple[str, int] | None = None  # to meet the other nodes; from rank 0's, its host and port
     step_seconds: dict[int, float] | None = None  # by rank, once warm
     outcomes: dict[int, Outcome] = field(default_factory=dict)
     iterations: int = 0  # received, over all ranks
@@ -71,9 +79,23 @@ class Task:
     purpose: Purpose
     assignments: list[Assignment]
     state: TaskState = TaskState.PENDING
-    go: bool = False
     started_at: float | None = None
+    go_at: float | None = None
     ended_at: float | None = None
+    stopped_by_operator: bool = False
+    deleted: bool = False
+    # The rest is a job's, in a model stage. It has no assignments until it gets its nodes.
+    group: int | None = None
+    node_count: int = 1
+    pinned: list[str] = field(default_factory=list)  # a retest's nodes
+    meeting: tuple[str, int] | None = None
+    aborted: bool = False
+    culprits: list[str] = field(default_factory=list)
+    message: str = ""  # why it never started
+
+    @property
+    def go(self) -> bool:
+        return self.go_at is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,11 +109,26 @@ class Omission:
 
 
 @dataclass(eq=False, slots=True)
+class Pool:
+    """The nodes of a model stage, which all have the same devices."""
+
+    nodes: list[str] = field(default_factory=list)
+    device: Device | None = None
+    per_node: int = 0
+    lost: list[str] = field(default_factory=list)  # absent, or ruled out by an earlier stage
+    slow: list[str] = field(default_factory=list)
+    unlike: list[str] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
 class Stage:
     groups: list[PeerGroup] = field(default_factory=list)
     omissions: list[Omission] = field(default_factory=list)
     unselected_nodes: list[str] = field(default_factory=list)
     wave: int = 0
+    ramp_s: float = 0.0  # of this wave
+    pool: Pool | None = None
+    refusals: list[Refusal] = field(default_factory=list)
 
 
 @dataclass(eq=False, slots=True)
@@ -103,6 +140,8 @@ class Run:
     cluster: str | None
     created_at: float
     automatic: bool = False  # made on an automatic collector
+    simulated: bool = False
+    estimated_s: float | None = None
     state: RunState = RunState.QUEUED
     started_at: float | None = None
     ended_at: float | None = None
@@ -115,10 +154,39 @@ class Run:
     def stage_plan(self) -> StagePlan:
         return self.plan.stages[len(self.stages) - 1]
 
-    def subject(self, node: str, device_uuid: str) -> str:
+    def sound_devices(self, node: str) -> list[Device]:
         inventory = self.nodes[node].inventory
-        assert inventory
-        return f"{node}/{next(each.label for each in inventory.devices if each.uuid == device_uuid)}"
+        return [device for device in inventory.devices if not device.problem] if inventory else []
+
+    def device(self, node: str, uuid: str) -> Device:
+        return next(device for device in self.sound_devices(node) if device.uuid == uuid)
+
+    def subject(self, node: str, device_uuid: str) -> str:
+        return f"{node}/{self.device(node, device_uuid).label}"
+
+    def group_index(self, task: Task) -> int:
+        return task.assignments[0].workers[0].group if task.group is None else task.group
+
+    def devices_in(self, task: Task) -> int:
+        group = self.stages[task.stage].groups[self.group_index(task)]
+        return group.gpus or len(task.assignments[0].workers)
+
+    def title_of(self, task: Task) -> str:
+        return self.stages[task.stage].groups[self.group_index(task)].title
+
+    def ranks(self, task: Task) -> list[Rank]:
+        """Of a task that has ended."""
+        return [
+            Rank(each.node, self.device(each.node, worker.device_uuid), each.outcomes[worker.rank])
+            for each in task.assignments
+            for worker in each.workers
+        ]
+
+    def usable_nodes(self) -> list[str]:
+        """Of the model stage under way: its pool, less the nodes that have failed a job."""
+        pool, index = self.stages[-1].pool, len(self.stages) - 1
+        culprits = {node for task in self.tasks if task.stage == index for node in task.culprits}
+        return [node for node in pool.nodes if node not in culprits] if pool else []
 
     def planned_iterations(self, task: Task, assignment: Assignment) -> int:
         """Over all its ranks."""

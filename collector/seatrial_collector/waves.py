@@ -9,11 +9,11 @@ from seatrial_analysis.inventory import Device
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
 from seatrial_analysis.results import Judgement, Purpose
 from seatrial_analysis.verdict import node_of
+from seatrial_collector.job_waves import first_jobs, further_jobs
 from seatrial_collector.plans import StagePlan
-from seatrial_collector.state import Assignment, Omission, PeerGroup, Run, Stage, Task, Worker
+from seatrial_collector.state import MAX_TRIES, Assignment, Omission, PeerGroup, Run, Stage, Task, Worker
 from seatrial_workloads.catalogue import WORKLOADS, Unsupported
 
-MAX_TRIES = 3
 _RAMP_S_PER_NODE = 0.25
 _LONGEST_DEFAULT_RAMP_S = 30.0
 # An agent reports STOPPED in a live run only if the collector withdrew the work and then crashed.
@@ -24,7 +24,10 @@ Placement = dict[str, list[Worker]]  # by node
 
 def next_wave(run: Run, judgement: Judgement, is_online: Callable[[str], bool]) -> list[Task] | None:
     """Moves the run on to its next wave, which may be empty, and returns its tasks. None: all is done."""
-    if run.stages:
+    if run.stages and run.stages[-1].pool:
+        if jobs := further_jobs(run, judgement, is_online):
+            return jobs
+    elif run.stages:
         if retries := _retries(run, is_online):
             return _add_wave(run, Purpose.MEASURE, retries)
         if retests := _retests(run, judgement.stages[-1].unconfirmed_nodes, is_online):
@@ -32,6 +35,13 @@ def next_wave(run: Run, judgement: Judgement, is_online: Callable[[str], bool]) 
     if len(run.stages) == len(run.plan.stages):
         return None
     run.stages.append(Stage())
+    return first_tasks(run, judgement)
+
+
+def first_tasks(run: Run, judgement: Judgement) -> list[Task]:
+    """Of the stage that has just been added to the run."""
+    if WORKLOADS[run.stage_plan.workload].scope is Scope.CLUSTER:
+        return first_jobs(run, judgement)
     return _add_wave(run, Purpose.MEASURE, _first_wave(run, judgement))
 
 
@@ -41,7 +51,7 @@ def _add_wave(run: Run, purpose: Purpose, placement: Placement) -> list[Task]:
     ramp_s = run.stage_plan.ramp_seconds
     if ramp_s is None:
         ramp_s = min(_RAMP_S_PER_NODE * (len(placement) - 1), _LONGEST_DEFAULT_RAMP_S)
-    tasks = []
+    stage.ramp_s, tasks = ramp_s if len(placement) > 1 else 0.0, []
     for index, (node, workers) in enumerate(placement.items()):
         delay_s = ramp_s * index / max(1, len(placement) - 1)
         assignment = Assignment(secrets.randbits(63), node, workers, delay_s)
@@ -61,7 +71,7 @@ def _first_wave(run: Run, judgement: Judgement) -> Placement:
     placement: Placement = {}
     for name, record in run.nodes.items():
         # Absent nodes, and cards with a problem, have their findings from the inventory.
-        devices = [d for d in record.inventory.devices if not d.problem] if record.inventory else []
+        devices = run.sound_devices(name)
         if not devices:
             continue
         if len(placement) == plan.nodes:
@@ -75,7 +85,8 @@ def _first_wave(run: Run, judgement: Judgement) -> Placement:
                 stage.omissions.append(Omission(name, uuid, f"{culprits[0]} is faulty"))
                 continue
             try:
-                group = grouper.group_of(unit, by_device)
+                whole = by_device or not record.inventory or len(devices) == len(record.inventory.devices)
+                group = grouper.group_of(unit, by_device, whole)
             except Unsupported as error:
                 stage.omissions.append(Omission(name, uuid, str(error), unsupported=True))
             else:
@@ -90,14 +101,15 @@ class _Grouper:
         self._stage, self._plan = stage, plan
         self._known: dict[tuple[object, ...], int] = {}
 
-    def group_of(self, devices: Sequence[Device], by_device: bool) -> int:
+    def group_of(self, devices: Sequence[Device], by_device: bool, whole: bool) -> int:
+        """A node that is not `whole` works without some of its cards, so the plan's minimum is not for it."""
         models = sorted(device.model for device in devices)
-        key = (*models, devices[0].compute_capability)
+        key = (*models, devices[0].compute_capability, whole)
         if key not in self._known:
             workload = WORKLOADS[self._plan.workload]
             settings = workload.resolve(self._plan.parameters, devices)
             counted = " + ".join(f"{models.count(model)} x {model}" for model in dict.fromkeys(models))
-            floor, source = self._plan.minimum, "the plan's minimum"
+            floor, source = self._plan.minimum if whole else None, "the plan's minimum"
             if floor is None:
                 floor, source = workload.default_floor(settings, devices[0]), "the catalogue's floor"
             hardware = models[0] if by_device else counted
@@ -123,7 +135,12 @@ def _may_try_again(tries: Sequence[tuple[Task, Assignment]], is_online: Callable
     task, assignment = tries[-1]
     cut_off = any(outcome.ending in _WORTH_ANOTHER_TRY for outcome in assignment.outcomes.values())
     # A task that never started has already waited for its node.
-    return cut_off and len(tries) < MAX_TRIES and (task.started_at is not None or is_online(assignment.node))
+    return (
+        cut_off
+        and not task.stopped_by_operator
+        and len(tries) < MAX_TRIES
+        and (task.started_at is not None or is_online(assignment.node))
+    )
 
 
 def _sound_workers(run: Run, tries: Sequence[tuple[Task, Assignment]]) -> list[Worker]:

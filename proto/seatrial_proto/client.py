@@ -1,13 +1,13 @@
 """The typed client of a collector. Every method raises InputError with a message for the user."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import grpc
 from google.protobuf.message import Message
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.results import Cluster, NodeStatus, RunDetail, RunSummary, RunUpdate
+from seatrial_analysis.results import Cluster, NodeStatus, RunDetail, RunPreview, RunSummary, RunUpdate
 from seatrial_proto.channels import Endpoint
 from seatrial_proto.convert import from_message, to_message
 from seatrial_proto.failures import ConnectionFailure, explain
@@ -70,11 +70,27 @@ class Client:
         nodes: Sequence[str] = (),
         cluster: str | None = None,
         rule: str | None = None,
+        files: Mapping[str, str] | None = None,
     ) -> RunSummary:
+        """`files` holds the text of each config.json that the plan names."""
         request = control.StartRunRequest(
-            plan_text=plan_text, plan_name=plan_name, nodes=nodes, cluster=cluster, rule=rule
+            plan_text=plan_text, plan_name=plan_name, nodes=nodes, cluster=cluster, rule=rule, files=files
         )
         return _read(self._call("StartRun", request), RunSummary)
+
+    def preview_run(
+        self,
+        plan_text: str,
+        *,
+        plan_name: str = "custom",
+        nodes: Sequence[str] = (),
+        cluster: str | None = None,
+        files: Mapping[str, str] | None = None,
+    ) -> RunPreview:
+        request = control.StartRunRequest(
+            plan_text=plan_text, plan_name=plan_name, nodes=nodes, cluster=cluster, files=files
+        )
+        return _read(self._call("PreviewRun", request), RunPreview)
 
     def runs(self) -> list[RunSummary]:
         return [_read(run, RunSummary) for run in self._call("ListRuns", control.Empty()).runs]
@@ -100,6 +116,18 @@ class Client:
 
     def delete_run(self, run: int | str) -> RunSummary:
         return _read(self._call("DeleteRun", control.RunName(run=str(run))), RunSummary)
+
+    def stop_task(self, run: int | str, task: int) -> None:
+        self._call("StopTask", control.TaskName(run=str(run), task=task))
+
+    def delete_task(self, run: int | str, task: int) -> None:
+        self._call("DeleteTask", control.TaskName(run=str(run), task=task))
+
+    def check_reach(self, nodes: Sequence[str], interface: str = "") -> control.ReachReport:
+        report: control.ReachReport = self._call(
+            "CheckReach", control.ReachRequest(nodes=nodes, interface=interface)
+        )
+        return report
 
     def credentials(self) -> list[control.Credential]:
         return list(self._call("ListCredentials", control.Empty()).credentials)

@@ -13,7 +13,7 @@ from seatrial_proto.channels import Endpoint
 from seatrial_simulator.clock import FastClock, WallClock
 from seatrial_simulator.faults import Fault, FaultKind
 from seatrial_simulator.hardware import PretendNode
-from seatrial_simulator.workers import PretendLauncher
+from seatrial_simulator.launcher import Fabric, PretendLauncher
 
 CLUSTER = "sim"
 MAX_NODES = 10_000
@@ -42,6 +42,7 @@ async def pretend_fleet(design: Design, invitation: Endpoint) -> AsyncIterator[d
     spools = {name: Spool(None) for name in design.nodes}
     agents: dict[str, Agent] = {}
     nodes: dict[str, PretendNode] = {}
+    fabric: Fabric = {}
     faults: dict[str, list[Fault]] = defaultdict(list)
     for fault in design.faults:
         faults[fault.node].append(fault)
@@ -56,7 +57,7 @@ async def pretend_fleet(design: Design, invitation: Endpoint) -> AsyncIterator[d
             name,
             Membership(name, lambda: invitation),
             hardware=node,
-            launcher=PretendLauncher(node, f"{design.seed}/{name}"),
+            launcher=PretendLauncher(node, fabric, f"{design.seed}/{name}"),
             clock=clock,
             spool=spools[name],
             cluster=CLUSTER,

@@ -51,6 +51,7 @@ class PretendNode:
             pci_gpus=tuple(card.device.pci or "" for card in cards),
             versions={"driver": "simulated"},
             simulated=True,
+            rdma_ports=tuple(f"mlx5_{index}/1" for index in range(gpus)),
         )
 
     async def inventory(self) -> Inventory:

@@ -1,40 +1,13 @@
 """Real processes, real gRPC, real torch."""
 
-import contextlib
 import os
-import threading
 
-import psutil
 import pytest
 
 from tests.fake_nvml import FakeNvml
-from tests.rig import named, plan_text, wait_ended, wait_for, wait_measuring, workers_of
+from tests.rig import named, plan_text, throttled, wait_ended, wait_for, wait_measuring, workers_of
 
 CORES = sorted(os.sched_getaffinity(0))[:2]
-
-
-@contextlib.contextmanager
-def throttled(agent, core):
-    """Lets the agent's worker on that core run for a thirtieth of the time, in the retest too."""
-    done = threading.Event()
-
-    def throttle():
-        while not done.wait(0.004):
-            with contextlib.suppress(psutil.Error):
-                for worker in workers_of(agent):
-                    # Its first write says that its imports are done.
-                    if worker.cpu_affinity() == [core] and worker.io_counters().write_chars:
-                        worker.suspend()
-                        done.wait(0.2)
-                        worker.resume()
-
-    thread = threading.Thread(target=throttle)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 @pytest.mark.skipif(len(CORES) < 2, reason="needs two cores")
@@ -52,7 +25,7 @@ def test_a_killed_worker_is_faulty_and_a_slowed_one_is_a_warning(rig):
     with throttled(agents["c"], CORES[1]):
         wait_measuring(client, run)
         workers_of(agents["a"])[0].kill()
-        wait_for(lambda: client.runs()[0].stages[0].state == "completed", "the first stage", 200)
+        wait_for(lambda: client.runs()[0].stages[1].state != "pending", "the first stage", 200)
     wait_ended(client, run)
 
     result = rig.json("show", "last")

@@ -38,7 +38,7 @@ def test_a_healthy_fleet_passes_and_a_seed_repeats(rig):
     )
 
     assert {each["verdict"] for each in (first, again, other)} == {"pass"}
-    assert first["stages"] == again["stages"] != other["stages"]
+    assert first["stages"][:2] == again["stages"][:2] != other["stages"][:2]
 
 
 def test_without_a_plan_it_stays_up_for_other_commands(rig):

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from seatrial_agent.probes.cpu import find_cpu_devices
+from seatrial_agent.probes.fabric import with_fabric
 from seatrial_agent.probes.gpus import Gpus
 from seatrial_agent.probes.host import Host
 from seatrial_agent.probes.nvml.failure import DriverFailure
@@ -63,7 +64,7 @@ class Machine:
                 return self._latest
             found = await self._gpus.inventory()
             self._cpu_devices = () if found else find_cpu_devices(self._name, self._cpu_count, self._root)
-            found = found or Inventory(devices=self._cpu_devices)
+            found = await asyncio.to_thread(with_fabric, found or Inventory(self._cpu_devices), self._root)
             self._latest = replace(found, versions={**found.versions, **software_versions()})
             self._looks += 1
             return self._latest

@@ -20,6 +20,9 @@ def doctor(
     cluster: Annotated[
         str | None, typer.Option(metavar="NAME", help="Check this cluster, and not this machine.")
     ] = None,
+    interface: Annotated[
+        str, typer.Option(metavar="NAME", help="Test the way between nodes on this one.")
+    ] = "",
     system_root: SystemRootOption = Path("/"),
     collector: CollectorOption = None,
     join: JoinOption = None,
@@ -40,7 +43,7 @@ def doctor(
     if join and not names and cluster is None:
         checks = check_joining(collector, join)
     else:
-        checks = check_collector(collector, names, cluster)
+        checks = check_collector(collector, names, cluster, interface)
     if not names and cluster is None:
         checks += check_this_machine(system_root)
     ready = all(check.status is not CheckStatus.FAILED for check in checks)

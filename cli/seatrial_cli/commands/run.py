@@ -1,5 +1,6 @@
 """`seatrial run` and `seatrial plan`."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -17,6 +18,9 @@ def run(
     cluster: Annotated[str | None, typer.Option(metavar="NAME", help="The nodes of this cluster.")] = None,
     rule: RuleOption = None,
     detach: Annotated[bool, typer.Option("--detach", help="Start it, and do not wait.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show its tasks and estimated time.")
+    ] = False,
     collector: CollectorOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -31,9 +35,10 @@ def run(
       seatrial run --plan standard --nodes 'gpu[001-064]'
     """
     from seatrial_analysis.hostlists import expand
-    from seatrial_cli.following import Follower, interrupts_deferred
+    from seatrial_cli.following import Follower
     from seatrial_cli.local import ensure_agent, local_address
     from seatrial_cli.plan_files import load_plan
+    from seatrial_cli.starting import preview, print_preview, start
     from seatrial_cli.views import conclude
 
     plan_file = load_plan(plan)
@@ -41,13 +46,15 @@ def run(
     with connect(collector) as client:
         if not collector:
             ensure_agent(client, names, cluster)
-        with interrupts_deferred() as pressed:
-            started = client.start_run(
-                plan_file.text, plan_name=plan_file.name, nodes=names, cluster=cluster, rule=rule
-            )
-        if pressed:
-            client.stop_run(started.id)
-        elif detach:
+        if dry_run:
+            planned = preview(client, plan_file, names, cluster)
+            if json:
+                print_json({"estimated_s": planned.run.estimated_s, **asdict(planned)})
+            else:
+                print_preview(planned, as_progress=False)
+            return
+        started = start(client, plan_file, names, cluster, rule)
+        if detach:
             if json:
                 print_json({"run": started})
             else:

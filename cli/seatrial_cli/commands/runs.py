@@ -6,12 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.wording import duration
 from seatrial_cli.choices import RuleOption
 from seatrial_cli.connecting import CollectorOption, RunArgument, connect
 from seatrial_cli.output import VERDICT_STYLES, JsonOption, plain, print_json, print_table, say
 
 if TYPE_CHECKING:
     from seatrial_analysis.results import RunDetail
+
+
+TaskOption = Annotated[int | None, typer.Option(metavar="N", min=1, max=10**9, help="Only this task.")]
+YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first, as is done on a terminal.")]
 
 
 def runs(collector: CollectorOption = None, json: JsonOption = False) -> None:
@@ -35,13 +40,14 @@ def runs(collector: CollectorOption = None, json: JsonOption = False) -> None:
                 str(run.id),
                 run.plan,
                 f"{run.state}: waits for {run.waiting_for}" if run.waiting_for else run.state,
+                "" if run.remaining_s is None else duration(run.remaining_s),
                 plain(run.verdict, VERDICT_STYLES[run.verdict]) if run.verdict else "",
                 moment(run.created_at),
                 describe_devices(run),
             )
             for run in summaries
         ]
-        print_table(("run", "plan", "state", "verdict", "created", "on"), rows)
+        print_table(("run", "plan", "state", "left", "verdict", "created", "on"), rows)
 
 
 def show(
@@ -75,46 +81,74 @@ def show(
         conclude(detail, json=json, all_units=units)
 
 
-def stop(run: RunArgument, collector: CollectorOption = None, json: JsonOption = False) -> None:
-    """Stop a run. Its results so far are kept.
+def stop(
+    run: RunArgument,
+    task: TaskOption = None,
+    yes: YesOption = False,
+    collector: CollectorOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Stop a run, or one task of it. The results so far are kept, and the rest is untested.
 
     \b
     Example:
-      seatrial stop last
+      seatrial stop last --task 7
     """
+    if task is not None:
+        run = _confirm(run, collector, f"Stop task {task} of run {{}}? What it tests will be untested.", yes)
     with connect(collector) as client:
+        if task is not None:
+            client.stop_task(run, task)
+            _done({"run": int(run), "task": task}, f"Task {task} of run {run} is being stopped.", json)
+            return
         summary = client.stop_run(run)
-        said = f"had already ended ({summary.state})" if summary.state.ended else "is stopped"
+        said = f"has ended ({summary.state})" if summary.state.ended else "is stopped"
         for update in client.watch(summary.id):
             summary = update.run
-    if json:
-        print_json({"run": summary})
-    else:
-        say(f"Run {summary.id} {said}.")
+    _done({"run": summary}, f"Run {summary.id} {said}.", json)
 
 
 def delete(
     run: RunArgument,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    task: TaskOption = None,
+    yes: YesOption = False,
     collector: CollectorOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Delete a run that has ended, with all its evidence. On a terminal, it asks first.
+    """Delete a run that has ended, with all its evidence, or any one task.
+
+    A deleted task is stopped, and leaves the task list and the dashboard. The verdict never improves by it.
 
     \b
     Example:
       seatrial delete 3
     """
-    if not yes and sys.stdin.isatty():
-        with connect(collector) as client:
-            run = str(client.run(run).run.id)
-        typer.confirm(f"Delete run {run} and all its evidence?", abort=True, err=True)
+    what = "run {} and all its evidence" if task is None else f"task {task} of run {{}}"
+    run = _confirm(run, collector, f"Delete {what}? This cannot be undone.", yes)
     with connect(collector) as client:
-        summary = client.delete_run(run)
+        if task is None:
+            _done({"run": client.delete_run(run)}, f"Run {run} is deleted.", json)
+        else:
+            client.delete_task(run, task)
+            said = f"Task {task} of run {run} is deleted. What it showed still counts in the verdict."
+            _done({"run": int(run), "task": task}, said, json)
+
+
+def _confirm(run: str, collector: str | None, question: str, yes: bool) -> str:
+    """Asks, on a terminal. Returns the run's number, so that `last` cannot change meanwhile."""
+    with connect(collector) as client:
+        if not (run.isascii() and run.isdigit()):
+            run = str(client.run(run).run.id)
+    if not yes and sys.stdin.isatty() and not typer.confirm(question.format(run), err=True):
+        raise InputError("nothing was changed")
+    return run
+
+
+def _done(document: dict[str, object], text: str, json: bool) -> None:
     if json:
-        print_json({"run": summary})
+        print_json(document)
     else:
-        say(f"Run {summary.id} is deleted.")
+        say(text)
 
 
 def _print_tasks(detail: "RunDetail", json: bool) -> None:
@@ -123,8 +157,11 @@ def _print_tasks(detail: "RunDetail", json: bool) -> None:
     if json:
         print_json({"tasks": detail.tasks})
     else:
-        rows = [(str(t.number), t.stage, t.purpose, t.state, fold(t.nodes), t.message) for t in detail.tasks]
-        print_table(("task", "stage", "purpose", "state", "nodes", "message"), rows)
+        rows = [
+            (str(t.number), t.stage, t.title, str(t.devices), t.purpose, t.state, fold(t.nodes), t.message)
+            for t in detail.tasks
+        ]
+        print_table(("task", "stage", "workload", "devices", "purpose", "state", "nodes", "message"), rows)
 
 
 def _print_task(detail: "RunDetail", number: int, json: bool) -> None:

@@ -41,9 +41,10 @@ def simulate(
       seatrial simulate --nodes 64 --plan quick --fault slow:sim0003/gpu2=0.1 --fault hang:sim0007/gpu0
     """
     from seatrial_cli.endpoints import find_invitation
-    from seatrial_cli.following import Follower, interrupts_deferred
+    from seatrial_cli.following import Follower
     from seatrial_cli.plan_files import load_plan
     from seatrial_cli.simulation import Simulation
+    from seatrial_cli.starting import start
     from seatrial_cli.views import conclude
     from seatrial_simulator.faults import parse_fault
     from seatrial_simulator.fleet import CLUSTER, MAX_GPUS_PER_NODE, MAX_NODES, Design, node_names
@@ -60,11 +61,6 @@ def simulate(
         if plan_file is None:
             simulation.stay_up()
             return
-        with interrupts_deferred() as pressed:
-            started = client.start_run(
-                plan_file.text, plan_name=plan_file.name, nodes=names, cluster=CLUSTER, rule=rule
-            )
-        if pressed:
-            client.stop_run(started.id)
+        started = start(client, plan_file, names, CLUSTER, rule)
         detail = Follower(client, started.id, lambda: connect(collector)).follow()
     conclude(detail, json=json)

@@ -47,6 +47,9 @@ class Journal:
     def delete_cluster(self, name: str) -> None:
         self.writer.change(("cluster", name), lambda: [("DELETE FROM clusters WHERE name = ?", (name,))])
 
+    def save_duration(self, key: str, seconds: float) -> None:
+        self.writer.append("INSERT OR REPLACE INTO durations", (key, seconds))
+
     def save_sequence(self, node: str, spool: str, sequence: int) -> None:
         self.writer.append("INSERT OR REPLACE INTO spools", (node, spool, sequence))
 

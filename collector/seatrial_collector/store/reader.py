@@ -41,6 +41,9 @@ class Reader:
     def clusters(self) -> list[Cluster]:
         return [load(Cluster, document) for (document,) in self._db.execute("SELECT document FROM clusters")]
 
+    def durations(self) -> dict[str, float]:
+        return dict(self._db.execute("SELECT key, seconds FROM durations"))
+
     def sequences(self) -> dict[tuple[str, str], int]:
         return {(node, spool): sequence for node, spool, sequence in self._db.execute("SELECT * FROM spools")}
 

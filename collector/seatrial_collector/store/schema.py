@@ -10,6 +10,7 @@ _FIRST_TABLES = (
     """CREATE TABLE credentials (of_node INTEGER, name TEXT, document TEXT NOT NULL,
        PRIMARY KEY (of_node, name))""",
     "CREATE TABLE nodes (name TEXT PRIMARY KEY, document TEXT NOT NULL)",
+    "CREATE TABLE durations (key TEXT PRIMARY KEY, seconds REAL NOT NULL)",
     "CREATE TABLE clusters (name TEXT PRIMARY KEY, document TEXT NOT NULL)",
     # The last report applied from each spool. It commits with the report, so each applies once.
     """CREATE TABLE spools (node TEXT, spool TEXT, sequence INTEGER NOT NULL, PRIMARY KEY (node, spool))

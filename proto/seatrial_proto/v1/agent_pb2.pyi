@@ -19,20 +19,22 @@ class Joined(_message.Message):
     def __init__(self) -> None: ...
 
 class AgentMessage(_message.Message):
-    __slots__ = ("hello", "reports", "frame", "dropped_frames", "inventory", "goodbye")
+    __slots__ = ("hello", "reports", "frame", "dropped_frames", "inventory", "goodbye", "reach")
     HELLO_FIELD_NUMBER: _ClassVar[int]
     REPORTS_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
     DROPPED_FRAMES_FIELD_NUMBER: _ClassVar[int]
     INVENTORY_FIELD_NUMBER: _ClassVar[int]
     GOODBYE_FIELD_NUMBER: _ClassVar[int]
+    REACH_FIELD_NUMBER: _ClassVar[int]
     hello: Hello
     reports: _containers.RepeatedCompositeFieldContainer[Report]
     frame: _types_pb2.Frame
     dropped_frames: int
     inventory: _types_pb2.Inventory
     goodbye: bool
-    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., reports: _Optional[_Iterable[_Union[Report, _Mapping]]] = ..., frame: _Optional[_Union[_types_pb2.Frame, _Mapping]] = ..., dropped_frames: _Optional[int] = ..., inventory: _Optional[_Union[_types_pb2.Inventory, _Mapping]] = ..., goodbye: bool = ...) -> None: ...
+    reach: ReachAnswer
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., reports: _Optional[_Iterable[_Union[Report, _Mapping]]] = ..., frame: _Optional[_Union[_types_pb2.Frame, _Mapping]] = ..., dropped_frames: _Optional[int] = ..., inventory: _Optional[_Union[_types_pb2.Inventory, _Mapping]] = ..., goodbye: bool = ..., reach: _Optional[_Union[ReachAnswer, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("protocol_version", "min_protocol_version", "agent_version", "node", "session", "spool", "cluster", "inventory", "automatic")
@@ -57,7 +59,7 @@ class Hello(_message.Message):
     def __init__(self, protocol_version: _Optional[int] = ..., min_protocol_version: _Optional[int] = ..., agent_version: _Optional[str] = ..., node: _Optional[str] = ..., session: _Optional[str] = ..., spool: _Optional[str] = ..., cluster: _Optional[str] = ..., inventory: _Optional[_Union[_types_pb2.Inventory, _Mapping]] = ..., automatic: bool = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("sequence", "assignment", "frame", "iterations", "warm", "outcomes", "ended")
+    __slots__ = ("sequence", "assignment", "frame", "iterations", "warm", "outcomes", "ended", "ready")
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     ASSIGNMENT_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
@@ -65,6 +67,7 @@ class Report(_message.Message):
     WARM_FIELD_NUMBER: _ClassVar[int]
     OUTCOMES_FIELD_NUMBER: _ClassVar[int]
     ENDED_FIELD_NUMBER: _ClassVar[int]
+    READY_FIELD_NUMBER: _ClassVar[int]
     sequence: int
     assignment: int
     frame: _types_pb2.Frame
@@ -72,7 +75,50 @@ class Report(_message.Message):
     warm: Warm
     outcomes: _containers.RepeatedCompositeFieldContainer[_types_pb2.Outcome]
     ended: bool
-    def __init__(self, sequence: _Optional[int] = ..., assignment: _Optional[int] = ..., frame: _Optional[_Union[_types_pb2.Frame, _Mapping]] = ..., iterations: _Optional[bytes] = ..., warm: _Optional[_Union[Warm, _Mapping]] = ..., outcomes: _Optional[_Iterable[_Union[_types_pb2.Outcome, _Mapping]]] = ..., ended: bool = ...) -> None: ...
+    ready: Address
+    def __init__(self, sequence: _Optional[int] = ..., assignment: _Optional[int] = ..., frame: _Optional[_Union[_types_pb2.Frame, _Mapping]] = ..., iterations: _Optional[bytes] = ..., warm: _Optional[_Union[Warm, _Mapping]] = ..., outcomes: _Optional[_Iterable[_Union[_types_pb2.Outcome, _Mapping]]] = ..., ended: bool = ..., ready: _Optional[_Union[Address, _Mapping]] = ...) -> None: ...
+
+class Address(_message.Message):
+    __slots__ = ("host", "port")
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    PORT_FIELD_NUMBER: _ClassVar[int]
+    host: str
+    port: int
+    def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ...) -> None: ...
+
+class ReachQuestion(_message.Message):
+    __slots__ = ("id", "interface", "targets")
+    class TargetsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Address
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Address, _Mapping]] = ...) -> None: ...
+    ID_FIELD_NUMBER: _ClassVar[int]
+    INTERFACE_FIELD_NUMBER: _ClassVar[int]
+    TARGETS_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    interface: str
+    targets: _containers.MessageMap[str, Address]
+    def __init__(self, id: _Optional[int] = ..., interface: _Optional[str] = ..., targets: _Optional[_Mapping[str, Address]] = ...) -> None: ...
+
+class ReachAnswer(_message.Message):
+    __slots__ = ("id", "address", "failures")
+    class FailuresEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    ID_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    FAILURES_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    address: Address
+    failures: _containers.ScalarMap[str, str]
+    def __init__(self, id: _Optional[int] = ..., address: _Optional[_Union[Address, _Mapping]] = ..., failures: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Warm(_message.Message):
     __slots__ = ("step_seconds_by_rank",)
@@ -88,14 +134,16 @@ class Warm(_message.Message):
     def __init__(self, step_seconds_by_rank: _Optional[_Mapping[int, float]] = ...) -> None: ...
 
 class CollectorMessage(_message.Message):
-    __slots__ = ("welcome", "work", "acknowledged")
+    __slots__ = ("welcome", "work", "acknowledged", "reach")
     WELCOME_FIELD_NUMBER: _ClassVar[int]
     WORK_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
+    REACH_FIELD_NUMBER: _ClassVar[int]
     welcome: Welcome
     work: Work
     acknowledged: int
-    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., work: _Optional[_Union[Work, _Mapping]] = ..., acknowledged: _Optional[int] = ...) -> None: ...
+    reach: ReachQuestion
+    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., work: _Optional[_Union[Work, _Mapping]] = ..., acknowledged: _Optional[int] = ..., reach: _Optional[_Union[ReachQuestion, _Mapping]] = ...) -> None: ...
 
 class Welcome(_message.Message):
     __slots__ = ("protocol_version", "collector_version", "lease_s", "telemetry_interval_s")
@@ -116,7 +164,14 @@ class Work(_message.Message):
     def __init__(self, assignments: _Optional[_Iterable[_Union[Assignment, _Mapping]]] = ...) -> None: ...
 
 class Assignment(_message.Message):
-    __slots__ = ("id", "session", "workload", "workers", "start_delay_s", "hang_timeout_s", "go")
+    __slots__ = ("id", "session", "workload", "workers", "start_delay_s", "hang_timeout_s", "go", "world_size", "meeting", "interface", "environment", "stop", "abort")
+    class EnvironmentEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     ID_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     WORKLOAD_FIELD_NUMBER: _ClassVar[int]
@@ -124,6 +179,12 @@ class Assignment(_message.Message):
     START_DELAY_S_FIELD_NUMBER: _ClassVar[int]
     HANG_TIMEOUT_S_FIELD_NUMBER: _ClassVar[int]
     GO_FIELD_NUMBER: _ClassVar[int]
+    WORLD_SIZE_FIELD_NUMBER: _ClassVar[int]
+    MEETING_FIELD_NUMBER: _ClassVar[int]
+    INTERFACE_FIELD_NUMBER: _ClassVar[int]
+    ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
+    STOP_FIELD_NUMBER: _ClassVar[int]
+    ABORT_FIELD_NUMBER: _ClassVar[int]
     id: int
     session: str
     workload: str
@@ -131,7 +192,13 @@ class Assignment(_message.Message):
     start_delay_s: float
     hang_timeout_s: float
     go: bool
-    def __init__(self, id: _Optional[int] = ..., session: _Optional[str] = ..., workload: _Optional[str] = ..., workers: _Optional[_Iterable[_Union[Worker, _Mapping]]] = ..., start_delay_s: _Optional[float] = ..., hang_timeout_s: _Optional[float] = ..., go: bool = ...) -> None: ...
+    world_size: int
+    meeting: Address
+    interface: str
+    environment: _containers.ScalarMap[str, str]
+    stop: bool
+    abort: bool
+    def __init__(self, id: _Optional[int] = ..., session: _Optional[str] = ..., workload: _Optional[str] = ..., workers: _Optional[_Iterable[_Union[Worker, _Mapping]]] = ..., start_delay_s: _Optional[float] = ..., hang_timeout_s: _Optional[float] = ..., go: bool = ..., world_size: _Optional[int] = ..., meeting: _Optional[_Union[Address, _Mapping]] = ..., interface: _Optional[str] = ..., environment: _Optional[_Mapping[str, str]] = ..., stop: bool = ..., abort: bool = ...) -> None: ...
 
 class Worker(_message.Message):
     __slots__ = ("rank", "device_uuid", "settings_json", "steps_per_iteration")

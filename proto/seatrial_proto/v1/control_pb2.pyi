@@ -87,18 +87,27 @@ class ClusterName(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class StartRunRequest(_message.Message):
-    __slots__ = ("plan_text", "plan_name", "nodes", "cluster", "rule")
+    __slots__ = ("plan_text", "plan_name", "nodes", "cluster", "rule", "files")
+    class FilesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     PLAN_TEXT_FIELD_NUMBER: _ClassVar[int]
     PLAN_NAME_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     RULE_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
     plan_text: str
     plan_name: str
     nodes: _containers.RepeatedScalarFieldContainer[str]
     cluster: str
     rule: str
-    def __init__(self, plan_text: _Optional[str] = ..., plan_name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., cluster: _Optional[str] = ..., rule: _Optional[str] = ...) -> None: ...
+    files: _containers.ScalarMap[str, str]
+    def __init__(self, plan_text: _Optional[str] = ..., plan_name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., cluster: _Optional[str] = ..., rule: _Optional[str] = ..., files: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class RunList(_message.Message):
     __slots__ = ("runs",)
@@ -111,6 +120,40 @@ class RunName(_message.Message):
     RUN_FIELD_NUMBER: _ClassVar[int]
     run: str
     def __init__(self, run: _Optional[str] = ...) -> None: ...
+
+class TaskName(_message.Message):
+    __slots__ = ("run", "task")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    run: str
+    task: int
+    def __init__(self, run: _Optional[str] = ..., task: _Optional[int] = ...) -> None: ...
+
+class ReachRequest(_message.Message):
+    __slots__ = ("nodes", "interface")
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    INTERFACE_FIELD_NUMBER: _ClassVar[int]
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    interface: str
+    def __init__(self, nodes: _Optional[_Iterable[str]] = ..., interface: _Optional[str] = ...) -> None: ...
+
+class ReachReport(_message.Message):
+    __slots__ = ("pairs", "failures")
+    PAIRS_FIELD_NUMBER: _ClassVar[int]
+    FAILURES_FIELD_NUMBER: _ClassVar[int]
+    pairs: int
+    failures: _containers.RepeatedCompositeFieldContainer[ReachFailure]
+    def __init__(self, pairs: _Optional[int] = ..., failures: _Optional[_Iterable[_Union[ReachFailure, _Mapping]]] = ...) -> None: ...
+
+class ReachFailure(_message.Message):
+    __slots__ = ("source", "target", "cause")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    target: str
+    cause: str
+    def __init__(self, source: _Optional[str] = ..., target: _Optional[str] = ..., cause: _Optional[str] = ...) -> None: ...
 
 class GetRunRequest(_message.Message):
     __slots__ = ("run", "rule")

@@ -36,7 +36,7 @@ class Device(_message.Message):
     def __init__(self, uuid: _Optional[str] = ..., kind: _Optional[str] = ..., model: _Optional[str] = ..., label: _Optional[str] = ..., serial: _Optional[str] = ..., pci: _Optional[str] = ..., memory_bytes: _Optional[int] = ..., compute_capability: _Optional[str] = ..., vbios: _Optional[str] = ..., power_limit_w: _Optional[float] = ..., cores: _Optional[_Iterable[int]] = ..., problem: _Optional[str] = ..., problem_detail: _Optional[str] = ...) -> None: ...
 
 class Inventory(_message.Message):
-    __slots__ = ("devices", "pci_gpus", "hidden_pci_gpus", "driver_problem", "driver_problem_detail", "versions", "simulated")
+    __slots__ = ("devices", "pci_gpus", "hidden_pci_gpus", "driver_problem", "driver_problem_detail", "versions", "simulated", "rdma_ports", "memlock_bytes", "shm_bytes", "fabric_manager_missing")
     class VersionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -51,6 +51,10 @@ class Inventory(_message.Message):
     DRIVER_PROBLEM_DETAIL_FIELD_NUMBER: _ClassVar[int]
     VERSIONS_FIELD_NUMBER: _ClassVar[int]
     SIMULATED_FIELD_NUMBER: _ClassVar[int]
+    RDMA_PORTS_FIELD_NUMBER: _ClassVar[int]
+    MEMLOCK_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SHM_BYTES_FIELD_NUMBER: _ClassVar[int]
+    FABRIC_MANAGER_MISSING_FIELD_NUMBER: _ClassVar[int]
     devices: _containers.RepeatedCompositeFieldContainer[Device]
     pci_gpus: _containers.RepeatedScalarFieldContainer[str]
     hidden_pci_gpus: _containers.RepeatedScalarFieldContainer[str]
@@ -58,7 +62,11 @@ class Inventory(_message.Message):
     driver_problem_detail: str
     versions: _containers.ScalarMap[str, str]
     simulated: bool
-    def __init__(self, devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., pci_gpus: _Optional[_Iterable[str]] = ..., hidden_pci_gpus: _Optional[_Iterable[str]] = ..., driver_problem: _Optional[str] = ..., driver_problem_detail: _Optional[str] = ..., versions: _Optional[_Mapping[str, str]] = ..., simulated: bool = ...) -> None: ...
+    rdma_ports: _containers.RepeatedScalarFieldContainer[str]
+    memlock_bytes: int
+    shm_bytes: int
+    fabric_manager_missing: bool
+    def __init__(self, devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., pci_gpus: _Optional[_Iterable[str]] = ..., hidden_pci_gpus: _Optional[_Iterable[str]] = ..., driver_problem: _Optional[str] = ..., driver_problem_detail: _Optional[str] = ..., versions: _Optional[_Mapping[str, str]] = ..., simulated: bool = ..., rdma_ports: _Optional[_Iterable[str]] = ..., memlock_bytes: _Optional[int] = ..., shm_bytes: _Optional[int] = ..., fabric_manager_missing: bool = ...) -> None: ...
 
 class DeviceSample(_message.Message):
     __slots__ = ("uuid", "utilization_percent", "memory_used_bytes", "temperature_c", "memory_temperature_c", "power_w", "energy_j", "sm_clock_mhz", "memory_clock_mhz", "clock_events", "ecc_corrected", "ecc_uncorrected", "pcie_generation", "pcie_width", "pcie_replays", "process_count", "error")
@@ -253,18 +261,22 @@ class NodeStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., online: bool = ..., last_seen_at: _Optional[float] = ..., clusters: _Optional[_Iterable[str]] = ..., run: _Optional[int] = ..., agent_version: _Optional[str] = ..., inventory: _Optional[_Union[Inventory, _Mapping]] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ..., dropped_frames: _Optional[int] = ...) -> None: ...
 
 class UnitResult(_message.Message):
-    __slots__ = ("subject", "median", "iterations", "state", "retest_median")
+    __slots__ = ("subject", "median", "iterations", "state", "retest_median", "uuid", "serial")
     SUBJECT_FIELD_NUMBER: _ClassVar[int]
     MEDIAN_FIELD_NUMBER: _ClassVar[int]
     ITERATIONS_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     RETEST_MEDIAN_FIELD_NUMBER: _ClassVar[int]
+    UUID_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
     subject: str
     median: float
     iterations: int
     state: str
     retest_median: float
-    def __init__(self, subject: _Optional[str] = ..., median: _Optional[float] = ..., iterations: _Optional[int] = ..., state: _Optional[str] = ..., retest_median: _Optional[float] = ...) -> None: ...
+    uuid: str
+    serial: str
+    def __init__(self, subject: _Optional[str] = ..., median: _Optional[float] = ..., iterations: _Optional[int] = ..., state: _Optional[str] = ..., retest_median: _Optional[float] = ..., uuid: _Optional[str] = ..., serial: _Optional[str] = ...) -> None: ...
 
 class GroupResult(_message.Message):
     __slots__ = ("title", "hardware", "peers", "median", "low", "high", "floor", "units")
@@ -286,21 +298,112 @@ class GroupResult(_message.Message):
     units: _containers.RepeatedCompositeFieldContainer[UnitResult]
     def __init__(self, title: _Optional[str] = ..., hardware: _Optional[str] = ..., peers: _Optional[int] = ..., median: _Optional[float] = ..., low: _Optional[float] = ..., high: _Optional[float] = ..., floor: _Optional[float] = ..., units: _Optional[_Iterable[_Union[UnitResult, _Mapping]]] = ...) -> None: ...
 
+class Interval(_message.Message):
+    __slots__ = ("value", "low", "high")
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    LOW_FIELD_NUMBER: _ClassVar[int]
+    HIGH_FIELD_NUMBER: _ClassVar[int]
+    value: float
+    low: float
+    high: float
+    def __init__(self, value: _Optional[float] = ..., low: _Optional[float] = ..., high: _Optional[float] = ...) -> None: ...
+
+class ScalePoint(_message.Message):
+    __slots__ = ("gpus", "task", "nodes", "throughput", "score", "ideal", "efficiency", "latency_s", "latency_p95_s", "latency_p99_s", "tokens_per_s", "mfu", "hfu", "peak_memory_bytes", "joules_per_sample", "joules_per_token", "cost_per_million_samples", "co2_kg_per_million_samples", "on_pareto_front", "transport", "straggler", "straggler_cost", "settings", "first_loss", "last_loss")
+    class SettingsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    GPUS_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    THROUGHPUT_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    IDEAL_FIELD_NUMBER: _ClassVar[int]
+    EFFICIENCY_FIELD_NUMBER: _ClassVar[int]
+    LATENCY_S_FIELD_NUMBER: _ClassVar[int]
+    LATENCY_P95_S_FIELD_NUMBER: _ClassVar[int]
+    LATENCY_P99_S_FIELD_NUMBER: _ClassVar[int]
+    TOKENS_PER_S_FIELD_NUMBER: _ClassVar[int]
+    MFU_FIELD_NUMBER: _ClassVar[int]
+    HFU_FIELD_NUMBER: _ClassVar[int]
+    PEAK_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    JOULES_PER_SAMPLE_FIELD_NUMBER: _ClassVar[int]
+    JOULES_PER_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    COST_PER_MILLION_SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    CO2_KG_PER_MILLION_SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    ON_PARETO_FRONT_FIELD_NUMBER: _ClassVar[int]
+    TRANSPORT_FIELD_NUMBER: _ClassVar[int]
+    STRAGGLER_FIELD_NUMBER: _ClassVar[int]
+    STRAGGLER_COST_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    FIRST_LOSS_FIELD_NUMBER: _ClassVar[int]
+    LAST_LOSS_FIELD_NUMBER: _ClassVar[int]
+    gpus: int
+    task: int
+    nodes: str
+    throughput: Interval
+    score: Interval
+    ideal: float
+    efficiency: float
+    latency_s: Interval
+    latency_p95_s: float
+    latency_p99_s: float
+    tokens_per_s: float
+    mfu: Interval
+    hfu: Interval
+    peak_memory_bytes: int
+    joules_per_sample: Interval
+    joules_per_token: float
+    cost_per_million_samples: Interval
+    co2_kg_per_million_samples: Interval
+    on_pareto_front: bool
+    transport: str
+    straggler: str
+    straggler_cost: float
+    settings: _containers.ScalarMap[str, str]
+    first_loss: float
+    last_loss: float
+    def __init__(self, gpus: _Optional[int] = ..., task: _Optional[int] = ..., nodes: _Optional[str] = ..., throughput: _Optional[_Union[Interval, _Mapping]] = ..., score: _Optional[_Union[Interval, _Mapping]] = ..., ideal: _Optional[float] = ..., efficiency: _Optional[float] = ..., latency_s: _Optional[_Union[Interval, _Mapping]] = ..., latency_p95_s: _Optional[float] = ..., latency_p99_s: _Optional[float] = ..., tokens_per_s: _Optional[float] = ..., mfu: _Optional[_Union[Interval, _Mapping]] = ..., hfu: _Optional[_Union[Interval, _Mapping]] = ..., peak_memory_bytes: _Optional[int] = ..., joules_per_sample: _Optional[_Union[Interval, _Mapping]] = ..., joules_per_token: _Optional[float] = ..., cost_per_million_samples: _Optional[_Union[Interval, _Mapping]] = ..., co2_kg_per_million_samples: _Optional[_Union[Interval, _Mapping]] = ..., on_pareto_front: bool = ..., transport: _Optional[str] = ..., straggler: _Optional[str] = ..., straggler_cost: _Optional[float] = ..., settings: _Optional[_Mapping[str, str]] = ..., first_loss: _Optional[float] = ..., last_loss: _Optional[float] = ...) -> None: ...
+
+class ModelResult(_message.Message):
+    __slots__ = ("model", "configuration", "hardware", "parameters", "currency", "points")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    CONFIGURATION_FIELD_NUMBER: _ClassVar[int]
+    HARDWARE_FIELD_NUMBER: _ClassVar[int]
+    PARAMETERS_FIELD_NUMBER: _ClassVar[int]
+    CURRENCY_FIELD_NUMBER: _ClassVar[int]
+    POINTS_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    configuration: str
+    hardware: str
+    parameters: int
+    currency: str
+    points: _containers.RepeatedCompositeFieldContainer[ScalePoint]
+    def __init__(self, model: _Optional[str] = ..., configuration: _Optional[str] = ..., hardware: _Optional[str] = ..., parameters: _Optional[int] = ..., currency: _Optional[str] = ..., points: _Optional[_Iterable[_Union[ScalePoint, _Mapping]]] = ...) -> None: ...
+
 class StageResult(_message.Message):
-    __slots__ = ("name", "scope", "unit", "verdict", "groups", "unconfirmed_nodes")
+    __slots__ = ("name", "scope", "unit", "verdict", "groups", "unconfirmed_nodes", "models", "unconfirmed_tasks")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SCOPE_FIELD_NUMBER: _ClassVar[int]
     UNIT_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     GROUPS_FIELD_NUMBER: _ClassVar[int]
     UNCONFIRMED_NODES_FIELD_NUMBER: _ClassVar[int]
+    MODELS_FIELD_NUMBER: _ClassVar[int]
+    UNCONFIRMED_TASKS_FIELD_NUMBER: _ClassVar[int]
     name: str
     scope: str
     unit: str
     verdict: str
     groups: _containers.RepeatedCompositeFieldContainer[GroupResult]
     unconfirmed_nodes: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., scope: _Optional[str] = ..., unit: _Optional[str] = ..., verdict: _Optional[str] = ..., groups: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ..., unconfirmed_nodes: _Optional[_Iterable[str]] = ...) -> None: ...
+    models: _containers.RepeatedCompositeFieldContainer[ModelResult]
+    unconfirmed_tasks: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., scope: _Optional[str] = ..., unit: _Optional[str] = ..., verdict: _Optional[str] = ..., groups: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ..., unconfirmed_nodes: _Optional[_Iterable[str]] = ..., models: _Optional[_Iterable[_Union[ModelResult, _Mapping]]] = ..., unconfirmed_tasks: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Judgement(_message.Message):
     __slots__ = ("verdict", "summary", "rule", "findings", "notes", "stages")
@@ -337,7 +440,7 @@ class StageProgress(_message.Message):
     def __init__(self, name: _Optional[str] = ..., workload: _Optional[str] = ..., state: _Optional[str] = ..., activity: _Optional[str] = ..., tasks: _Optional[int] = ..., tasks_ended: _Optional[int] = ..., fraction: _Optional[float] = ...) -> None: ...
 
 class RunSummary(_message.Message):
-    __slots__ = ("id", "plan", "state", "created_at", "started_at", "ended_at", "verdict", "cluster", "nodes", "gpus", "cpu_devices", "simulated", "waiting_for", "stages")
+    __slots__ = ("id", "plan", "state", "created_at", "started_at", "ended_at", "verdict", "cluster", "nodes", "gpus", "cpu_devices", "simulated", "waiting_for", "stages", "estimated_s", "remaining_s")
     ID_FIELD_NUMBER: _ClassVar[int]
     PLAN_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -352,6 +455,8 @@ class RunSummary(_message.Message):
     SIMULATED_FIELD_NUMBER: _ClassVar[int]
     WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
     STAGES_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATED_S_FIELD_NUMBER: _ClassVar[int]
+    REMAINING_S_FIELD_NUMBER: _ClassVar[int]
     id: int
     plan: str
     state: str
@@ -366,7 +471,37 @@ class RunSummary(_message.Message):
     simulated: bool
     waiting_for: str
     stages: _containers.RepeatedCompositeFieldContainer[StageProgress]
-    def __init__(self, id: _Optional[int] = ..., plan: _Optional[str] = ..., state: _Optional[str] = ..., created_at: _Optional[float] = ..., started_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., verdict: _Optional[str] = ..., cluster: _Optional[str] = ..., nodes: _Optional[int] = ..., gpus: _Optional[int] = ..., cpu_devices: _Optional[int] = ..., simulated: bool = ..., waiting_for: _Optional[str] = ..., stages: _Optional[_Iterable[_Union[StageProgress, _Mapping]]] = ...) -> None: ...
+    estimated_s: float
+    remaining_s: float
+    def __init__(self, id: _Optional[int] = ..., plan: _Optional[str] = ..., state: _Optional[str] = ..., created_at: _Optional[float] = ..., started_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., verdict: _Optional[str] = ..., cluster: _Optional[str] = ..., nodes: _Optional[int] = ..., gpus: _Optional[int] = ..., cpu_devices: _Optional[int] = ..., simulated: bool = ..., waiting_for: _Optional[str] = ..., stages: _Optional[_Iterable[_Union[StageProgress, _Mapping]]] = ..., estimated_s: _Optional[float] = ..., remaining_s: _Optional[float] = ...) -> None: ...
+
+class PlannedTasks(_message.Message):
+    __slots__ = ("stage", "title", "tasks", "nodes", "devices", "seconds")
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    TITLE_FIELD_NUMBER: _ClassVar[int]
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    stage: str
+    title: str
+    tasks: int
+    nodes: int
+    devices: int
+    seconds: float
+    def __init__(self, stage: _Optional[str] = ..., title: _Optional[str] = ..., tasks: _Optional[int] = ..., nodes: _Optional[int] = ..., devices: _Optional[int] = ..., seconds: _Optional[float] = ...) -> None: ...
+
+class RunPreview(_message.Message):
+    __slots__ = ("run", "tasks", "notes", "learned")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    LEARNED_FIELD_NUMBER: _ClassVar[int]
+    run: RunSummary
+    tasks: _containers.RepeatedCompositeFieldContainer[PlannedTasks]
+    notes: _containers.RepeatedCompositeFieldContainer[Note]
+    learned: bool
+    def __init__(self, run: _Optional[_Union[RunSummary, _Mapping]] = ..., tasks: _Optional[_Iterable[_Union[PlannedTasks, _Mapping]]] = ..., notes: _Optional[_Iterable[_Union[Note, _Mapping]]] = ..., learned: bool = ...) -> None: ...
 
 class RunUpdate(_message.Message):
     __slots__ = ("run", "events")
@@ -377,7 +512,7 @@ class RunUpdate(_message.Message):
     def __init__(self, run: _Optional[_Union[RunSummary, _Mapping]] = ..., events: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class TaskStatus(_message.Message):
-    __slots__ = ("number", "stage", "purpose", "state", "nodes", "started_at", "ended_at", "message", "log")
+    __slots__ = ("number", "stage", "purpose", "state", "nodes", "started_at", "ended_at", "message", "log", "title", "devices")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     STAGE_FIELD_NUMBER: _ClassVar[int]
     PURPOSE_FIELD_NUMBER: _ClassVar[int]
@@ -387,6 +522,8 @@ class TaskStatus(_message.Message):
     ENDED_AT_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     LOG_FIELD_NUMBER: _ClassVar[int]
+    TITLE_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
     number: int
     stage: str
     purpose: str
@@ -396,7 +533,9 @@ class TaskStatus(_message.Message):
     ended_at: float
     message: str
     log: str
-    def __init__(self, number: _Optional[int] = ..., stage: _Optional[str] = ..., purpose: _Optional[str] = ..., state: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., started_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., message: _Optional[str] = ..., log: _Optional[str] = ...) -> None: ...
+    title: str
+    devices: int
+    def __init__(self, number: _Optional[int] = ..., stage: _Optional[str] = ..., purpose: _Optional[str] = ..., state: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., started_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., message: _Optional[str] = ..., log: _Optional[str] = ..., title: _Optional[str] = ..., devices: _Optional[int] = ...) -> None: ...
 
 class RunDetail(_message.Message):
     __slots__ = ("run", "judgement", "plan_text", "tasks")

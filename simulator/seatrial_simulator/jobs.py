@@ -1,7 +1,8 @@
-"""Pretend workers. They speak the real workers' protocol, and compute nothing."""
+"""Pretend workers, and the jobs that they make up. They speak the real protocol, and compute nothing."""
 
 import asyncio
 import logging
+import math
 import random
 import signal
 from collections.abc import Sequence
@@ -11,19 +12,21 @@ from seatrial_agent.launcher import Exit, Listener
 from seatrial_agent.supervisor import TICK_S
 from seatrial_analysis.outcomes import Ending, Scope
 from seatrial_simulator.faults import FaultKind
-from seatrial_simulator.hardware import Card, PretendNode
+from seatrial_simulator.hardware import Card
 from seatrial_workloads import protocol
-from seatrial_workloads.catalogue import WORKLOADS
+from seatrial_workloads.catalogue import SCALING, WORKLOADS
 from seatrial_workloads.protocol import Spec
 
 _NOISE = 0.004
+# What communication adds to a step, for each doubling of the nodes.
+_WAIT_SHARE_PER_DOUBLING = 0.018
 _ALIVE = protocol.Alive()
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False, slots=True)
-class _Worker:
+class PretendWorker:
     spec: Spec
     card: Card
     listener: Listener
@@ -40,10 +43,10 @@ class _Worker:
             asyncio.get_running_loop().call_soon(self.listener.on_exit, self.spec.rank, Exit(status))
 
 
-class _Job:
+class PretendJob:
     """Ranks that work in step, and so at the pace of the slowest."""
 
-    def __init__(self, workers: Sequence[_Worker], noise: random.Random) -> None:
+    def __init__(self, workers: Sequence[PretendWorker], noise: random.Random) -> None:
         self._workers, self._noise = workers, noise
         spec = workers[0].spec
         workload = WORKLOADS[spec.workload]
@@ -51,17 +54,28 @@ class _Job:
         self._work = workload.work_per_step(spec.settings, len(workers))
         typical = workload.typical_value(spec.settings, workers[0].card.device, len(workers))
         assert typical, "the simulated card is in the catalogue"
-        self._step_s = self._work / typical / min(worker.card.speed for worker in workers)
+        self._compute_s = self._work / typical
+        nodes = len({id(worker.listener) for worker in workers})
+        wait_share = _WAIT_SHARE_PER_DOUBLING * math.log2(nodes)
+        self._step_s = self._compute_s * (1 / min(worker.card.speed for worker in workers) + wait_share)
+        self._finished = protocol.Finished({"simulated": "true"})
+        if workload.scope is Scope.CLUSTER:
+            memory_bytes = SCALING.describe(spec.settings).estimated_memory_bytes
+            self._finished = protocol.Finished(
+                {"simulated": "true", "nccl_network": "IB"}, {"peak_memory_bytes": memory_bytes}
+            )
         self._age_s = self._unreported_s = 0.0
-        self._warm = self._hung = False
+        self._warm = False
+        self._hung: Sequence[PretendWorker] = ()
         self._iterations = 0
 
     def advance(self, now_s: float) -> None:
         workers = self._workers
         self._age_s += TICK_S
         if self._hung:
-            return
-        if self._iterations < self._settings["iterations"] and not all(each.running for each in workers):
+            for worker in workers if len(workers) > 1 else ():
+                worker.say(protocol.Pulse(self._iterations + (worker not in self._hung)))
+        elif self._iterations < self._settings["iterations"] and not all(each.running for each in workers):
             for worker in workers:
                 worker.say(protocol.Failed(Ending.PEER_FAILED, "Connection closed by peer (simulated)"))
                 worker.exit(1)
@@ -85,14 +99,19 @@ class _Job:
         while self._iterations < planned and self._unreported_s >= steps * self._step_s:
             if self._strike(planned):
                 return
-            seconds = steps * self._step_s * self._noise.gauss(1, _NOISE)
+            stretch = steps * self._noise.gauss(1, _NOISE)
+            seconds = stretch * self._step_s
             self._unreported_s -= seconds
             self._iterations += 1
-            self._all_say(
-                protocol.Iteration(self._work * steps / seconds, seconds, now_s - self._unreported_s)
-            )
+            value, ended_at_s = self._work * steps / seconds, now_s - self._unreported_s
+            for worker in self._workers:
+                worker.say(
+                    protocol.Iteration(
+                        value, seconds, ended_at_s, stretch * self._compute_s / worker.card.speed
+                    )
+                )
             if self._iterations == planned:
-                self._all_say(protocol.Finished({"simulated": "true"}))
+                self._all_say(self._finished)
 
     def _strike(self, planned: int) -> bool:
         failing = [
@@ -104,58 +123,10 @@ class _Job:
             log.debug("%s fails", worker.card.device.uuid)
             if worker.card.failure is FaultKind.CRASH:
                 worker.exit(-signal.SIGSEGV)
-        self._hung = bool(failing) and all(worker.running for worker in failing)
+        if all(worker.running for worker in failing):
+            self._hung = failing
         return bool(failing)
 
     def _all_say(self, event: protocol.Event) -> None:
         for worker in self._workers:
             worker.say(event)
-
-
-class PretendLauncher:
-    """Implements `Launcher`."""
-
-    def __init__(self, node: PretendNode, seed: str) -> None:
-        self._node = node
-        self._noise = random.Random(seed)
-
-    async def launch(self, specs: Sequence[Spec], listener: Listener, until_s: float) -> "_Crew":
-        workers = [_Worker(spec, self._node.cards[spec.device_uuid], listener) for spec in specs]
-        alone = WORKLOADS[specs[0].workload].scope is Scope.DEVICE
-        teams = [[worker] for worker in workers] if alone else [workers]
-        # Each job draws its own noise, so that timing cannot change what a seed gives.
-        jobs = [_Job(team, random.Random(self._noise.random())) for team in teams]
-        return _Crew(workers, asyncio.create_task(self._work(jobs)))
-
-    async def _work(self, jobs: Sequence[_Job]) -> None:
-        while True:
-            await self._node.clock.alarm(TICK_S)
-            now_s = self._node.clock.now_s()
-            for job in jobs:
-                job.advance(now_s)
-
-
-class _Crew:
-    def __init__(self, workers: Sequence[_Worker], working: asyncio.Task[None]) -> None:
-        self._workers = {worker.spec.rank: worker for worker in workers}
-        self._working = working
-
-    def send(self, rank: int, command: protocol.Go | protocol.Release) -> None:
-        if isinstance(command, protocol.Go):
-            self._workers[rank].steps = command.steps_per_iteration
-        else:
-            self._workers[rank].exit(0)
-
-    def kill(self, rank: int) -> None:
-        self._workers[rank].exit(-signal.SIGKILL)
-
-    def log(self, rank: int) -> str:
-        return "(a simulated worker has no output)"
-
-    def extend(self, until_s: float) -> None:
-        """Pretend workers cannot outlive their agent."""
-
-    async def close(self) -> None:
-        self._working.cancel()
-        for worker in self._workers.values():
-            worker.running = worker.card.loaded = False

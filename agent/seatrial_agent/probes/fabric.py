@@ -1,0 +1,45 @@
+"""What a job over many nodes needs from the host."""
+
+import os
+import resource
+from dataclasses import replace
+from pathlib import Path
+
+from seatrial_agent.probes.files import read_text
+from seatrial_analysis.inventory import Inventory
+
+_NVIDIA, _BRIDGE_CLASS = "0x10de", "0x0680"
+_FABRIC_MANAGER = "nv-fabricmanage"  # the kernel keeps 15 characters of a name
+
+
+def with_fabric(inventory: Inventory, system_root: Path) -> Inventory:
+    ports = sorted(system_root.glob("sys/class/infiniband/*/ports/*"))
+    memlock_bytes, _ = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+    return replace(
+        inventory,
+        rdma_ports=tuple(
+            f"{p.parents[1].name}/{p.name}" for p in ports if "ACTIVE" in read_text(p / "state")
+        ),
+        memlock_bytes=None if memlock_bytes == resource.RLIM_INFINITY else memlock_bytes,
+        shm_bytes=_size_bytes(Path("/dev/shm")),  # the agent's own, which its workers get
+        fabric_manager_missing=_has_nvswitch(system_root) and not _fabric_manager_runs(system_root),
+    )
+
+
+def _size_bytes(mount: Path) -> int:
+    try:
+        status = os.statvfs(mount)
+    except OSError:
+        return 0
+    return status.f_blocks * status.f_frsize
+
+
+def _has_nvswitch(system_root: Path) -> bool:
+    return any(
+        read_text(folder / "vendor") == _NVIDIA and read_text(folder / "class").startswith(_BRIDGE_CLASS)
+        for folder in system_root.glob("sys/bus/pci/devices/*")
+    )
+
+
+def _fabric_manager_runs(system_root: Path) -> bool:
+    return any(read_text(name).startswith(_FABRIC_MANAGER) for name in system_root.glob("proc/[0-9]*/comm"))

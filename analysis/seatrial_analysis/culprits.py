@@ -1,0 +1,82 @@
+"""Which ranks caused a job to fail. The others stall or lose their peer, and are victims."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from seatrial_analysis.job_evidence import Rank
+from seatrial_analysis.outcomes import POSITION, PULSE_AGE_S, Ending
+
+# A pulse comes each second.
+_FROZEN_AFTER_S = 3.0
+# What can befall a rank by itself, in the order in which it explains the rest.
+_FIRST_CAUSES = (
+    {Ending.DEVICE_ERROR},
+    {Ending.OFFLINE, Ending.INTERRUPTED},
+    {Ending.BUSY},
+    {Ending.SETUP, Ending.UNSUPPORTED},
+    {Ending.CRASHED},
+    {Ending.UNREACHABLE},
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Blame:
+    ending: Ending
+    message: str
+    ranks: Sequence[Rank] = ()  # none: nothing tells one node from the others
+
+    @property
+    def nodes(self) -> list[str]:
+        return list(dict.fromkeys(rank.node for rank in self.ranks))
+
+
+def find_culprits(ranks: Sequence[Rank]) -> Blame:
+    """For a job that did not finish."""
+    for endings in _FIRST_CAUSES:
+        if failed := [rank for rank in ranks if rank.outcome.ending in endings]:
+            first = failed[0].outcome
+            # A NaN from one card, or a bad setting, fails every node alike.
+            shared = first.ending in (Ending.CRASHED, Ending.SETUP, Ending.DEVICE_ERROR)
+            if first.ending is Ending.UNREACHABLE:
+                failed = _cut_off(failed, ranks)
+            elif shared and 2 * _nodes(failed) > _nodes(ranks) and _nodes(failed) > 1:
+                failed = []
+            return Blame(first.ending, first.message, failed)
+    if hung := [rank for rank in ranks if rank.outcome.ending is Ending.HUNG]:
+        return Blame(Ending.HUNG, hung[0].outcome.message, _waited_for(ranks) or _if_one_node(ranks))
+    if lost := [rank for rank in ranks if rank.outcome.ending is Ending.PEER_FAILED]:
+        return Blame(Ending.PEER_FAILED, lost[0].outcome.message)
+    return Blame(Ending.STOPPED, "it was stopped")
+
+
+def _nodes(ranks: Sequence[Rank]) -> int:
+    return len({rank.node for rank in ranks})
+
+
+def _if_one_node(ranks: Sequence[Rank]) -> Sequence[Rank]:
+    return ranks if _nodes(ranks) == 1 else []
+
+
+def _cut_off(failed: list[Rank], ranks: Sequence[Rank]) -> list[Rank]:
+    """If no other node reaches rank 0's, that one is the odd one out. Of two, either may be."""
+    if _nodes(failed) < _nodes(ranks) - 1:
+        return failed
+    leader = [rank for rank in ranks if rank.node == ranks[0].node]
+    return leader if _nodes(ranks) > 2 and _nodes(failed) < _nodes(ranks) else []
+
+
+def _waited_for(ranks: Sequence[Rank]) -> Sequence[Rank]:
+    """Those that have frozen or, failing that, lag behind all the others."""
+    pulsing = [
+        rank for rank in ranks if rank.outcome.figures.get(PULSE_AGE_S, _FROZEN_AFTER_S) < _FROZEN_AFTER_S
+    ]
+    if not pulsing:
+        return []
+    if len(pulsing) < len(ranks):
+        alive = {rank.outcome.rank for rank in pulsing}
+        frozen = [rank for rank in ranks if rank.outcome.rank not in alive]
+        return frozen if _nodes(frozen) == 1 or 2 * _nodes(frozen) <= _nodes(ranks) else []
+    last = min(rank.outcome.figures.get(POSITION, 0) for rank in ranks)
+    lagging = [rank for rank in ranks if rank.outcome.figures.get(POSITION, 0) == last]
+    # A broken fabric leaves ranks all over the job a step behind.
+    return _if_one_node(lagging) if len(lagging) < len(ranks) else []

@@ -1,0 +1,131 @@
+"""Findings for the jobs of a model stage that failed, were stopped, or could not run."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from seatrial_analysis.culprits import Blame, find_culprits
+from seatrial_analysis.delivery import about
+from seatrial_analysis.failures import MEANINGS
+from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, Remarks, State
+from seatrial_analysis.hostlists import fold
+from seatrial_analysis.job_evidence import Job, JobsEvidence, ModelRuns
+from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending
+from seatrial_analysis.results import Purpose, TaskState
+from seatrial_analysis.wording import count
+
+
+def name_of(model: ModelRuns, job: Job) -> str:
+    return f"{model.model} on {count(job.gpus, 'device')}"
+
+
+def judge_failed_jobs(evidence: JobsEvidence, stage: str, run_stopped: bool) -> Remarks:
+    remarks = Remarks()
+    for refusal in evidence.refusals:
+        reason = f"{refusal.title} cannot run: {refusal.reason}"
+        if refusal.asked_for:
+            finding = Finding(
+                FLEET, State.UNTESTED, Kind.UNSUPPORTED, reason, Action.FIX_CONFIGURATION, stage
+            )
+            remarks.findings.append(finding)
+        else:
+            remarks.notes.append(Note(FLEET, reason, stage))
+    unfit: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for model in evidence.models:
+        for job in model.jobs:
+            peers = [each for each in model.jobs if each.gpus == job.gpus]
+            measured = any(each.state is TaskState.SUCCEEDED and len(each.seconds) for each in peers)
+            if job.ranks and job.state is TaskState.FAILED:
+                _judge_failure(remarks, model, job, peers, measured, stage)
+            elif measured or job.purpose is Purpose.CONFIRM or job is not peers[-1]:
+                continue
+            elif job.state is TaskState.FAILED:
+                unfit[job.message, _stand_in(model, job)].append(name_of(model, job))
+            elif job.state is TaskState.SUCCEEDED:
+                reason = f"{name_of(model, job)} reported no usable result"
+                remarks.findings.append(
+                    Finding(FLEET, State.UNTESTED, Kind.NO_DATA, reason, Action.RETEST, stage)
+                )
+            elif not run_stopped:
+                reason = f"{name_of(model, job)} was stopped (task {job.task})"
+                remarks.findings.append(
+                    Finding(FLEET, State.UNTESTED, Kind.STOPPED, reason, Action.RETEST, stage)
+                )
+    for (why, instead), names in unfit.items():
+        reason = f"too few nodes for {' and '.join(dict.fromkeys(names))}, since {why}{instead}"
+        remarks.findings.append(
+            Finding(FLEET, State.UNTESTED, Kind.TOO_FEW_NODES, reason, Action.RETEST, stage)
+        )
+    remarks.findings = _once_a_cause(remarks.findings)
+    return remarks
+
+
+def _stand_in(model: ModelRuns, job: Job) -> str:
+    ran = [
+        each.gpus
+        for each in model.jobs
+        if each.stands_in_for == job.gpus and each.state is TaskState.SUCCEEDED
+    ]
+    return f"; {ran[-1]:,} devices ran instead" if ran else ""
+
+
+def _judge_failure(
+    remarks: Remarks, model: ModelRuns, job: Job, peers: Sequence[Job], measured: bool, stage: str
+) -> None:
+    blame = find_culprits(job.ranks)
+    kind, action = MEANINGS[blame.ending]
+    nodes = dict.fromkeys(rank.node for rank in job.ranks)
+    evidence = (f"in {name_of(model, job)}, on {fold(nodes)}; see task {job.task}",)
+    broken = blame.ending in HARDWARE_ENDINGS or blame.ending is Ending.PEER_FAILED
+    if blame.ranks:
+        for node in blame.nodes:
+            finding = _on_node(blame, node, State.FAULTY if broken else State.UNTESTED, stage, evidence)
+            # A node that dropped out for a while is no finding, if it then did its part.
+            returned = any(
+                each.task > job.task
+                and each.state is TaskState.SUCCEEDED
+                and any(r.node == node for r in each.ranks)
+                for each in model.jobs
+            )
+            if broken or not returned:
+                remarks.findings.append(finding)
+            else:
+                remarks.notes.append(Note(node, f"cut task {job.task} short: {finding.reason}", stage))
+        return
+    what = f"{name_of(model, job)} failed"
+    reason = f"{what}, with no one node to blame: {blame.message}" if broken else f"{what}: {blame.message}"
+    if measured and sum(each.state is TaskState.FAILED for each in peers) == 1:
+        remarks.notes.append(Note(FLEET, f"{reason}; it succeeded at another try", stage))
+    elif broken:
+        kind = Kind.CRASH if blame.ending is Ending.PEER_FAILED else kind
+        action = Action.RETEST if kind is Kind.DEVICE_ERROR or len(nodes) == 1 else Action.CHECK_NETWORK
+        remarks.findings.append(Finding(FLEET, State.WARNING, kind, reason, action, stage, evidence=evidence))
+    else:
+        remarks.findings.append(
+            Finding(FLEET, State.UNTESTED, kind, reason, action, stage, evidence=evidence)
+        )
+
+
+def _on_node(blame: Blame, node: str, state: State, stage: str, evidence: tuple[str, ...]) -> Finding:
+    ranks = [rank for rank in blame.ranks if rank.node == node]
+    first = ranks[0]
+    own = first.outcome.ending is blame.ending and blame.ending is not Ending.HUNG
+    reason = first.outcome.message if own else blame.message
+    if blame.ending is Ending.HUNG:
+        reason = f"the job waited for it: {reason}"
+    elif blame.ending is Ending.UNREACHABLE and not own:
+        reason = f"no other node could connect to it: {reason}"
+    if len(ranks) == 1:
+        reason = f"{first.device.label} (rank {first.outcome.rank}): {reason}"
+    symptoms = [t for rank in ranks if rank.outcome.conditions for t, _ in rank.outcome.conditions.symptoms()]
+    kind, action = MEANINGS[blame.ending]
+    finding = Finding(node, state, kind, reason, action, stage, evidence=(*symptoms, *evidence))
+    return about(finding, first.device if len(ranks) == 1 else None)
+
+
+def _once_a_cause(findings: Sequence[Finding]) -> list[Finding]:
+    """A node is named once for a kind of trouble, and the fleet once for a job that keeps failing alike."""
+    first: dict[tuple[str, Kind, str], Finding] = {}
+    for finding in findings:
+        job = finding.reason.partition(":")[0] if finding.subject == FLEET else ""
+        first.setdefault((finding.subject, finding.kind, job), finding)
+    return list(first.values())

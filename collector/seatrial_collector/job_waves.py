@@ -1,0 +1,173 @@
+"""Which jobs come next in a model stage: each model at each count, then other tries and stand-ins."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from seatrial_analysis.culprits import find_culprits
+from seatrial_analysis.findings import Kind, State
+from seatrial_analysis.inventory import Device
+from seatrial_analysis.job_evidence import Refusal
+from seatrial_analysis.outcomes import Ending
+from seatrial_analysis.results import Judgement, Purpose, TaskState
+from seatrial_analysis.verdict import node_of
+from seatrial_collector.state import MAX_TRIES, Omission, PeerGroup, Pool, Run, Task
+from seatrial_workloads.catalogue import SCALING, Unsupported
+
+_SMALLEST_USUAL_COUNT = 8
+_FEW = (1, 2, 4)
+# A node with one of these would fail every job that it is in.
+_UNREADY = (Kind.BUSY, Kind.SETUP, Kind.DRIVER)
+_NOT_WORTH_ANOTHER_TRY = (Ending.SETUP, Ending.UNSUPPORTED, Ending.UNREACHABLE)
+
+
+def device_counts(asked: Sequence[int] | None, size: int) -> list[int]:
+    """For a cluster of that many devices. Where none is asked for, they double from 8."""
+    if asked is None:
+        asked = [_SMALLEST_USUAL_COUNT << shift for shift in range(size.bit_length())]
+    counts = sorted({count for count in asked if count <= size})
+    return counts or [count for count in _FEW if count <= size < _SMALLEST_USUAL_COUNT]
+
+
+def first_jobs(run: Run, judgement: Judgement) -> list[Task]:
+    stage, plan = run.stages[-1], run.stage_plan
+    stage.pool = pool = _choose_pool(run, judgement)
+    if pool.device is None:
+        return []
+    size = pool.per_node * (len(pool.nodes) + len(pool.lost))
+    counts = device_counts(plan.gpus, size)
+    if not counts:
+        reason = f"the plan asks for at least {min(plan.gpus or [0]):,} devices, and the run has {size:,}"
+        stage.refusals.append(Refusal(plan.name, reason))
+    for model, parameters in enumerate(plan.model_parameters()):
+        plans = SCALING.plan_counts(parameters, pool.device, pool.per_node, counts) if counts else {}
+        refused = {gpus: each for gpus, each in plans.items() if isinstance(each, Unsupported)}
+        if refused:
+            title = f"{plan.model_name(model)} on {', '.join(map(str, refused))} devices"
+            asked_for = len(refused) == len(plans) or any(gpus in (plan.gpus or ()) for gpus in refused)
+            stage.refusals.append(Refusal(title, str(refused[max(refused)]), asked_for))
+        for gpus, settings in plans.items():
+            if not isinstance(settings, Unsupported):
+                stage.groups.append(_group(run, pool.device, model, gpus, settings))
+    return _tasks(run, [(group, Purpose.MEASURE, []) for group in range(len(stage.groups))])
+
+
+def further_jobs(run: Run, judgement: Judgement, is_online: Callable[[str], bool]) -> list[Task]:
+    stage = run.stages[-1]
+    history: dict[int, list[Task]] = defaultdict(list)
+    for task in run.tasks:
+        if task.stage == len(run.stages) - 1 and task.group is not None:
+            history[task.group].append(task)
+    usable = [node for node in run.usable_nodes() if is_online(node)]
+    wanted: list[tuple[int, Purpose, list[str]]] = []
+    for group, tries in sorted(history.items()):
+        last = tries[-1]
+        if last.purpose is Purpose.CONFIRM or last.stopped_by_operator or last.wave != stage.wave:
+            continue
+        if last.state is TaskState.SUCCEEDED:
+            if last.number in judgement.stages[-1].unconfirmed_tasks:
+                wanted.append((group, Purpose.CONFIRM, [each.node for each in last.assignments]))
+        elif last.state is not TaskState.FAILED:
+            continue
+        elif not last.assignments:
+            wanted += [(each, Purpose.MEASURE, []) for each in _stand_in(run, group, len(usable))]
+        elif len(tries) < MAX_TRIES and _worth_another_try(run, last, len(tries)):
+            wanted.append((group, Purpose.MEASURE, []))
+    return _tasks(run, wanted) if wanted else []
+
+
+def culprits_of(run: Run, task: Task) -> list[str]:
+    """The nodes that later jobs are kept off. One that is offline is left out only while it is."""
+    blame = find_culprits(run.ranks(task))
+    if blame.ending in (Ending.OFFLINE, Ending.INTERRUPTED, Ending.STOPPED):
+        return []
+    # On one node, nothing tells a fault of its set-up from one of the model's.
+    return [] if blame.ending is Ending.SETUP and len(task.assignments) == 1 else blame.nodes
+
+
+def _worth_another_try(run: Run, task: Task, tries: int) -> bool:
+    blame = find_culprits(run.ranks(task))
+    if task.culprits or blame.ending in (Ending.OFFLINE, Ending.INTERRUPTED, Ending.STOPPED):
+        return True
+    return tries == 1 and blame.ending not in _NOT_WORTH_ANOTHER_TRY
+
+
+def _stand_in(run: Run, unfit: int, usable_nodes: int) -> Iterator[int]:
+    """The group of the largest count that does fit, unless the model has that count already."""
+    stage = run.stages[-1]
+    pool, original = stage.pool, stage.groups[unfit]
+    assert pool and pool.device
+    taken = {group.gpus for group in stage.groups if group.model == original.model}
+    kept = {name: original.settings[name] for name in ("batch_size", "activation_checkpointing")}
+    parameters = run.stage_plan.model_parameters()[original.model] | kept
+    for gpus in range(usable_nodes * pool.per_node, 0, -pool.per_node):
+        if gpus in taken or gpus > original.gpus:
+            return
+        settings = SCALING.plan_counts(parameters, pool.device, pool.per_node, [gpus])[gpus]
+        if not isinstance(settings, Unsupported):
+            stage.groups.append(group := _group(run, pool.device, original.model, gpus, settings))
+            group.stands_in_for = original.stands_in_for or original.gpus
+            yield len(stage.groups) - 1
+            return
+
+
+def _group(run: Run, device: Device, model: int, gpus: int, settings: dict[str, object]) -> PeerGroup:
+    plan, facts = run.stage_plan, SCALING.describe(settings)
+    namesakes = sum(
+        plan.model_name(index) == plan.model_name(model) for index in range(len(plan.models or ()))
+    )
+    title = f"{facts.model} ({facts.configuration})" if namesakes > 1 else facts.model
+    return PeerGroup(device.model, device.kind, title, settings, None, "", None, model, gpus)
+
+
+def _tasks(run: Run, wanted: Sequence[tuple[int, Purpose, list[str]]]) -> list[Task]:
+    """The largest first: that is the order in which they get their nodes."""
+    stage = run.stages[-1]
+    assert stage.pool
+    stage.wave += 1
+    tasks = []
+    for group, purpose, pinned in sorted(wanted, key=lambda each: -stage.groups[each[0]].gpus):
+        task = Task(len(run.tasks) + 1, len(run.stages) - 1, stage.wave, purpose, [], group=group)
+        task.node_count, task.pinned = math.ceil(stage.groups[group].gpus / stage.pool.per_node), pinned
+        run.tasks.append(task)
+        tasks.append(task)
+    return tasks
+
+
+def _choose_pool(run: Run, judgement: Judgement) -> Pool:
+    """The nodes with the commonest hardware, but for those that earlier stages ruled out."""
+    stage, pool = run.stages[-1], Pool()
+    ruled_out: dict[str, str] = {}
+    for finding in judgement.findings:
+        if finding.state is State.FAULTY or (finding.state is State.UNTESTED and finding.kind in _UNREADY):
+            ruled_out.setdefault(node_of(finding.subject), f"{finding.subject} is {finding.state}")
+        elif finding.state is State.WARNING:
+            pool.slow.append(node_of(finding.subject))
+    devices = {name: run.sound_devices(name) for name in run.nodes}
+    hardware = {name: tuple(device.model for device in each) for name, each in devices.items()}
+    alike = [models for models in hardware.values() if len(set(models)) == 1]
+    if not alike:
+        stage.omissions += [
+            Omission(name, None, "its devices differ from each other", True)
+            for name in devices
+            if devices[name]
+        ]
+        return pool
+    usual = max(Counter(alike).items(), key=lambda each: (each[1], len(each[0])))[0]
+    pool.per_node = len(usual)
+    for name in run.nodes:
+        if hardware[name] == usual:
+            pool.device = pool.device or devices[name][0]
+        if len(pool.nodes) == run.stage_plan.nodes:
+            stage.unselected_nodes.append(name)
+        elif name in ruled_out or not devices[name]:
+            pool.lost.append(name)
+            if devices[name]:
+                stage.omissions.append(Omission(name, None, ruled_out[name]))
+        elif hardware[name] == usual:
+            pool.nodes.append(name)
+        else:
+            pool.unlike.append(name)
+    if run.stage_plan.nodes:
+        del pool.lost[run.stage_plan.nodes - len(pool.nodes) :]
+    return pool

@@ -1,0 +1,38 @@
+from dataclasses import replace
+
+from seatrial_agent.probes.fabric import with_fabric
+from seatrial_agent.readiness import check_inventory
+from seatrial_analysis.inventory import Inventory
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}\n")
+
+
+def codes(inventory):
+    return {check.code for check in check_inventory(inventory) if check.name == "fabric"}
+
+
+def test_ports_and_the_fabric_manager_are_read_from_the_host(tmp_path):
+    switch = "sys/bus/pci/devices/0000:05:00.0"
+    ports = {
+        f"sys/class/infiniband/mlx5_{n}/ports/1/state": s for n, s in enumerate(["4: ACTIVE", "1: DOWN"])
+    }
+    write(tmp_path, ports | {f"{switch}/vendor": "0x10de", f"{switch}/class": "0x068000"})
+
+    found = with_fabric(Inventory(), tmp_path)
+    assert (found.rdma_ports, found.fabric_manager_missing) == (("mlx5_0/1",), True)
+    write(tmp_path, {"proc/77/comm": "nv-fabricmanage"})
+    assert not with_fabric(Inventory(), tmp_path).fabric_manager_missing
+
+
+def test_each_shortfall_has_its_code():
+    ready = Inventory(pci_gpus=("0000:1a:00.0",), rdma_ports=("mlx5_0/1",), shm_bytes=16 << 30)
+
+    assert codes(ready) == {None}
+    assert codes(replace(ready, memlock_bytes=8 << 20)) == {"memlock-low"}
+    assert codes(replace(ready, memlock_bytes=8 << 20, rdma_ports=())) == {None}
+    assert codes(replace(ready, shm_bytes=64 << 20)) == {"shm-small"}
+    assert codes(replace(ready, fabric_manager_missing=True)) == {"no-fabric-manager"}
