@@ -31,7 +31,7 @@ def find_invitation(collector: str | None, join: str | None) -> tuple[Endpoint, 
         access = read_access(path)
         if access.role is not Role.JOIN:
             raise InputError(
-                f"{path} is for a {access.role}: nodes need --join and the collector's join.toml"
+                f"{path} has the role {access.role}: nodes need --join and the collector's join.toml"
             )
         return replace(access.endpoint, address=address or access.endpoint.address), access.collector_id
     if address and (own := _own_access(address, Role.JOIN)):
@@ -42,7 +42,7 @@ def find_invitation(collector: str | None, join: str | None) -> tuple[Endpoint, 
 def read_access(name: str) -> Access:
     if name == "-":
         raise InputError("a credential is read again when it is renewed, so it must be in a file")
-    path = Path(name).expanduser()
+    path = _expand(name)
     text = read_text(str(path), limit_bytes=MAX_FILE_BYTES)
     try:
         access = parse_access(text)
@@ -55,7 +55,7 @@ def read_access(name: str) -> Access:
 
 
 def _names_a_file(text: str) -> bool:
-    path = Path(text.strip()).expanduser()
+    path = _expand(text.strip())
     if text.startswith(UNIX_PREFIX) or path.suffix == ".sock" or len(text) > 4096:
         return False
     try:
@@ -74,11 +74,22 @@ def _own_access(address: str, role: Role) -> Access | None:
     if not path.is_file():
         return None
     access = read_access(str(path))
-    host, port = split_address(address)
-    here = is_local(address) or host.partition(".")[0] == socket.gethostname().partition(".")[0]
+    own = access.endpoint
+    if address in own.address.split(","):
+        return replace(access, endpoint=replace(own, address=address))
+    (host, port), (own_host, own_port) = split_address(address), split_address(own.address)
+    machine = socket.gethostname()
+    # `head.b` may be another cluster's. Only a CA of this collector alone would stop the token there.
+    namesake = bool(own.server_name) and host.partition(".")[0] == machine.partition(".")[0]
+    here = namesake or is_local(address) or host in (machine, machine.partition(".")[0])
     # Without TLS, the token would go to whoever holds the port.
-    if not access.endpoint.tls:
-        here = here and port == split_address(access.endpoint.address)[1]
-    if here or address in access.endpoint.address.split(","):
-        return replace(access, endpoint=replace(access.endpoint, address=address))
-    return None
+    if not here or (not own.tls and port != own_port):
+        return None
+    return replace(access, endpoint=replace(own, address=address, server_name=own.server_name or own_host))
+
+
+def _expand(name: str) -> Path:
+    try:
+        return Path(name).expanduser()
+    except RuntimeError:
+        raise InputError(f"{name[:200]} is in the home of a user that this machine does not know") from None

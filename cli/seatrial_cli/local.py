@@ -6,7 +6,8 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from seatrial_agent.link import CONNECTED, RETRYING
@@ -93,9 +94,11 @@ def make_way(*, automatic: bool) -> bool:
     return True
 
 
-def detach_agent(name: str, arguments: Sequence[str]) -> str:
+def detach_agent(name: str, address: str, arguments: Sequence[str]) -> str:
     """Starts an agent that outlives this command, and says how it fared."""
     if running_pid(name):
+        if name not in running_agents(address):
+            raise InputError(f"the agent of {name} is running, but not for {address}: --stop it first")
         return f"The agent of {name} is already running."
     log_path = state_folder() / f"agent-{name}.log"
     process, said = _spawn(arguments, log_path, os.environ)
@@ -106,6 +109,18 @@ def detach_agent(name: str, arguments: Sequence[str]) -> str:
     if CONNECTED in said():
         return f"The agent of {name} has registered."
     raise InputError(f"the agent of {name} is running, but has not registered: {_last_line(said())}")
+
+
+@contextlib.contextmanager
+def crash_status() -> Iterator[None]:
+    """A daemon that crashes exits with 1, so that systemd can start it again, but not after a refusal."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception:
+        traceback.print_exc()
+        sys.exit(1)
 
 
 def _start(command: str, ready: Callable[[], bool], timeout_s: float) -> None:

@@ -17,6 +17,7 @@ from seatrial_proto.channels import Endpoint, normalize_address
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1 << 20
+_SERVER_NAME = re.compile(r"[A-Za-z0-9_.:-]{0,253}")
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{1,256}")
 
 
@@ -67,6 +68,8 @@ def format_access(access: Access) -> str:
 
 def parse_access(text: str) -> Access:
     """No message repeats the file's content, which is secret."""
+    if not text.strip():
+        raise InputError("it is empty: copy it again")
     try:
         fields = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -82,6 +85,8 @@ def parse_access(text: str) -> Access:
     token, ca_pem = fields["token"].strip(), re.sub(r"(?m)^\s+|[ \t]+$", "", fields["ca"])
     if fields["role"] not in list(Role) or not (is_token(token) and is_token(fields["collector_id"])):
         raise InputError("its role, token or collector_id is damaged: copy it again")
+    if not _SERVER_NAME.fullmatch(fields["server_name"]):
+        raise InputError("its server_name is damaged: copy it again")
     if ca_pem:
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=ca_pem)

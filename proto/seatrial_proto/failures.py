@@ -36,6 +36,10 @@ _CAUSES = {
     ),
     "wrong-token": ("it does not know this token, which may have been revoked or renewed", _COPY_IT),
     "wrong-ca": ("its certificate is not from the CA in the file, so it is another collector", _COPY_IT),
+    "unknown-ca": (
+        "its certificate is not from a public CA, and the file names no other",
+        f"start the collector with --tls-ca, and {_COPY_IT}",
+    ),
     "certificate-expired": ("its certificate has expired", "renew it, or set this machine's clock"),
     "certificate-not-yet-valid": ("its certificate is not yet valid", "set this machine's clock"),
     "name-mismatch": (
@@ -67,6 +71,7 @@ _LASTING = {
     "no-credentials",
     "wrong-token",
     "wrong-ca",
+    "unknown-ca",
     "name-mismatch",
     "version-mismatch",
 }
@@ -127,7 +132,8 @@ def _try_handshake(endpoint: Endpoint, address: str) -> str | None:
     except ssl.SSLCertVerificationError as error:
         if not endpoint.tls:
             return "tls-mismatch"
-        return _VERIFY_CODES.get(error.verify_code, "wrong-ca") if endpoint.token else "no-credentials"
+        untrusted = "wrong-ca" if endpoint.ca_pem else "unknown-ca"
+        return _VERIFY_CODES.get(error.verify_code, untrusted) if endpoint.token else "no-credentials"
     except (ssl.SSLEOFError, ConnectionResetError):
         return "dropped"
     except ssl.SSLError:

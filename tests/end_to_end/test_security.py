@@ -12,7 +12,9 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 from seatrial_analysis.errors import InputError
-from seatrial_proto.access import parse_access
+from seatrial_cli.endpoints import find_collector
+from seatrial_cli.home import credentials_folder
+from seatrial_proto.access import Access, Role, format_access, parse_access, write_private
 from seatrial_proto.channels import Endpoint
 from seatrial_proto.client import Client
 from seatrial_proto.failures import ConnectionFailure
@@ -87,7 +89,7 @@ def test_every_route_is_closed_to_strangers_and_changes_to_viewers(rig):
     rig.collector(*LISTEN)
     viewer = parse_access(rig.client().add_credential("guest", "viewer")).endpoint
     joiner, stranger = endpoint_in(rig.state / "join.toml"), replace(viewer, token=None)
-    reads = {"GetInfo", "ListNodes", "ListClusters", "ListRuns", "GetRun", "WatchRun"}
+    reads = {"GetInfo", "ListNodes", "ListClusters", "ListRuns", "PreviewRun", "GetRun", "WatchRun"}
 
     for service in (AGENTS, CONTROL, ACCESS):
         for route in service.methods_by_name:
@@ -114,6 +116,34 @@ def test_loopback_serves_its_own_user_and_no_other(rig):
         "runs", "--collector", address, environment=elsewhere(rig, "other")
     )
     assert stat.S_IMODE(rig.state.stat().st_mode) == 0o700
+
+
+@pytest.mark.parametrize(
+    ("own", "typed", "shown"),
+    [
+        ({"server_name": "seatrial-collector"}, "head.b.test", True),
+        ({}, "head.b.test", False),
+        ({"tls": False}, "head.b.test", False),
+        ({"tls": False}, "127.0.0.1:9", False),
+        ({"tls": False}, "head", True),
+        ({}, "head.a.test", True),
+        ({}, "gpu1", False),
+    ],
+)
+def test_ones_own_token_is_not_shown_to_a_namesake(monkeypatch, tmp_path, own, typed, shown):
+    monkeypatch.setenv("SEATRIAL_HOME", str(tmp_path))
+    monkeypatch.setattr(socket, "gethostname", lambda: "head")
+    access = Access(Endpoint("head.a.test:7431", "secret", **own), Role.OPERATOR, "id")
+    write_private(credentials_folder() / "operator.toml", format_access(access))
+
+    assert find_collector(typed).token == ("secret" if shown else None)
+
+
+def test_slips_in_addresses_and_paths_are_refused(rig):
+    for address in ("0.0.0.0", "/run/x"):
+        result = rig.seatrial("collector", *LISTEN, "--advertise", address)
+        assert result.returncode == 2 and "--advertise takes" in result.stderr
+    assert "does not know" in rig.refused("runs", "--collector", "~no-such-user/lead.toml")
 
 
 def test_a_node_speaks_for_itself_alone_until_revoked_and_returns_when_renewed(rig):
@@ -178,6 +208,8 @@ def test_a_sites_own_certificate(rig, days, options, code):
         join(rig, "a")
         rig.wait_online("a")
         assert endpoint_in(rig.state / "join.toml").address.startswith("localhost:")
+        assert rig.json("runs", "--collector", rig.addresses[0]) == {"runs": []}
+        assert failure_of(replace(endpoint_in(rig.state / "join.toml"), ca_pem=None)) == "unknown-ca"
 
 
 def test_plain_text_takes_a_flag_and_still_takes_a_token(rig):
@@ -236,6 +268,7 @@ def test_a_detached_agent_reports_how_it_fared_and_can_be_stopped(rig):
 
     assert "has registered" in rig.seatrial(*start).stdout
     assert "already running" in rig.seatrial(*start).stdout
+    assert "--stop it first" in rig.refused(*start, "--collector", "127.0.0.1:9")
     assert "has joined as a" in rig.refused(*start, environment=elsewhere(rig, "twin"))
     assert "has stopped" in rig.seatrial("agent", "--name", "a", "--stop").stdout
     assert not rig.client().nodes()[0].online

@@ -31,6 +31,14 @@ def test_damage_is_read_or_refused_and_never_shows_the_token(start, length, patc
         assert TOKEN[:12] not in str(error)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"), [("\n", "it is empty"), (TEXT.replace('"name"', '"näme"'), "server_name is damaged")]
+)
+def test_a_refusal_names_the_cause(text, cause):
+    with pytest.raises(InputError, match=cause):
+        parse_access(text)
+
+
 def test_a_newer_format_is_refused():
     with pytest.raises(InputError, match="upgrade"):
         parse_access(TEXT.replace("format = 1", "format = 2"))

@@ -55,7 +55,7 @@ def agent(
     from seatrial_cli.daemon import start_log, stop_on_signals
     from seatrial_cli.endpoints import find_invitation
     from seatrial_cli.home import credentials_folder, host_name, private_folder
-    from seatrial_cli.local import detach_agent
+    from seatrial_cli.local import crash_status, detach_agent
     from seatrial_cli.output import say
 
     node = check_name(host_name() if name is None else name)
@@ -66,7 +66,8 @@ def agent(
     only_gpus = None if gpus is None else gpus.replace(",", " ").split()
     endpoint, collector_id = find_invitation(collector, join)
     if detach:
-        say(detach_agent(node, [argument for argument in sys.argv[1:] if argument != "--detach"]))
+        arguments = [argument for argument in sys.argv[1:] if argument != "--detach"]
+        say(detach_agent(node, endpoint.address, arguments))
         return
     token_file = None
     if collector_id:
@@ -89,5 +90,5 @@ def agent(
         stop_on_signals(daemon.stop)
         await daemon.run()
 
-    with claim(AUTOMATIC if automatic else node, endpoint.address) as folder:
+    with crash_status(), claim(AUTOMATIC if automatic else node, endpoint.address) as folder:
         asyncio.run(serve(folder))

@@ -128,7 +128,7 @@ def _serve(settings: "Settings") -> None:
     import time
 
     from seatrial_cli.daemon import stop_on_signals
-    from seatrial_cli.local import make_way
+    from seatrial_cli.local import crash_status, make_way
     from seatrial_collector.server import serve
     from seatrial_collector.store.opening import StoreInUse
 
@@ -146,7 +146,8 @@ def _serve(settings: "Settings") -> None:
     deadline_s = time.monotonic() + _HANDOVER_S
     while make_way(automatic=settings.idle_exit_s is not None):
         try:
-            asyncio.run(until_signalled())
+            with crash_status():
+                asyncio.run(until_signalled())
             return
         except StoreInUse:
             if time.monotonic() > deadline_s:

@@ -48,7 +48,7 @@ class Keyring:
             raise Unauthenticated("the token is missing, unknown or revoked")
         if credential.role not in roles:
             needed = " or ".join(roles)
-            raise Forbidden(f"a {credential.role} credential cannot {to}: that takes the role {needed}")
+            raise Forbidden(f"the role {credential.role} cannot {to}: that takes the role {needed}")
         return credential
 
     def holds(self, credential: Credential) -> bool:

@@ -49,6 +49,10 @@ class Listener:
         """Binds the address."""
         if network.listen.startswith(UNIX_PREFIX) or "," in network.listen:
             raise InputError("--listen takes one HOST[:PORT]; the private socket is always there")
+        if network.advertise:
+            named = normalize_address(network.advertise)
+            if named.startswith(UNIX_PREFIX) or split_address(named)[0] in _WILDCARDS:
+                raise InputError("--advertise takes the HOST[:PORT] by which nodes reach this machine")
         self._network, self._identity = network, identity
         self.certificate = certificate = self._choose_certificate()
         try:
