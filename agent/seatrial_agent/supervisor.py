@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from seatrial_agent.launcher import Crew, Exit
 from seatrial_analysis.conditions import Conditions
-from seatrial_analysis.outcomes import MEAN_POWER_W, POSITION, PULSE_AGE_S, Ending, Outcome
+from seatrial_analysis.outcomes import COMPUTING, MEAN_POWER_W, POSITION, PULSE_AGE_S, Ending, Outcome
 from seatrial_analysis.telemetry import DeviceSample, Frame
 from seatrial_proto import iterations
 from seatrial_workloads import protocol
@@ -44,14 +44,20 @@ class _Rank:
     conditions: Conditions = field(default_factory=Conditions)
     last_sample: DeviceSample | None = None
     own_processes: int = 1
-    position: int | None = None
+    pulse: protocol.Pulse | None = None
     pulse_age_s: float = 0.0
     # When measuring began and when it was last read: the time, and the energy counter.
     first_energy: tuple[float, float] | None = None
     last_energy: tuple[float, float] | None = None
 
     def figures(self) -> dict[str, float]:
-        figures = {} if self.position is None else {POSITION: self.position, PULSE_AGE_S: self.pulse_age_s}
+        figures: dict[str, float] = {}
+        if pulse := self.pulse:
+            figures = {
+                POSITION: pulse.position,
+                COMPUTING: float(pulse.computing),
+                PULSE_AGE_S: self.pulse_age_s,
+            }
         if self.first_energy and self.last_energy:
             seconds, joules = (
                 last - first for first, last in zip(self.first_energy, self.last_energy, strict=True)
@@ -130,7 +136,7 @@ class Supervisor:
         if rank.failed or self._released_s is not None or rank.exited:
             return
         if isinstance(event, protocol.Pulse):
-            rank.position, rank.pulse_age_s = event.position, 0.0
+            rank.pulse, rank.pulse_age_s = event, 0.0
             return
         rank.silent_s = 0.0
         match event:

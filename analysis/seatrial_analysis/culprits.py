@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seatrial_analysis.job_evidence import Rank
-from seatrial_analysis.outcomes import POSITION, PULSE_AGE_S, Ending
+from seatrial_analysis.outcomes import COMPUTING, POSITION, PULSE_AGE_S, Ending
 
 # A pulse comes each second.
 _FROZEN_AFTER_S = 3.0
@@ -66,7 +66,7 @@ def _cut_off(failed: list[Rank], ranks: Sequence[Rank]) -> list[Rank]:
 
 
 def _waited_for(ranks: Sequence[Rank]) -> Sequence[Rank]:
-    """Those that have frozen or, failing that, lag behind all the others."""
+    """Those that have frozen or, failing that, are stuck in their own work, behind all the others."""
     pulsing = [
         rank for rank in ranks if rank.outcome.figures.get(PULSE_AGE_S, _FROZEN_AFTER_S) < _FROZEN_AFTER_S
     ]
@@ -78,5 +78,6 @@ def _waited_for(ranks: Sequence[Rank]) -> Sequence[Rank]:
         return frozen if _nodes(frozen) == 1 or 2 * _nodes(frozen) <= _nodes(ranks) else []
     last = min(rank.outcome.figures.get(POSITION, 0) for rank in ranks)
     lagging = [rank for rank in ranks if rank.outcome.figures.get(POSITION, 0) == last]
-    # A broken fabric leaves ranks all over the job a step behind.
-    return _if_one_node(lagging) if len(lagging) < len(ranks) else []
+    # A broken link also leaves some ranks a step behind, but those are themselves waiting.
+    stuck = [rank for rank in lagging if rank.outcome.figures.get(COMPUTING)]
+    return _if_one_node(stuck) if len(stuck) < len(ranks) else []

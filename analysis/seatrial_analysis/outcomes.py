@@ -33,7 +33,7 @@ class Ending(StrEnum):
 
 # Figures that the agent adds to an outcome: from the card's energy counter, and the worker's last pulse.
 MEAN_POWER_W = "mean_power_w"
-POSITION, PULSE_AGE_S = "position", "pulse_age_s"
+POSITION, COMPUTING, PULSE_AGE_S = "position", "computing", "pulse_age_s"
 
 HARDWARE_ENDINGS = frozenset({Ending.CRASHED, Ending.HUNG, Ending.DEVICE_ERROR})
 

@@ -74,7 +74,9 @@ class PretendJob:
         self._age_s += TICK_S
         if self._hung:
             for worker in workers if len(workers) > 1 else ():
-                worker.say(protocol.Pulse(self._iterations + (worker not in self._hung)))
+                worker.say(
+                    protocol.Pulse(self._iterations + (worker not in self._hung), worker in self._hung)
+                )
         elif self._iterations < self._settings["iterations"] and not all(each.running for each in workers):
             for worker in workers:
                 worker.say(protocol.Failed(Ending.PEER_FAILED, "Connection closed by peer (simulated)"))

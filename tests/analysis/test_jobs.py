@@ -7,7 +7,7 @@ from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.job_evidence import Job, JobsEvidence, ModelRuns, Prices, Rank
 from seatrial_analysis.jobs import judge_jobs
-from seatrial_analysis.outcomes import MEAN_POWER_W, POSITION, PULSE_AGE_S, Ending, Outcome
+from seatrial_analysis.outcomes import COMPUTING, MEAN_POWER_W, POSITION, PULSE_AGE_S, Ending, Outcome
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.results import Purpose, TaskState
 
@@ -48,8 +48,13 @@ def failed(*outcomes):
     return Job(1, TaskState.FAILED, len(outcomes), ranks=ranks(*outcomes))
 
 
-def hung(position, pulse_age_s=0):
-    return Outcome(0, Ending.HUNG, "no progress", figures={POSITION: position, PULSE_AGE_S: pulse_age_s})
+def hung(position, pulse_age_s=0, computing=False):
+    return Outcome(
+        0,
+        Ending.HUNG,
+        "no progress",
+        figures={POSITION: position, COMPUTING: computing, PULSE_AGE_S: pulse_age_s},
+    )
 
 
 def model(*jobs, configuration="bf16", batch_size=10, peak_tflops=100):
@@ -77,9 +82,10 @@ CUT_OFF, OFFLINE = Ending.UNREACHABLE, Ending.OFFLINE
         ([CRASHED, CRASHED, Ending.DEVICE_ERROR, LOST], {"n1": ("faulty", "device_error")}),
         ([CRASHED] * 6, {"fleet": ("warning", "crash")}),
         ([LOST] * 4, {"fleet": ("warning", "crash")}),
-        ([hung(9), hung(9), hung(9), hung(8)], {"n1": ("faulty", "hang")}),
+        ([hung(9), hung(9), hung(9), hung(8, computing=True)], {"n1": ("faulty", "hang")}),
+        ([hung(9), hung(9), hung(9), hung(8)], {"fleet": ("warning", "hang")}),
         ([hung(9, 100), hung(9), hung(8), hung(9)], {"n0": ("faulty", "hang")}),
-        ([hung(8), hung(9), hung(8), hung(9)], {"fleet": ("warning", "hang")}),
+        ([hung(8, computing=True), hung(9)] * 2, {"fleet": ("warning", "hang")}),
         ([hung(9)] * 4, {"fleet": ("warning", "hang")}),
         ([hung(8), CRASHED, OFFLINE, OFFLINE], {"n1": ("untested", "offline")}),
         ([STOPPED, STOPPED, Ending.BUSY, LOST], {"n1": ("untested", "busy")}),

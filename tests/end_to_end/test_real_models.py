@@ -70,6 +70,23 @@ def test_a_dead_or_hung_rank_ends_the_task_and_only_its_node_is_named(rig, pair,
     assert not any(map(workers_of, pair.values()))
 
 
+def test_a_broken_network_accuses_no_node(rig, pair):
+    if not rig.network.real:
+        pytest.skip("needs root, for network namespaces")
+    client = rig.client()
+    run = client.start_run(
+        model_plan("resnet-50", gpus=[2], iterations=10_000, stage="hang_timeout_seconds = 6")
+    ).id
+    wait_measuring(client, run)
+
+    rig.network.cut("b")
+    wait_for(lambda: not any(map(workers_of, pair.values())), "both ranks to be given up")
+    rig.network.mend("b")
+
+    wait_for(lambda: client.run(run).tasks[0].state == "failed", "the task to end")
+    assert {finding.subject for finding in client.run(run).judgement.findings} == {"fleet"}
+
+
 def test_doctor_says_whether_nodes_reach_each_other(rig, pair):
     def network_checks(*options):
         checks = rig.json("doctor", "--nodes", "a,b", *options)["checks"]

@@ -190,7 +190,9 @@ def test_a_rank_stuck_in_its_compute_falls_behind_the_one_that_waits_for_it(para
     with pair(parameters, (QUICK_PULSE, QUICK_PULSE + STUCK.format(how=how))) as (waiting, stuck):
         stuck.until(Hosting)  # the prelude's sign
         stuck.until(Pulse)  # it may have been taken just before
-        position = stuck.until(Pulse).position
+        pulse = stuck.until(Pulse)
+        position = pulse.position
+        assert pulse.computing
         # If it never got ahead, its deadline would end this.
         while (ahead := waiting.until(Pulse).position) <= position:
             pass

@@ -80,6 +80,7 @@ class Pulse:
     """
 
     position: int  # how many points the device has passed
+    computing: bool = False  # else it may itself be waiting, for a peer or a broken link
 
 
 @dataclass(frozen=True, slots=True)

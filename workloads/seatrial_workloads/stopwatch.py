@@ -49,14 +49,15 @@ class Stopwatch:
         self._stamps: list[Any] = []  # of this step: starts and pauses in turn
         self._steps: deque[list[Any]] = deque()
         self._keeps_position = keeps_position
-        self._ahead: deque[tuple[Clock, Any]] = deque()
+        self._ahead: deque[tuple[Clock, Any, bool]] = deque()
         self._position = 0
+        self.computing = False  # past the point that `position` last gave, it waits for no other rank
         self._position_lock = threading.Lock()
 
     def run(self, *_: object) -> None:
         """Takes any arguments, as `pause` does, to serve as a hook."""
         if len(self._stamps) % 2 == 0:
-            self._stamps.append(self.pass_point())
+            self._stamps.append(self.pass_point(computing=True))
 
     def pause(self, *_: object) -> None:
         if len(self._stamps) % 2 == 1:
@@ -73,10 +74,10 @@ class Stopwatch:
         taken = [self._steps.popleft() for _ in range(min(steps, len(self._steps)))]
         return [StepTime(between(s[0], s[-1]), sum(map(between, s[::2], s[1::2]))) for s in taken]
 
-    def pass_point(self) -> Any:
+    def pass_point(self, *, computing: bool = False) -> Any:
         stamp = self.clock.stamp()
         if self._keeps_position:
-            self._ahead.append((self.clock, stamp))
+            self._ahead.append((self.clock, stamp, computing))
         return stamp
 
     def position(self) -> int:
@@ -84,6 +85,6 @@ class Stopwatch:
         # A broken card answers with errors. They are the main thread's to report.
         with self._position_lock, suppress(RuntimeError):
             while self._ahead and self._ahead[0][0].has_passed(self._ahead[0][1]):
-                self._ahead.popleft()
+                *_, self.computing = self._ahead.popleft()
                 self._position += 1
         return self._position

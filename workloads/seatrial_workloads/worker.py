@@ -111,7 +111,7 @@ class Worker:
 
     def _pulse(self, stopwatch: Stopwatch) -> NoReturn:
         while True:
-            self._link.send(Pulse(stopwatch.position()))
+            self._link.send(Pulse(stopwatch.position(), stopwatch.computing))
             if self._nccl_log:
                 self._nccl_log.read()
             time.sleep(_PULSE_SECONDS)
