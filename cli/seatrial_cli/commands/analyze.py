@@ -1,15 +1,25 @@
 """`seatrial analyze`: the collector's analysis, on files that users already have."""
 
-from typing import Annotated
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.findings import State, verdict_of
+from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State, verdict_of, worst_first
+from seatrial_analysis.scalability import Score, scores
+from seatrial_analysis.wording import count, figure
 from seatrial_cli.choices import DecimalChoice, RuleChoice
-from seatrial_cli.output import EXIT_STATUS, JsonOption, print_json, print_remarks, print_verdict
+from seatrial_cli.output import EXIT_STATUS, JsonOption, print_json, print_remarks, print_table, print_verdict
+
+if TYPE_CHECKING:
+    from seatrial_formats.readers.throughputs import Series
 
 app = typer.Typer(help="Analyse files that you already have.", no_args_is_help=True)
+
+DecimalOption = Annotated[
+    DecimalChoice | None, typer.Option(help="The decimal mark, where the table leaves it in doubt.")
+]
 
 
 @app.command()
@@ -34,9 +44,7 @@ def outliers(
     rule: Annotated[
         RuleChoice, typer.Option(help="sigma is the published rule; robust also sees what that one misses.")
     ] = RuleChoice.ROBUST,
-    decimal: Annotated[
-        DecimalChoice | None, typer.Option(help="The decimal mark, where the table leaves it in doubt.")
-    ] = None,
+    decimal: DecimalOption = None,
     json: JsonOption = False,
 ) -> None:
     """Name the units that are slower than their peers.
@@ -53,8 +61,7 @@ def outliers(
     from seatrial_formats.readers.measurements import read_measurements
     from seatrial_formats.readers.table import DecimalMark
 
-    if len(set(paths)) < len(paths):
-        raise InputError(f"{max(paths, key=paths.count)} is named twice; name each file once")
+    _refuse_repeats(paths)
     fleet = read_measurements(
         paths,
         unit=unit,
@@ -96,3 +103,139 @@ def outliers(
         print_remarks(findings, notes)
         print_verdict(verdict, summary)
     raise typer.Exit(EXIT_STATUS[verdict])
+
+
+@app.command()
+def scaling(
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH", help="Tables, which are read as one. - is standard input.")
+    ],
+    gpus: Annotated[str, typer.Option(metavar="COLUMN", help="The column of GPU counts.")] = "gpus",
+    throughput: Annotated[
+        str, typer.Option(metavar="COLUMN", help="The column of the whole job's throughput.")
+    ] = "throughput",
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="The column that keeps models apart. [default: model, if present]"
+        ),
+    ] = None,
+    minimum_efficiency: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Warn below this share of linear scaling, such as 0.9."),
+    ] = None,
+    decimal: DecimalOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Score how throughput grows with the GPU count.
+
+    The score is log2(throughput / throughput at the smallest count). Repeats of a count take their median.
+    Exit status: 0 pass, 1 abnormal, 2 wrong usage or input, 3 incomplete.
+
+    \b
+    Example:
+      seatrial analyze scaling llama.csv --throughput tokens_per_s --minimum-efficiency 0.9
+    """
+    from seatrial_formats.readers.table import DecimalMark
+    from seatrial_formats.readers.throughputs import read_throughputs
+
+    if minimum_efficiency is not None and not 0 < minimum_efficiency <= 1:
+        raise InputError(
+            f"--minimum-efficiency is a share above 0 and up to 1, such as 0.9, not {minimum_efficiency:g}"
+        )
+    _refuse_repeats(paths)
+    models, notes = read_throughputs(
+        paths,
+        gpus=gpus,
+        throughput=throughput,
+        model=model,
+        decimal=DecimalMark(decimal) if decimal else None,
+    )
+    scored = [(series, scores(series.throughputs)) for series in models]
+    findings = worst_first(f for each in scored for f in _scaling_findings(*each, minimum_efficiency))
+    verdict = verdict_of(findings)
+    points = [(series.model, point) for series, own in scored for point in own]
+
+    efficiencies = [point.efficiency for _, own in scored for point in own[1:]]
+    if not efficiencies:
+        summary = "Nothing was compared: that takes throughputs at two GPU counts."
+    else:
+        limit = (
+            "no minimum is set" if minimum_efficiency is None else f"the minimum is {minimum_efficiency:.1%}"
+        )
+        summary = f"The lowest efficiency is {min(efficiencies):.1%} of linear scaling; {limit}."
+    if json:
+        print_json(
+            {
+                "verdict": verdict,
+                "summary": summary,
+                "minimum_efficiency": minimum_efficiency,
+                "points": [{"model": name, **asdict(point)} for name, point in points],
+                "findings": findings,
+                "notes": notes,
+            }
+        )
+    else:
+        _print_points(points)
+        print_remarks(findings, notes)
+        print_verdict(verdict, summary)
+    raise typer.Exit(EXIT_STATUS[verdict])
+
+
+def _refuse_repeats(paths: list[str]) -> None:
+    if len(set(paths)) < len(paths):
+        raise InputError(f"{max(paths, key=paths.count)} is named twice; name each file once")
+
+
+def _scaling_findings(series: "Series", points: list[Score], minimum: float | None) -> list[Finding]:
+    whose = f"{series.model}: " if series.model else ""
+    findings = []
+    gaps = []
+    if series.unmeasured:
+        gaps.append(f"no usable throughput at {', '.join(count(n, 'GPU') for n in series.unmeasured)}")
+    if len(points) == 1:
+        gaps.append(
+            f"only one count ({count(points[0].gpus, 'GPU')}) has a throughput, and scaling takes two"
+        )
+    if gaps:
+        findings.append(Finding(FLEET, State.UNTESTED, Kind.NO_DATA, whose + "; ".join(gaps), Action.RETEST))
+    # Rounding keeps an efficiency of exactly the minimum from falling under it in binary.
+    if minimum and (poor := [point for point in points if round(point.efficiency, 12) < minimum]):
+        worst, first = min(poor, key=lambda point: point.efficiency), points[0]
+        findings.append(
+            Finding(
+                FLEET,
+                State.WARNING,
+                Kind.POOR_SCALING,
+                f"{whose}{worst.efficiency:.1%} of linear scaling from {first.gpus:,} to "
+                f"{count(worst.gpus, 'GPU')}, below the minimum of {minimum:.1%}",
+                Action.CHECK_NETWORK,
+                measured=worst.efficiency,
+                expected=minimum,
+                evidence=tuple(
+                    f"{count(point.gpus, 'GPU')}: {figure(point.throughput)} against a linear "
+                    f"{figure(point.throughput / point.efficiency)} ({point.efficiency:.1%})"
+                    for point in poor
+                ),
+            )
+        )
+    return findings
+
+
+def _print_points(points: list[tuple[str | None, Score]]) -> None:
+    if not points:
+        return
+    first = 0 if points[0][0] else 1  # the model's column, where there is one
+    rows = [
+        (
+            name or "",
+            str(p.gpus),
+            figure(p.throughput),
+            f"{p.score:.3f}",
+            f"{p.ideal:.3f}",
+            f"{p.efficiency:.1%}",
+        )
+        for name, p in points
+    ]
+    headers = ("model", "gpus", "throughput", "score", "ideal", "efficiency")
+    print_table(headers[first:], [row[first:] for row in rows])
