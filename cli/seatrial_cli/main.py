@@ -9,7 +9,18 @@ from typing import Annotated
 import typer
 
 from seatrial_analysis.errors import InputError
-from seatrial_cli.commands import access, agent, analyze, collector, doctor, nodes, run, runs, simulate
+from seatrial_cli.commands import (
+    access,
+    agent,
+    analyze,
+    collector,
+    doctor,
+    nodes,
+    report,
+    run,
+    runs,
+    simulate,
+)
 from seatrial_cli.output import EXIT_USAGE, tell
 from seatrial_proto.versions import RELEASE
 
@@ -19,6 +30,7 @@ for command in (
     run.plan,
     runs.runs,
     runs.show,
+    report.report,
     runs.stop,
     runs.delete,
     nodes.nodes,

@@ -1,0 +1,1 @@
+"""Reports on a run. Each `*_report` module has `render(detail, release) -> str`."""

@@ -1,0 +1,41 @@
+"""A run as one HTML page that runs no script and fetches nothing."""
+
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup
+
+from seatrial_analysis.results import RunDetail
+from seatrial_analysis.wording import count
+from seatrial_formats.reports import content, model_charts, model_tables
+from seatrial_formats.reports.text import clipped, shown, visible
+from seatrial_formats.reports.unit_chart import unit_chart
+
+# A fleet that fails everywhere must still give a page that can be mailed. It says what it leaves out.
+LIMITS = {"full_findings": 100, "findings": 2000, "notes": 500, "logs": 20, "tasks": 500, "units": 512}
+
+
+def render(detail: RunDetail, release: str) -> str:
+    return _page().render(detail=detail, run=detail.run, judgement=detail.judgement, release=release)
+
+
+@cache
+def _page() -> Template:
+    environment = Environment(
+        loader=PackageLoader("seatrial_formats.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(clipped=clipped, shown=shown, counted=count)
+    environment.globals.update(
+        content=content, tables=model_tables, model_charts=model_charts, unit_chart=unit_chart, limits=LIMITS
+    )
+    return environment.get_template("report.html")
+
+
+def _visible(value: object) -> object:
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -1,0 +1,118 @@
+"""A run as Markdown, for a ticket or a chat: GitHub's flavour, with no HTML."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from seatrial_analysis.findings import Finding
+from seatrial_analysis.model_results import ModelResult
+from seatrial_analysis.results import GroupResult, RunDetail
+from seatrial_analysis.wording import count
+from seatrial_formats.reports import content, model_tables
+from seatrial_formats.reports.text import shown, visible
+
+_LISTED_UNITS = 16
+# Marks of syntax, and what makes a bare address, a mention or an emoji. An underscore in a word is inert.
+_SYNTAX = re.compile(r"[\\`*\[\]<>|&~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=[/a-z+-])|(?<=www)\.", re.IGNORECASE)
+_BLOCK_START = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)](?= |$))")
+
+
+def render(detail: RunDetail, release: str) -> str:
+    return "\n\n".join(block for block in _blocks(detail, release) if block) + "\n"
+
+
+def _blocks(detail: RunDetail, release: str) -> Iterator[str]:
+    run, judgement = detail.run, detail.judgement
+    yield f"# {content.title(run)}"
+    for mark, sentence in content.cautions(run).items():
+        yield f"> **{mark.upper()}.** {sentence}"
+    yield f"**Verdict: {_state(judgement.verdict).upper()}.** {_text(judgement.summary)}"
+    yield _facts(content.run_facts(detail, release))
+    yield "## Findings"
+    if not judgement.findings:
+        yield "None."
+    for finding in judgement.findings:
+        yield from _finding(finding)
+    for stage in judgement.stages:
+        yield f"## Stage {_text(stage.name)}: {_state(stage.verdict)}"
+        for group in stage.groups:
+            yield from _group(group, stage.unit)
+        for model in stage.models:
+            yield from _model(model, content.device_noun(run))
+        if not (stage.groups or stage.models):
+            yield "No results."
+    for name in content.unjudged_stages(detail):
+        yield f"## Stage {_text(name)}: not begun"
+    if judgement.notes:
+        yield "## Notes"
+        yield _table(
+            ("Subject", "Stage", "Note"), ((n.subject, n.stage or "", n.text) for n in judgement.notes)
+        )
+    if tasks := content.failed_tasks(detail):
+        yield "## Failed tasks"
+        for task in tasks:
+            yield f"### {_text(content.task_heading(task))}"
+            yield _paragraph(task.message)
+            yield _fenced(content.log_excerpt(task), "text")
+    if detail.plan_text:
+        yield "## Plan"
+        yield _fenced(detail.plan_text.replace("\r\n", "\n").rstrip(), "toml")
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    yield f"### {_state(finding.state)}: {_text(finding.subject)}"
+    yield _paragraph(finding.reason)
+    evidence = (f"- Evidence: {_text(line)}" for line in finding.evidence)
+    yield "\n".join((_facts(content.finding_facts(finding)), *evidence))
+
+
+def _group(group: GroupResult, unit: str) -> Iterator[str]:
+    yield f"### {_text(group.title)} on {_text(group.hardware)}"
+    yield _paragraph(content.group_summary(group, unit))
+    few = len(group.units) <= _LISTED_UNITS
+    rows = [
+        (each.subject, shown(each.median), _state(state))
+        for each in group.units
+        if (state := content.unit_state(each)) != content.OK or few
+    ]
+    if rows:
+        yield _table(("Unit" if few else "Unit that is not ok", unit, "State"), rows)
+
+
+def _model(model: ModelResult, noun: str) -> Iterator[str]:
+    yield f"### {_text(model_tables.model_title(model))}"
+    yield f"{_paragraph(model_tables.model_summary(model))}. {model_tables.INTERVAL_LEGEND}"
+    counts = [count(point.gpus, noun) for point in model.points]
+    shared, differing = model_tables.settings_of(model)
+    for heading, rows in (("Figure", model_tables.figure_rows(model)), ("Setting", differing)):
+        if rows:
+            yield _table((heading, *counts), ((name, *map(str, cells)) for name, cells in rows.items()))
+    if shared:
+        yield _table(("Setting", "At every count"), shared.items())
+
+
+def _state(state: str) -> str:
+    return f"{content.GLYPHS[state]} {state}"
+
+
+def _text(text: str) -> str:
+    """On one line, with nothing that a renderer would act on."""
+    return _SYNTAX.sub(r"\\\g<0>", " ".join(visible(text).split()))
+
+
+def _paragraph(text: str) -> str:
+    return _BLOCK_START.sub(r"\1\\\2", _text(text))
+
+
+def _facts(facts: Mapping[str, str]) -> str:
+    return "\n".join(f"- {name}: {_text(value)}" for name, value in facts.items())
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(map(_text, row))} |" for row in (headers, *rows)]
+    return "\n".join((lines[0], "|---" * len(headers) + "|", *lines[1:]))
+
+
+def _fenced(text: str, language: str) -> str:
+    # Longer than any run of backticks inside, which therefore cannot end it.
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{visible(text)}\n{fence}" if text else ""
