@@ -63,8 +63,9 @@ class Agent:
         self._next_reading: asyncio.Future[None] | None = None
 
     def stop(self) -> None:
-        self._stopping.set()
-        self._interrupt_all("the agent was shut down")
+        if not self._stopping.is_set():
+            self._stopping.set()
+            self._interrupt_all("the agent was shut down")
 
     async def run(self) -> None:
         """Until `stop`. Raises InputError when the collector refuses this agent."""

@@ -1,5 +1,7 @@
 """`doctor`'s checks of the collector, of its nodes, and of this machine."""
 
+from seatrial_agent.membership import Membership
+from seatrial_cli.home import token_file
 import asyncio
 import os
 import shutil
@@ -58,13 +60,29 @@ def check_collector(
 
 def check_joining(collector: str | None, join: str) -> list[Check]:
     """The way that this node's agent takes."""
-    endpoint, _ = find_invitation(collector, join)
+    endpoint, collector_id = find_invitation(collector, join)
     try:
         with Client(endpoint) as client:
             checks = list(_check_info(client))
+        checks += _check_node_tokens(endpoint, collector_id or "")
     except ConnectionFailure as failure:
         checks = [_failed(failure)]
     return checks + _check_proxy(endpoint)
+
+
+def _check_node_tokens(invitation: Endpoint, collector_id: str) -> Iterator[Check]:
+    for path in sorted(token_file("_", collector_id).parent.glob(token_file("*", collector_id).name)):
+        node = path.name.rpartition("@")[0]
+        try:
+            Client(Membership(node, lambda: invitation, path).endpoint).close()
+        except ConnectionFailure as failure:
+            if failure.code != "wrong-token":
+                raise
+            remedy = f"If its agent cannot join again, have an operator run `seatrial access renew --nodes {node}`."
+            detail = "the collector does not accept this node's own token"
+            yield Check("credential", CheckStatus.FAILED, detail, failure.code, remedy, node)
+        else:
+            yield Check("credential", CheckStatus.OK, "it has joined", subject=node)
 
 
 def _failed(failure: ConnectionFailure) -> Check:

@@ -39,6 +39,10 @@ def state_folder() -> Path:
     return folder
 
 
+def token_file(node: str, collector_id: str) -> Path:
+    return private_folder(credentials_folder() / "tokens") / f"{node}@{collector_id[:32]}"
+
+
 def default_store() -> Path:
     return state_folder() / "seatrial.db"
 

@@ -54,7 +54,7 @@ def agent(
     from seatrial_cli.agent_folders import AUTOMATIC, claim, stop_agent
     from seatrial_cli.daemon import start_log, stop_on_signals
     from seatrial_cli.endpoints import find_invitation
-    from seatrial_cli.home import credentials_folder, host_name, private_folder
+    from seatrial_cli.home import host_name, token_file
     from seatrial_cli.local import crash_status, detach_agent
     from seatrial_cli.output import say
 
@@ -69,15 +69,13 @@ def agent(
         arguments = [argument for argument in sys.argv[1:] if argument != "--detach"]
         say(detach_agent(node, endpoint.address, arguments))
         return
-    token_file = None
-    if collector_id:
-        token_file = private_folder(credentials_folder() / "tokens") / f"{node}@{collector_id[:32]}"
+    token_path = token_file(node, collector_id) if collector_id else None
     start_log()
 
     async def serve(folder: Path) -> None:
         daemon = Agent(
             node,
-            Membership(node, lambda: find_invitation(collector, join)[0], token_file),
+            Membership(node, lambda: find_invitation(collector, join)[0], token_path),
             hardware=Machine(
                 name=node, cpu_devices=cpu_devices, only_gpus=only_gpus, system_root=system_root
             ),

@@ -105,7 +105,8 @@ def backup(
 ) -> None:
     """Copy this machine's store, while its collector goes on working.
 
-    The copy holds the collector's CA key and join token. To restore, start a collector with --store.
+    The copy holds the CA key, the join token and an operator's. To restore, start a collector with --store:
+    credentials are then as they were, so revoke again what was revoked since.
 
     \b
     Example:

@@ -12,11 +12,14 @@ from seatrial_collector.store.opening import connect_reader
 
 def back_up(store: Path, copy: Path) -> None:
     """The copy is one consistent moment, private, and either whole or absent."""
-    if not store.is_file():
-        raise InputError(f"there is no store at {store}: run this where the collector runs, or give --store")
-    if copy.exists():
-        raise InputError(f"{copy} exists: name a new file")
     try:
+        store.open("rb").close()
+    except OSError as error:
+        hint = "run this as the collector's user on its machine, or give --store"
+        raise InputError(f"cannot read the store {store}: {error.strerror}; {hint}") from None
+    try:
+        if copy.exists():
+            raise InputError(f"{copy} exists: name a new file")
         with tempfile.TemporaryDirectory(dir=copy.parent, prefix=".seatrial-backup-") as folder:
             draft = Path(folder) / copy.name
             draft.touch(mode=0o600)
