@@ -11,6 +11,7 @@ _PLAIN = {
     bool: st.booleans(),
     int: st.integers(0, 2**32 - 1),
     float: st.integers(-4000, 4000).map(lambda quarters: quarters / 4),  # exact in 32 bits
+    bytes: st.binary(max_size=4),
     str: st.text(max_size=6),
     type(None): st.none(),
 }

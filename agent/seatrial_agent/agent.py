@@ -4,6 +4,7 @@ import asyncio
 import logging
 import uuid
 from collections import deque
+from collections.abc import Callable, Coroutine
 
 from seatrial_agent import reach
 from seatrial_agent.clock import Clock, RealClock, ring
@@ -17,7 +18,16 @@ from seatrial_agent.spool import Spool
 from seatrial_analysis.outcomes import Ending
 from seatrial_proto.convert import to_message
 from seatrial_proto.v1 import types_pb2
-from seatrial_proto.v1.agent_pb2 import Assignment, CollectorMessage, Hello, ReachAnswer, ReachQuestion, Work
+from seatrial_proto.v1.agent_pb2 import (
+    AgentMessage,
+    Assignment,
+    CollectorMessage,
+    Hello,
+    Processes,
+    ReachAnswer,
+    ReachQuestion,
+    Work,
+)
 from seatrial_proto.versions import MIN_PROTOCOL_VERSION, PROTOCOL_VERSION, RELEASE
 
 _INVENTORY_INTERVAL_S = 30.0
@@ -59,7 +69,7 @@ class Agent:
         self._started: deque[int] = deque(maxlen=_REMEMBERED_ASSIGNMENTS)
         self._interval_s = 1.0
         self._stopping = asyncio.Event()
-        self._answering: set[asyncio.Task[None]] = set()
+        self._answering: dict[str, asyncio.Task[None]] = {}
         self._next_reading: asyncio.Future[None] | None = None
 
     def stop(self) -> None:
@@ -99,14 +109,23 @@ class Agent:
         if message.HasField("work") and not self._stopping.is_set():
             self._reconcile(message.work)
         if message.HasField("reach"):
-            self._answering.add(task := asyncio.create_task(self._answer(message.reach)))
-            task.add_done_callback(self._answering.discard)
+            self._answer_later("reach", lambda: self._answer(message.reach))
+        if message.wants_processes and "processes" not in self._answering:
+            self._answer_later("processes", self._tell_processes)
+
+    def _answer_later(self, topic: str, answer: Callable[[], Coroutine[None, None, None]]) -> None:
+        self._answering[topic] = task = asyncio.create_task(answer())
+        task.add_done_callback(lambda _: self._answering.pop(topic, None))
+
+    async def _tell_processes(self) -> None:
+        self.link.tell(AgentMessage(processes=Processes(by_uuid=await self._node.hardware.busy_devices())))
 
     async def _answer(self, question: ReachQuestion) -> None:
-        if self._hello.inventory.simulated:  # pretend nodes open no ports
-            self.link.answer(ReachAnswer(id=question.id))
-        else:
-            self.link.answer(await reach.answer(question))
+        # Pretend nodes open no ports.
+        answer = (
+            ReachAnswer(id=question.id) if self._hello.inventory.simulated else await reach.answer(question)
+        )
+        self.link.tell(AgentMessage(reach=answer))
 
     def _reconcile(self, work: Work) -> None:
         wanted = {assignment.id: assignment for assignment in work.assignments}

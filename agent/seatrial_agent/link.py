@@ -16,7 +16,7 @@ from seatrial_proto.channels import Endpoint
 from seatrial_proto.failures import ConnectionFailure, explain
 from seatrial_proto.routes import AGENTS, stub
 from seatrial_proto.v1 import types_pb2
-from seatrial_proto.v1.agent_pb2 import AgentMessage, CollectorMessage, Hello, ReachAnswer, Report
+from seatrial_proto.v1.agent_pb2 import AgentMessage, CollectorMessage, Hello, Report
 
 # What a command that has started an agent looks for in its log.
 CONNECTED, RETRYING = "connected to", "trying again"
@@ -73,8 +73,9 @@ class Link:
             self._next.inventory.CopyFrom(inventory)
             self._wake.set()
 
-    def answer(self, answer: ReachAnswer) -> None:
-        self._next.reach.CopyFrom(answer)
+    def tell(self, answer: AgentMessage) -> None:
+        """It is lost if the stream breaks."""
+        self._next.MergeFrom(answer)
         self._wake.set()
 
     def leave(self) -> None:

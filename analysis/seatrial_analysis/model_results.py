@@ -34,7 +34,7 @@ class ScalePoint:
     joules_per_token: float | None = None
     cost_per_million_samples: Interval | None = None
     co2_kg_per_million_samples: Interval | None = None
-    on_pareto_front: bool | None = None  # None where its model ran in one configuration only
+    on_pareto_front: bool | None = None  # None where its model has no other count or configuration
     transport: str | None = None  # NCCL's network, or gloo
     straggler: str | None = None  # the device that held the others up
     straggler_cost: float | None = None  # the share of throughput that was lost to it

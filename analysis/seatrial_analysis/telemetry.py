@@ -13,6 +13,21 @@ class ClockEvent(IntFlag):
     POWER_BRAKE = 0x80
 
 
+CLOCK_EVENT_NAMES = {
+    0x1: "idle",
+    0x2: "application clocks",
+    0x4: "power cap",
+    0x8: "hardware slowdown",
+    0x10: "sync boost",
+    0x20: "software thermal slowdown",
+    0x40: "hardware thermal slowdown",
+    0x80: "power brake",
+    0x100: "display clocks",
+    0x200: "board limit",
+    0x400: "reliability",
+}
+
+
 # Not frozen: that makes it three times as slow to build, and a simulator builds thousands a second.
 @dataclass(slots=True)
 class DeviceSample:

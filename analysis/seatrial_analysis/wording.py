@@ -15,3 +15,8 @@ def duration(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
     return f"{minutes} min {whole_s} s" if minutes else f"{whole_s} s"
+
+
+def printable(text: str) -> str:
+    """With its control characters spelled out, so that it cannot drive a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from seatrial_analysis.errors import InputError
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.verdict import judge_run
 from seatrial_cli.endpoints import read_access
@@ -141,6 +142,7 @@ def try_collector(folder: Path, nodes: int, seconds: float, iterations: int) -> 
             heard: dict[str, float] = {}
             watcher = threading.Thread(target=_watch, args=(client, run, heard), daemon=True)
             watcher.start()
+            threading.Thread(target=_watch_fleet, args=(client,), daemon=True).start()
             wait_for(lambda: client.runs()[0].stages[0].fraction > 0.02, "the run to measure", 600)
             size_mb, count, figures.early_mb = _store_mb(store), frames(), _memory_mb(collector.pid)
             with _metering(figures, collector.pid, load, frames):
@@ -171,6 +173,13 @@ def _watch(client: Client, run: int, heard: dict[str, float]) -> None:
     for update in client.watch(run):
         for event in update.events:
             heard[event.partition("/")[0]] = time.monotonic()
+
+
+def _watch_fleet(client: Client) -> None:
+    """As a dashboard does."""
+    with contextlib.suppress(InputError):
+        for _ in client.watch_fleet():
+            pass
 
 
 def _crash_cards(load: Load, seconds: float) -> dict[str, float]:

@@ -101,6 +101,7 @@ class AgentService:
                 connection.wake.clear()
                 message = CollectorMessage(work=connection.work if connection.work_is_new else None)
                 connection.work_is_new = False
+                message.wants_processes, connection.wants_processes = connection.wants_processes, False
                 if connection.questions:
                     message.reach.CopyFrom(connection.questions.pop(0))
             if listener.done():

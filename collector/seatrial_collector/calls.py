@@ -14,10 +14,11 @@ from seatrial_collector.fleet import NameTaken
 from seatrial_collector.security.keyring import Forbidden, Keyring, Unauthenticated
 from seatrial_collector.security.records import Credential
 from seatrial_proto.access import Role
+from seatrial_proto.routes import WATCH
 
 MAX_CALLS = 1000
 _READERS = (Role.VIEWER, Role.OPERATOR)
-# A route that is not here is for operators.
+# A route that is not here, nor of the Watch service, is for operators.
 _OPEN_TO = {"GetInfo": tuple(Role)} | dict.fromkeys(
     ("ListNodes", "ListClusters", "ListRuns", "PreviewRun", "GetRun", "WatchRun"), _READERS
 )
@@ -50,7 +51,7 @@ class Calls:
     def behavior(self, service: object, route: MethodDescriptor) -> Callable[[Any, Context], Awaitable[Any]]:
         words = re.sub(r"(?<!^)(?=[A-Z])", " ", route.name).lower()
         method = getattr(service, words.replace(" ", "_"))
-        roles = _OPEN_TO.get(route.name, (Role.OPERATOR,))
+        roles = _READERS if route.containing_service is WATCH else _OPEN_TO.get(route.name, (Role.OPERATOR,))
 
         async def call(request: Any, context: Context) -> Any:
             self._open += 1

@@ -42,7 +42,7 @@ class ControlService:
         self._store, self._writer, self._fleet, self._runs = store, writer, fleet, runs
         self._tasks, self._keyring, self._info, self._stop = tasks, keyring, info, stop
         # Judging takes a stage's worth of memory, so callers take turns.
-        self._reading = asyncio.Lock()
+        self.reading_turn = asyncio.Lock()
         self._reaching = asyncio.Lock()
 
     async def get_info(self, _: control.Empty) -> control.Info:
@@ -64,6 +64,7 @@ class ControlService:
         self._writer.require_writable()
         self._fleet.forget(request.names)
         self._keyring.forget_nodes(request.names)
+        self._runs.results_changed()
         return await self._saved()
 
     async def list_clusters(self, _: control.Empty) -> control.ClusterList:
@@ -98,7 +99,7 @@ class ControlService:
     async def get_run(self, request: control.GetRunRequest) -> types.RunDetail:
         number = self._runs.find(request.run)
         rule = parse_rule(request.rule) if request.HasField("rule") else None
-        async with self._reading:
+        async with self.reading_turn:
             summary = self._runs.summary(number)
             await self._writer.settle()
             return await asyncio.to_thread(self._read_detail, summary, rule)
@@ -136,7 +137,7 @@ class ControlService:
 
     async def delete_task(self, request: control.TaskName) -> control.Empty:
         self._writer.require_writable()
-        async with self._reading:
+        async with self.reading_turn:
             await self._tasks.delete(self._runs.find(request.run), request.task)
             return await self._saved()
 

@@ -5,6 +5,7 @@ import ipaddress
 import math
 import socket
 import time
+from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,6 +14,7 @@ from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.hostlists import MAX_HOSTS, check_name, fold
 from seatrial_analysis.inventory import DeviceKind, Inventory
+from seatrial_analysis.live import NodeEvent
 from seatrial_analysis.results import Cluster, NodeStatus
 from seatrial_analysis.telemetry import Frame
 from seatrial_collector.labels import label
@@ -27,6 +29,7 @@ MAX_NODES = 20_000
 MAX_DEVICES_PER_NODE = 256
 # An agent speaks at least every four telemetry intervals.
 _ALIVE_INTERVALS = 5
+_KEPT_EVENTS = 20
 
 
 class NameTaken(InputError):
@@ -47,6 +50,8 @@ class Connection:
     frame: bytes = b""
     work: Work | None = None  # the latest that may be sent
     work_is_new: bool = False
+    processes: dict[str, str] = field(default_factory=dict)
+    wants_processes: bool = False
     questions: list[ReachQuestion] = field(default_factory=list)
     answers: dict[int, asyncio.Future[ReachAnswer]] = field(default_factory=dict)
     wake: asyncio.Event = field(default_factory=asyncio.Event)
@@ -76,6 +81,8 @@ class Fleet:
         self.telemetry_interval_s = telemetry_interval_s
         # Silence counts only while the collector listens: not before its start, nor across a freeze.
         self.listening_since_s = time.monotonic()
+        self.events: dict[str, deque[NodeEvent]] = defaultdict(lambda: deque(maxlen=_KEPT_EVENTS))
+        self.revision = 0  # counts changes of inventories and declarations
         self._journal = journal
         self._gpu_holders: dict[str, str] = {}
 
@@ -122,12 +129,18 @@ class Fleet:
         self.connections[name] = connection = Connection(
             node, session, hello.spool, hello.automatic, now_s, host
         )
+        self.note_event(name, "its agent connected")
         return connection
 
     def disconnect(self, connection: Connection) -> None:
         connection.close()
         if self.nodes.get(connection.node.name) is connection.node:
             self._journal.save_node(connection.node)
+            how = "was shut down" if connection.said_goodbye else "lost its connection"
+            self.note_event(connection.node.name, f"its agent {how}")
+
+    def note_event(self, name: str, text: str) -> None:
+        self.events[name].append(NodeEvent(time.time(), text))
 
     def hang_up(self, name: str) -> None:
         if connection := self.connections.get(name):
@@ -155,6 +168,7 @@ class Fleet:
         node.inventory, node.former_devices = label(
             inventory, (*node.former_devices, *node.inventory.devices)
         )
+        self.revision += 1
         self._journal.save_node(node)
 
     def forget(self, names: Sequence[str]) -> None:
@@ -164,6 +178,7 @@ class Fleet:
             raise InputError(f"{brief(online)} is online: stop its agent first")
         for name in set(names):
             del self.nodes[name]
+            self.events.pop(name, None)
             if connection := self.connections.pop(name, None):
                 connection.close()
             self._journal.delete_node(name)
@@ -179,11 +194,13 @@ class Fleet:
         if cluster.gpu_model is not None and not 0 < len(cluster.gpu_model.strip()) <= 128:
             raise InputError("a GPU model has 1 to 128 characters")
         self.clusters[cluster.name] = cluster
+        self.revision += 1
         self._journal.save_cluster(cluster)
 
     def delete_cluster(self, name: str) -> None:
         if self.clusters.pop(name, None) is None:
             raise InputError(f"no cluster {name[:128]!r} is declared")
+        self.revision += 1
         self._journal.delete_cluster(name)
 
     def all_clusters(self) -> dict[str, Cluster]:
@@ -242,12 +259,14 @@ class Fleet:
                 records[name] = NodeRecord(name, node.inventory, "", node.former_devices, *declared)
         return records
 
-    def statuses(self, runs_by_node: dict[str, int]) -> Iterable[NodeStatus]:
+    def statuses(self, runs_by_node: dict[str, int], only: str | None = None) -> Iterable[NodeStatus]:
         memberships: dict[str, list[str]] = {name: [] for name in self.nodes}
         for cluster in self.all_clusters().values():
             for host in cluster.hosts:
                 memberships.setdefault(host, []).append(cluster.name)
         for name, clusters in sorted(memberships.items()):
+            if only not in (None, name):
+                continue
             node, connection = self.nodes.get(name), self.connections.get(name)
             if node is None:
                 yield NodeStatus(name, False, clusters=tuple(clusters))

@@ -85,6 +85,10 @@ class Intake:
             answer.set_result(message.reach)
         if message.HasField("inventory"):
             self._fleet.update_inventory(node, read_inventory(message.inventory))
+            self._fleet.note_event(node.name, "its inventory changed")
+        if message.HasField("processes"):
+            _check_size(message.processes, MAX_FRAME_BYTES, "a list of processes")
+            connection.processes = dict(message.processes.by_uuid)
 
     def _apply(self, connection: Connection, report: Report) -> None:
         iterations = report.iterations
@@ -136,7 +140,7 @@ class Intake:
             for subject in (
                 [assignment.node] if whole_node else [run.subject(assignment.node, u) for u in failed]
             ):
-                self._runs.note_event(run, f"{subject}: {message[:300]}")
+                self._runs.note_event(run, f"{subject}: {message[:300]}", subject)
         if report.ended:
             assignment.end(Ending.INTERRUPTED, "the agent ended it without a result")
         self._runs.task_changed(run, task)

@@ -72,7 +72,7 @@ def _stage_progress(run: Run, index: int, tasks: Sequence[Task]) -> StageProgres
         state = StageState.COMPLETED
     else:
         state, activity = StageState.RUNNING, _activity(wave)
-    fraction = sum(_fraction(run, task) for task in wave) / len(wave) if wave else 1.0
+    fraction = sum(_fraction(run, task) for task in tasks) / len(tasks) if tasks else 1.0
     return StageProgress(plan.name, plan.workload, state, activity, len(tasks), ended, round(fraction, 3))
 
 

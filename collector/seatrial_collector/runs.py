@@ -13,7 +13,8 @@ from seatrial_analysis.errors import InputError
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.results import Judgement, Purpose, RunPreview, RunState, RunSummary, TaskState
-from seatrial_analysis.verdict import judge_run
+from seatrial_analysis.standing import results_by_node
+from seatrial_analysis.verdict import judge_run, node_of
 from seatrial_analysis.wording import count
 from seatrial_collector import outlook, scheduling, transitions
 from seatrial_collector.dispatch import Dispatch
@@ -63,6 +64,7 @@ class Runs:
         self._store, self._journal, self._fleet, self._dispatch = store, journal, fleet, dispatch
         self._automatic = automatic
         self._wake = asyncio.Event()
+        self.results_revision = 0  # counts commits that change what is known of nodes
         with reading(store) as reader:
             self._last_id = reader.last_run_id()
             self._durations = Durations(journal, reader.durations())
@@ -153,10 +155,19 @@ class Runs:
         if number in self.open:
             raise InputError(f"run {number} has not ended: stop it first")
         self._journal.delete_run(number)
+        self.results_changed()
         self.activity.pop(number, None)
         return self.ended.pop(number)
 
-    def note_event(self, run: Run, text: str) -> None:
+    def results_changed(self) -> None:
+        def count_it(_: object) -> None:
+            self.results_revision += 1
+
+        self._journal.writer.committed().add_done_callback(count_it)
+
+    def note_event(self, run: Run, text: str, subject: str | None = None) -> None:
+        if subject:
+            self._fleet.note_event(node_of(subject), f"run {run.id}: {text}")
         if len(events := self.activity[run.id].events) < _MAX_EVENTS:
             events.append(text)
 
@@ -167,7 +178,9 @@ class Runs:
             self._dispatch.refresh(task)
             if task.state is TaskState.FAILED and len(task.assignments) > 1:
                 subject, outcome = failures_of(run, task)[0]
-                self.note_event(run, f"task {task.number} failed: {subject}: {outcome.message[:300]}")
+                self.note_event(
+                    run, f"task {task.number} failed: {subject}: {outcome.message[:300]}", subject
+                )
         activity = self.activity[run.id]
         activity.revision += 1
         activity.moved_s = time.monotonic()
@@ -247,7 +260,7 @@ class Runs:
             case scheduling.Abandon(run, task, assignment, ending, message):
                 assignment.end(ending, message)
                 if ending is not Ending.STOPPED:
-                    self.note_event(run, f"{assignment.node}: {message}")
+                    self.note_event(run, f"{assignment.node}: {message}", assignment.node)
                 self.task_changed(run, task)
             case scheduling.Review(run):
                 activity = self.activity[run.id]
@@ -266,8 +279,10 @@ class Runs:
             revision = activity.revision
             await self._journal.writer.committed()
             last = run.state is RunState.STOPPING or len(run.stages) == len(run.plan.stages)
-            judgement, document = await asyncio.to_thread(self._judge, run.id, not last)
+            judgement, document, by_node = await asyncio.to_thread(self._judge, run.id, not last)
             if activity.revision == revision:
+                self._journal.save_node_results(run, by_node)
+                self.results_changed()
                 await self._move_on(run, judgement, document)
             activity.trouble = ""
         except Exception as error:
@@ -278,11 +293,12 @@ class Runs:
             activity.review = None
             self._wake.set()
 
-    def _judge(self, number: int, in_progress: bool) -> tuple[Judgement, str]:
+    def _judge(self, number: int, in_progress: bool) -> tuple[Judgement, str, dict[str, str]]:
         with reading(self._store) as reader:
             run = reader.run(number)
             judgement = judge_run(gather(reader, run, run.plan.rule, in_progress=in_progress))
-        return judgement, dump(judgement)
+        by_node = results_by_node(number, time.time(), judgement)
+        return judgement, dump(judgement), {node: dump(result) for node, result in by_node.items()}
 
     async def _move_on(self, run: Run, judgement: Judgement, document: str) -> None:
         stopping = run.state is RunState.STOPPING

@@ -29,6 +29,7 @@ from seatrial_collector.store.opening import connect_writer, exclusive
 from seatrial_collector.store.reader import reading
 from seatrial_collector.store.writer import Writer
 from seatrial_collector.task_control import TaskControl
+from seatrial_collector.watch_service import WatchService
 from seatrial_proto import routes
 from seatrial_proto.channels import UNIX_PREFIX
 from seatrial_proto.v1.control_pb2 import Info
@@ -50,7 +51,9 @@ _OPTIONS = (
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
     ("grpc.http2.bdp_probe", 0),
 )
-_SERVICES = tuple(service.full_name for service in (routes.AGENTS, routes.CONTROL, routes.ACCESS))
+_SERVICES = tuple(
+    service.full_name for service in (routes.AGENTS, routes.CONTROL, routes.WATCH, routes.ACCESS)
+)
 
 log = logging.getLogger(__name__)
 
@@ -106,6 +109,7 @@ class _Collector:
             self._info,
             stopping.set,
         )
+        self._watch = WatchService(settings.store, fleet, runs, self._control.reading_turn)
         self._access = AccessService(keyring, writer)
         self._calls = Calls(keyring)
         self._health = health.aio.HealthServicer()
@@ -148,6 +152,7 @@ class _Collector:
         handlers = [
             routes.handler(routes.AGENTS, lambda route: getattr(self._agents, route.name.lower())),
             routes.handler(routes.CONTROL, partial(self._calls.behavior, self._control)),
+            routes.handler(routes.WATCH, partial(self._calls.behavior, self._watch)),
             routes.handler(routes.ACCESS, partial(self._calls.behavior, self._access)),
         ]
         server = grpc.aio.server(handlers=handlers, options=(*_OPTIONS, *options))

@@ -7,11 +7,12 @@ import grpc
 from google.protobuf.message import Message
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.live import FleetUpdate, NodeDetail, Series, Template
 from seatrial_analysis.results import Cluster, NodeStatus, RunDetail, RunPreview, RunSummary, RunUpdate
 from seatrial_proto.channels import Endpoint
 from seatrial_proto.convert import from_message, to_message
 from seatrial_proto.failures import ConnectionFailure, explain
-from seatrial_proto.routes import ACCESS, CONTROL, stub
+from seatrial_proto.routes import ACCESS, CONTROL, WATCH, stub
 from seatrial_proto.v1 import control_pb2 as control
 from seatrial_proto.v1 import types_pb2
 from seatrial_proto.versions import incompatibility
@@ -100,16 +101,22 @@ class Client:
 
     def watch(self, run: int | str) -> Iterator[RunUpdate]:
         """Updates until the run has ended."""
-        call = stub(self._channel, CONTROL, "WatchRun")(
-            control.RunName(run=str(run)), metadata=self.endpoint.metadata
+        return self._stream("WatchRun", control.RunName(run=str(run)), RunUpdate)
+
+    def watch_fleet(self) -> Iterator[FleetUpdate]:
+        return self._stream("WatchFleet", control.Empty(), FleetUpdate)
+
+    def node(self, name: str, *, history: bool = False) -> NodeDetail:
+        return _read(self._call("GetNode", control.GetNodeRequest(node=name, history=history)), NodeDetail)
+
+    def series(self, run: int | str, stage: str, subject: str) -> Series:
+        return _read(
+            self._call("GetSeries", control.GetSeriesRequest(run=str(run), stage=stage, subject=subject)),
+            Series,
         )
-        try:
-            for update in call:
-                yield _read(update, RunUpdate)
-        except grpc.RpcError as error:
-            raise explain(self.endpoint, error) from None
-        finally:
-            call.cancel()
+
+    def templates(self) -> list[Template]:
+        return [_read(each, Template) for each in self._call("ListTemplates", control.Empty()).templates]
 
     def stop_run(self, run: int | str) -> RunSummary:
         return _read(self._call("StopRun", control.RunName(run=str(run))), RunSummary)
@@ -148,10 +155,23 @@ class Client:
 
     def _call(self, method: str, request: Message, timeout_s: float = _CALL_TIMEOUT_S) -> Any:
         try:
-            call = stub(self._channel, CONTROL if method in CONTROL.methods_by_name else ACCESS, method)
-            return call(request, timeout=timeout_s, metadata=self.endpoint.metadata)
+            return self._stub(method)(request, timeout=timeout_s, metadata=self.endpoint.metadata)
         except grpc.RpcError as error:
             raise explain(self.endpoint, error) from None
+
+    def _stream(self, method: str, request: Message, kind: type[T]) -> Iterator[T]:
+        call = self._stub(method)(request, metadata=self.endpoint.metadata)
+        try:
+            for message in call:
+                yield _read(message, kind)
+        except grpc.RpcError as error:
+            raise explain(self.endpoint, error) from None
+        finally:
+            call.cancel()
+
+    def _stub(self, method: str) -> Any:
+        service = next(each for each in (CONTROL, WATCH, ACCESS) if method in each.methods_by_name)
+        return stub(self._channel, service, method)
 
 
 def _read(message: Message, kind: type[T]) -> T:

@@ -66,7 +66,7 @@ class PretendNode:
         return Frame(now_s, HostSample(1.0 + busy, (40 + 6 * busy) << 30, 2 << 40), samples)
 
     async def busy_devices(self) -> dict[str, str]:
-        return {}
+        return {uuid: "in use by a simulated worker" for uuid, card in self.cards.items() if card.loaded}
 
     async def close(self) -> None:
         """There is nothing to let go of."""

@@ -18,7 +18,7 @@ from seatrial_proto.access import Access, Role, format_access, parse_access, wri
 from seatrial_proto.channels import Endpoint
 from seatrial_proto.client import Client
 from seatrial_proto.failures import ConnectionFailure
-from seatrial_proto.routes import ACCESS, AGENTS, CONTROL, stub
+from seatrial_proto.routes import ACCESS, AGENTS, CONTROL, WATCH, stub
 from seatrial_proto.v1.agent_pb2 import AgentMessage, Hello
 from tests.certificates import site_options
 from tests.fake_nvml import FakeNvml
@@ -91,10 +91,10 @@ def test_every_route_is_closed_to_strangers_and_changes_to_viewers(rig):
     joiner, stranger = endpoint_in(rig.state / "join.toml"), replace(viewer, token=None)
     reads = {"GetInfo", "ListNodes", "ListClusters", "ListRuns", "PreviewRun", "GetRun", "WatchRun"}
 
-    for service in (AGENTS, CONTROL, ACCESS):
+    for service in (AGENTS, CONTROL, WATCH, ACCESS):
         for route in service.methods_by_name:
             assert status_of(stranger, service, route) is grpc.StatusCode.UNAUTHENTICATED, route
-            if route not in reads:
+            if route not in reads and service is not WATCH:
                 assert status_of(viewer, service, route) is grpc.StatusCode.PERMISSION_DENIED, route
             if route not in ("GetInfo", "Join"):
                 assert status_of(joiner, service, route) is grpc.StatusCode.PERMISSION_DENIED, route

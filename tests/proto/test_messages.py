@@ -8,7 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial_analysis import conditions, findings, inventory, model_results, outcomes, results, telemetry
+from seatrial_analysis import (
+    conditions,
+    findings,
+    inventory,
+    live,
+    model_results,
+    outcomes,
+    results,
+    telemetry,
+)
 from seatrial_analysis.errors import InputError
 from seatrial_proto.channels import normalize_address
 from seatrial_proto.convert import from_message, to_message
@@ -16,7 +25,7 @@ from seatrial_proto.v1 import types_pb2
 from tests.strategies import instances_of
 
 ROOT = Path(__file__).parents[2]
-MODULES = (conditions, findings, inventory, model_results, outcomes, results, telemetry)
+MODULES = (conditions, findings, inventory, live, model_results, outcomes, results, telemetry)
 MIRRORS = [
     next(getattr(module, name) for module in MODULES if hasattr(module, name))
     for name in types_pb2.DESCRIPTOR.message_types_by_name

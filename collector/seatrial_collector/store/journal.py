@@ -1,6 +1,6 @@
 """Every change that the collector makes to its store."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from seatrial_analysis.results import Cluster, RunSummary
 from seatrial_collector.security.records import Credential, Identity
@@ -39,6 +39,7 @@ class Journal:
 
     def delete_node(self, name: str) -> None:
         self.writer.change(("node", name), lambda: [("DELETE FROM nodes WHERE name = ?", (name,))])
+        self.writer.change(("results", name), lambda: [("DELETE FROM node_results WHERE node = ?", (name,))])
 
     def save_cluster(self, cluster: Cluster) -> None:
         statement = ("INSERT OR REPLACE INTO clusters VALUES (?, ?)", (cluster.name, dump(cluster)))
@@ -67,6 +68,13 @@ class Journal:
 
     def save_judgement(self, run: Run, document: str) -> None:
         self.writer.append("INSERT OR REPLACE INTO judgements", (run.id, document))
+
+    def save_node_results(self, run: Run, documents: Mapping[str, str]) -> None:
+        """In place of those that the run's earlier stages gave."""
+        insert = "INSERT INTO node_results VALUES (?, ?, ?)"
+        statements: list[Statement] = [("DELETE FROM node_results WHERE run = ?", (run.id,))]
+        statements += [(insert, (node, run.id, document)) for node, document in documents.items()]
+        self.writer.change(("node results", run.id), lambda: statements)
 
     def add_assignments(self, run: Run, task: Task) -> None:
         for assignment in task.assignments:

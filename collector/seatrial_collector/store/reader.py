@@ -7,6 +7,7 @@ from sqlite3 import Connection
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import NodeRecord
+from seatrial_analysis.live import NodeResult
 from seatrial_analysis.results import Cluster, Judgement, RunSummary
 from seatrial_collector.security.records import Credential, Identity
 from seatrial_collector.state import Node, Run, Task
@@ -15,6 +16,7 @@ from seatrial_collector.store.opening import connect_reader
 from seatrial_proto.iterations import RECORD_BYTES
 
 _CHUNKS_PER_BLOCK = 4096
+_RECENT_RESULTS = 20
 
 
 @contextmanager
@@ -84,6 +86,27 @@ class Reader:
     def judgement(self, run: int) -> Judgement | None:
         row = self._db.execute("SELECT document FROM judgements WHERE run = ?", (run,)).fetchone()
         return load(Judgement, row[0]) if row else None
+
+    def newest_judged_run(self) -> int | None:
+        (number,) = self._db.execute("SELECT max(run) FROM node_results").fetchone()
+        return None if number is None else int(number)
+
+    def recent_node_results(self, node: str | None = None) -> Iterator[tuple[str, NodeResult]]:
+        """Of that node, or of all, oldest first."""
+        query = f"""SELECT node, document FROM node_results WHERE rowid IN (SELECT id FROM (
+            SELECT rowid AS id, row_number() OVER (PARTITION BY node ORDER BY run DESC) AS age
+            FROM node_results WHERE {"node = ?" if node else "? IS NULL"}) WHERE age <= ?) ORDER BY run"""
+        rows = self._db.execute(query, (node, _RECENT_RESULTS))
+        return ((name, load(NodeResult, document)) for name, document in rows)
+
+    def recent_frames(self, node: str, among: int) -> list[bytes]:
+        """That node's, of the whole fleet's newest: an index by node would slow every write."""
+        query = """SELECT frame FROM routine_frames
+                WHERE id > (SELECT max(id) FROM routine_frames) - :among AND node = :node
+            UNION ALL SELECT frame FROM task_frames
+                WHERE rowid > (SELECT max(rowid) FROM task_frames) - :among
+                AND assignment IN (SELECT id FROM assignments WHERE node = :node)"""
+        return [frame for (frame,) in self._db.execute(query, {"node": node, "among": among})]
 
     def iteration_blocks(self, run: int, stage: int) -> Iterator[list[tuple[int, bytes]]]:
         """Assignment ids and packed records, a few megabytes at a time."""

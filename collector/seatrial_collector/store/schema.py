@@ -4,7 +4,7 @@ from sqlite_utils import Database, Migrations
 
 migrations = Migrations("seatrial")
 
-# `document` columns hold the JSON of the dataclasses in state.py, records.py, results.py and evidence.py.
+# `document` columns hold the JSON of the dataclasses in state.py, records.py and seatrial_analysis.
 _FIRST_TABLES = (
     "CREATE TABLE identity (document TEXT NOT NULL)",
     """CREATE TABLE credentials (of_node INTEGER, name TEXT, document TEXT NOT NULL,
@@ -19,6 +19,8 @@ _FIRST_TABLES = (
        summary TEXT NOT NULL, document TEXT NOT NULL)""",
     "CREATE TABLE run_nodes (run INTEGER, node TEXT, document TEXT NOT NULL, PRIMARY KEY (run, node))",
     "CREATE TABLE judgements (run INTEGER PRIMARY KEY, document TEXT NOT NULL)",
+    # The judgements again, by node, so that one node's past is quick to read.
+    "CREATE TABLE node_results (node TEXT, run INTEGER, document TEXT NOT NULL, PRIMARY KEY (node, run))",
     "CREATE TABLE tasks (run INTEGER, number INTEGER, document TEXT NOT NULL, PRIMARY KEY (run, number))",
     """CREATE TABLE assignments (id INTEGER PRIMARY KEY, run INTEGER NOT NULL, stage INTEGER NOT NULL,
        node TEXT NOT NULL)""",
@@ -32,7 +34,7 @@ _FIRST_TABLES = (
     """CREATE TABLE routine_frames (id INTEGER PRIMARY KEY, node TEXT NOT NULL, received_at REAL NOT NULL,
        frame BLOB NOT NULL)""",
 )
-RUN_TABLES = ("run_nodes", "judgements", "tasks", "assignments", "iterations", "task_frames")
+RUN_TABLES = ("run_nodes", "judgements", "node_results", "tasks", "assignments", "iterations", "task_frames")
 
 
 @migrations()

@@ -19,7 +19,7 @@ class Joined(_message.Message):
     def __init__(self) -> None: ...
 
 class AgentMessage(_message.Message):
-    __slots__ = ("hello", "reports", "frame", "dropped_frames", "inventory", "goodbye", "reach")
+    __slots__ = ("hello", "reports", "frame", "dropped_frames", "inventory", "goodbye", "reach", "processes")
     HELLO_FIELD_NUMBER: _ClassVar[int]
     REPORTS_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +27,7 @@ class AgentMessage(_message.Message):
     INVENTORY_FIELD_NUMBER: _ClassVar[int]
     GOODBYE_FIELD_NUMBER: _ClassVar[int]
     REACH_FIELD_NUMBER: _ClassVar[int]
+    PROCESSES_FIELD_NUMBER: _ClassVar[int]
     hello: Hello
     reports: _containers.RepeatedCompositeFieldContainer[Report]
     frame: _types_pb2.Frame
@@ -34,7 +35,21 @@ class AgentMessage(_message.Message):
     inventory: _types_pb2.Inventory
     goodbye: bool
     reach: ReachAnswer
-    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., reports: _Optional[_Iterable[_Union[Report, _Mapping]]] = ..., frame: _Optional[_Union[_types_pb2.Frame, _Mapping]] = ..., dropped_frames: _Optional[int] = ..., inventory: _Optional[_Union[_types_pb2.Inventory, _Mapping]] = ..., goodbye: bool = ..., reach: _Optional[_Union[ReachAnswer, _Mapping]] = ...) -> None: ...
+    processes: Processes
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., reports: _Optional[_Iterable[_Union[Report, _Mapping]]] = ..., frame: _Optional[_Union[_types_pb2.Frame, _Mapping]] = ..., dropped_frames: _Optional[int] = ..., inventory: _Optional[_Union[_types_pb2.Inventory, _Mapping]] = ..., goodbye: bool = ..., reach: _Optional[_Union[ReachAnswer, _Mapping]] = ..., processes: _Optional[_Union[Processes, _Mapping]] = ...) -> None: ...
+
+class Processes(_message.Message):
+    __slots__ = ("by_uuid",)
+    class ByUuidEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    BY_UUID_FIELD_NUMBER: _ClassVar[int]
+    by_uuid: _containers.ScalarMap[str, str]
+    def __init__(self, by_uuid: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("protocol_version", "min_protocol_version", "agent_version", "node", "session", "spool", "cluster", "inventory", "automatic")
@@ -134,16 +149,18 @@ class Warm(_message.Message):
     def __init__(self, step_seconds_by_rank: _Optional[_Mapping[int, float]] = ...) -> None: ...
 
 class CollectorMessage(_message.Message):
-    __slots__ = ("welcome", "work", "acknowledged", "reach")
+    __slots__ = ("welcome", "work", "acknowledged", "reach", "wants_processes")
     WELCOME_FIELD_NUMBER: _ClassVar[int]
     WORK_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
     REACH_FIELD_NUMBER: _ClassVar[int]
+    WANTS_PROCESSES_FIELD_NUMBER: _ClassVar[int]
     welcome: Welcome
     work: Work
     acknowledged: int
     reach: ReachQuestion
-    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., work: _Optional[_Union[Work, _Mapping]] = ..., acknowledged: _Optional[int] = ..., reach: _Optional[_Union[ReachQuestion, _Mapping]] = ...) -> None: ...
+    wants_processes: bool
+    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., work: _Optional[_Union[Work, _Mapping]] = ..., acknowledged: _Optional[int] = ..., reach: _Optional[_Union[ReachQuestion, _Mapping]] = ..., wants_processes: bool = ...) -> None: ...
 
 class Welcome(_message.Message):
     __slots__ = ("protocol_version", "collector_version", "lease_s", "telemetry_interval_s")

@@ -121,6 +121,30 @@ class RunName(_message.Message):
     run: str
     def __init__(self, run: _Optional[str] = ...) -> None: ...
 
+class GetNodeRequest(_message.Message):
+    __slots__ = ("node", "history")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    history: bool
+    def __init__(self, node: _Optional[str] = ..., history: bool = ...) -> None: ...
+
+class GetSeriesRequest(_message.Message):
+    __slots__ = ("run", "stage", "subject")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    SUBJECT_FIELD_NUMBER: _ClassVar[int]
+    run: str
+    stage: str
+    subject: str
+    def __init__(self, run: _Optional[str] = ..., stage: _Optional[str] = ..., subject: _Optional[str] = ...) -> None: ...
+
+class TemplateList(_message.Message):
+    __slots__ = ("templates",)
+    TEMPLATES_FIELD_NUMBER: _ClassVar[int]
+    templates: _containers.RepeatedCompositeFieldContainer[_types_pb2.Template]
+    def __init__(self, templates: _Optional[_Iterable[_Union[_types_pb2.Template, _Mapping]]] = ...) -> None: ...
+
 class TaskName(_message.Message):
     __slots__ = ("run", "task")
     RUN_FIELD_NUMBER: _ClassVar[int]

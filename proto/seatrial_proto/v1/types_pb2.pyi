@@ -548,3 +548,126 @@ class RunDetail(_message.Message):
     plan_text: str
     tasks: _containers.RepeatedCompositeFieldContainer[TaskStatus]
     def __init__(self, run: _Optional[_Union[RunSummary, _Mapping]] = ..., judgement: _Optional[_Union[Judgement, _Mapping]] = ..., plan_text: _Optional[str] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ...) -> None: ...
+
+class NodeView(_message.Message):
+    __slots__ = ("name", "labels", "healths", "utilization_percent", "temperature_c", "power_percent", "simulated")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    HEALTHS_FIELD_NUMBER: _ClassVar[int]
+    UTILIZATION_PERCENT_FIELD_NUMBER: _ClassVar[int]
+    TEMPERATURE_C_FIELD_NUMBER: _ClassVar[int]
+    POWER_PERCENT_FIELD_NUMBER: _ClassVar[int]
+    SIMULATED_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    labels: _containers.RepeatedScalarFieldContainer[str]
+    healths: bytes
+    utilization_percent: bytes
+    temperature_c: bytes
+    power_percent: bytes
+    simulated: bool
+    def __init__(self, name: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., healths: _Optional[bytes] = ..., utilization_percent: _Optional[bytes] = ..., temperature_c: _Optional[bytes] = ..., power_percent: _Optional[bytes] = ..., simulated: bool = ...) -> None: ...
+
+class FleetUpdate(_message.Message):
+    __slots__ = ("nodes", "removed_nodes", "findings_changed", "findings", "runs", "removed_runs")
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_NODES_FIELD_NUMBER: _ClassVar[int]
+    FINDINGS_CHANGED_FIELD_NUMBER: _ClassVar[int]
+    FINDINGS_FIELD_NUMBER: _ClassVar[int]
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_RUNS_FIELD_NUMBER: _ClassVar[int]
+    nodes: _containers.RepeatedCompositeFieldContainer[NodeView]
+    removed_nodes: _containers.RepeatedScalarFieldContainer[str]
+    findings_changed: bool
+    findings: _containers.RepeatedCompositeFieldContainer[Finding]
+    runs: _containers.RepeatedCompositeFieldContainer[RunSummary]
+    removed_runs: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, nodes: _Optional[_Iterable[_Union[NodeView, _Mapping]]] = ..., removed_nodes: _Optional[_Iterable[str]] = ..., findings_changed: bool = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., runs: _Optional[_Iterable[_Union[RunSummary, _Mapping]]] = ..., removed_runs: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class PastResult(_message.Message):
+    __slots__ = ("subject", "stage", "title", "value", "peers_value", "unit", "state", "uuid")
+    SUBJECT_FIELD_NUMBER: _ClassVar[int]
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    TITLE_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    PEERS_VALUE_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    UUID_FIELD_NUMBER: _ClassVar[int]
+    subject: str
+    stage: str
+    title: str
+    value: float
+    peers_value: float
+    unit: str
+    state: str
+    uuid: str
+    def __init__(self, subject: _Optional[str] = ..., stage: _Optional[str] = ..., title: _Optional[str] = ..., value: _Optional[float] = ..., peers_value: _Optional[float] = ..., unit: _Optional[str] = ..., state: _Optional[str] = ..., uuid: _Optional[str] = ...) -> None: ...
+
+class NodeResult(_message.Message):
+    __slots__ = ("run", "judged_at", "results", "findings")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    JUDGED_AT_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    FINDINGS_FIELD_NUMBER: _ClassVar[int]
+    run: int
+    judged_at: float
+    results: _containers.RepeatedCompositeFieldContainer[PastResult]
+    findings: _containers.RepeatedCompositeFieldContainer[Finding]
+    def __init__(self, run: _Optional[int] = ..., judged_at: _Optional[float] = ..., results: _Optional[_Iterable[_Union[PastResult, _Mapping]]] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...
+
+class NodeEvent(_message.Message):
+    __slots__ = ("at", "text")
+    AT_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    at: float
+    text: str
+    def __init__(self, at: _Optional[float] = ..., text: _Optional[str] = ...) -> None: ...
+
+class NodeDetail(_message.Message):
+    __slots__ = ("status", "events", "processes", "results", "history")
+    class ProcessesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    PROCESSES_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_FIELD_NUMBER: _ClassVar[int]
+    status: NodeStatus
+    events: _containers.RepeatedCompositeFieldContainer[NodeEvent]
+    processes: _containers.ScalarMap[str, str]
+    results: _containers.RepeatedCompositeFieldContainer[NodeResult]
+    history: _containers.RepeatedCompositeFieldContainer[Frame]
+    def __init__(self, status: _Optional[_Union[NodeStatus, _Mapping]] = ..., events: _Optional[_Iterable[_Union[NodeEvent, _Mapping]]] = ..., processes: _Optional[_Mapping[str, str]] = ..., results: _Optional[_Iterable[_Union[NodeResult, _Mapping]]] = ..., history: _Optional[_Iterable[_Union[Frame, _Mapping]]] = ...) -> None: ...
+
+class Series(_message.Message):
+    __slots__ = ("unit", "values", "retest", "medians", "lows", "highs", "floor")
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    RETEST_FIELD_NUMBER: _ClassVar[int]
+    MEDIANS_FIELD_NUMBER: _ClassVar[int]
+    LOWS_FIELD_NUMBER: _ClassVar[int]
+    HIGHS_FIELD_NUMBER: _ClassVar[int]
+    FLOOR_FIELD_NUMBER: _ClassVar[int]
+    unit: str
+    values: _containers.RepeatedScalarFieldContainer[float]
+    retest: _containers.RepeatedScalarFieldContainer[float]
+    medians: _containers.RepeatedScalarFieldContainer[float]
+    lows: _containers.RepeatedScalarFieldContainer[float]
+    highs: _containers.RepeatedScalarFieldContainer[float]
+    floor: float
+    def __init__(self, unit: _Optional[str] = ..., values: _Optional[_Iterable[float]] = ..., retest: _Optional[_Iterable[float]] = ..., medians: _Optional[_Iterable[float]] = ..., lows: _Optional[_Iterable[float]] = ..., highs: _Optional[_Iterable[float]] = ..., floor: _Optional[float] = ...) -> None: ...
+
+class Template(_message.Message):
+    __slots__ = ("name", "description", "text")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    description: str
+    text: str
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...

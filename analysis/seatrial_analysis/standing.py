@@ -1,0 +1,100 @@
+"""How each card stands today: what the runs so far have said of it, the newest last."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from seatrial_analysis.findings import Finding, Kind, State
+from seatrial_analysis.hostlists import expand
+from seatrial_analysis.inventory import Device
+from seatrial_analysis.live import Health, NodeResult, PastResult
+from seatrial_analysis.results import Judgement
+from seatrial_analysis.verdict import node_of
+
+# The node's inventory tells these as they are now.
+_OF_THE_MOMENT = (Kind.OFFLINE, Kind.MISSING, Kind.DRIVER, Kind.WRONG_MODEL)
+_WORST_FIRST = list(Health)
+
+
+def results_by_node(run: int, judged_at: float, judgement: Judgement) -> dict[str, NodeResult]:
+    """Findings on the whole fleet come under its name."""
+    results: dict[str, list[PastResult]] = defaultdict(list)
+    findings: dict[str, list[Finding]] = defaultdict(list)
+    for stage in judgement.stages:
+        for group in stage.groups:
+            for each in group.units:
+                figures = each.median, group.median, stage.unit
+                result = PastResult(each.subject, stage.name, group.title, *figures, each.state, each.uuid)
+                results[node_of(each.subject)].append(result)
+        for model in stage.models:
+            for point in model.points:
+                title = f"{model.model} on {point.gpus:,}"
+                for node in expand(point.nodes):
+                    results[node].append(
+                        PastResult(node, stage.name, title, point.throughput.value, None, stage.unit)
+                    )
+    for finding in judgement.findings:
+        findings[node_of(finding.subject)].append(finding)
+    return {
+        node: NodeResult(run, judged_at, tuple(results[node]), tuple(findings[node]))
+        for node in {*results, *findings}
+    }
+
+
+@dataclass(slots=True)
+class Standing:
+    """Of one node."""
+
+    findings: dict[str, list[Finding]] = field(default_factory=dict)  # by subject
+    passed: dict[str, str | None] = field(default_factory=dict)  # the UUID behind each subject
+
+    def add(self, result: NodeResult) -> None:
+        """Only a new measurement clears a finding: a run that left a card untested does not."""
+        for each in result.results:
+            if each.state is None:
+                self.findings.pop(each.subject, None)
+                self.passed[each.subject] = each.uuid
+        found: dict[str, list[Finding]] = defaultdict(list)
+        for finding in result.findings:
+            if finding.kind not in _OF_THE_MOMENT:
+                found[finding.subject].append(finding)
+        for subject, findings in found.items():
+            accused_before = any(each.state is not State.UNTESTED for each in self.findings.get(subject, ()))
+            if not accused_before or any(each.state is not State.UNTESTED for each in findings):
+                self.findings[subject] = findings
+
+    def open_findings(self, devices: Sequence[Device]) -> list[Finding]:
+        """But for those on a card that has since been taken out."""
+        uuids = {None, *(device.uuid for device in devices)}
+        return [each for findings in self.findings.values() for each in findings if each.uuid in uuids]
+
+    def has_passed(self, node: str, device: Device) -> bool:
+        subject = f"{node}/{device.label}"
+        return self.passed[subject] in (None, device.uuid) if subject in self.passed else node in self.passed
+
+
+def health_of(
+    node: str,
+    device: Device | None,
+    findings: Iterable[Finding],
+    *,
+    online: bool,
+    testing: bool,
+    passed: bool,
+) -> Health:
+    """A finding on a node holds for all its devices, unless it names one."""
+    subject = f"{node}/{device.label}" if device else node
+    healths = [
+        Health.OFFLINE
+        if not online
+        else Health.OK
+        if passed
+        else Health.TESTING
+        if testing
+        else Health.UNTESTED
+    ]
+    for finding in findings:
+        of_node = finding.subject == node and (device is None or finding.uuid in (None, device.uuid))
+        if (of_node or finding.subject == subject) and finding.kind is not Kind.OFFLINE:
+            healths.append(Health(finding.state.value))
+    return min(healths, key=_WORST_FIRST.index)

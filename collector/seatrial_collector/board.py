@@ -1,0 +1,205 @@
+"""The fleet as watchers see it. It is worked out once for all of them, and only while there are any."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from pathlib import Path
+
+from seatrial_analysis.culprits import find_culprits
+from seatrial_analysis.delivery import about, judge_delivery
+from seatrial_analysis.failures import MEANINGS
+from seatrial_analysis.findings import FLEET, Finding, State, worst_first
+from seatrial_analysis.inventory import Device
+from seatrial_analysis.live import UNKNOWN_READING, Health
+from seatrial_analysis.outcomes import HARDWARE_ENDINGS
+from seatrial_analysis.results import RunState, RunSummary, TaskState
+from seatrial_analysis.standing import Standing, health_of
+from seatrial_analysis.verdict import node_of
+from seatrial_collector.fleet import Fleet
+from seatrial_collector.runs import Runs
+from seatrial_collector.state import Run
+from seatrial_collector.store.reader import reading
+from seatrial_proto.convert import to_message
+from seatrial_proto.v1 import types_pb2 as types
+
+MAX_FINDINGS = 20_000
+_LEAST_INTERVAL_S = 0.5
+_INTERVAL_S_PER_NODE = 0.0007
+_NODES_PER_TURN = 128
+_HEALTH_CODES = {health: code for code, health in enumerate(Health)}
+
+
+class Board:
+    def __init__(self, store: Path, fleet: Fleet, runs: Runs) -> None:
+        self._store, self._fleet, self._runs = store, fleet, runs
+        self._refreshing = asyncio.Lock()
+        self._refreshed_s = 0.0
+        self._standings: dict[str, Standing] = {}
+        self._results_revision = -1
+        self._basis: object = None
+        self._healths: dict[str, bytes] = {}
+        # Each is replaced whole when it changes, so a watcher compares by identity.
+        self._views: dict[str, types.NodeView] = {}
+        self._findings: tuple[Finding, ...] = ()
+
+    async def watch(self) -> AsyncGenerator[types.FleetUpdate, None]:
+        """A slow watcher waits alone, and is then sent the difference: nothing queues up for it."""
+        views: dict[str, types.NodeView] = {}
+        runs: dict[int, RunSummary] = {}
+        findings = None
+        while True:
+            interval_s = max(_LEAST_INTERVAL_S, _INTERVAL_S_PER_NODE * len(self._fleet.nodes))
+            async with self._refreshing:
+                if time.monotonic() - self._refreshed_s >= interval_s:
+                    await self._refresh()
+                    self._refreshed_s = time.monotonic()
+            summaries = {n: self._runs.summary(n) for n in (*self._runs.ended, *self._runs.open)}
+            update = types.FleetUpdate(
+                nodes=[view for name, view in self._views.items() if views.get(name) is not view],
+                removed_nodes=views.keys() - self._views.keys(),
+                runs=[
+                    to_message(each, types.RunSummary) for n, each in summaries.items() if runs.get(n) != each
+                ],
+                removed_runs=runs.keys() - summaries.keys(),
+            )
+            if findings is not self._findings:
+                update.findings_changed = True
+                update.findings.extend(to_message(each, types.Finding) for each in self._findings)
+            views, runs, findings = self._views, summaries, self._findings
+            yield update
+            await asyncio.sleep(interval_s)
+
+    async def _refresh(self) -> None:
+        fleet, runs = self._fleet, self._runs
+        if (revision := runs.results_revision) != self._results_revision:
+            self._standings, self._results_revision = await asyncio.to_thread(self._read_standings), revision
+        running = [run for run in runs.live() if run.state is not RunState.QUEUED]
+        failures = [finding for run in running for finding in _failures_so_far(run)]
+        names = sorted({*fleet.nodes, *(host for each in fleet.clusters.values() for host in each.hosts)})
+        online = {name for name in names if fleet.is_online(name)}
+        basis = (revision, fleet.revision, names, online, failures, [run.id for run in running])
+        if basis != self._basis:
+            self._basis = basis
+            await self._judge(names, online, failures, {name for run in running for name in run.node_names})
+        views = {}
+        for number, name in enumerate(names, 1):
+            view = self._view(name, name in online)
+            views[name] = old if (old := self._views.get(name)) == view else view
+            if number % _NODES_PER_TURN == 0:
+                await asyncio.sleep(0)  # let the streams flow
+        self._views = views
+
+    def _read_standings(self) -> dict[str, Standing]:
+        standings: dict[str, Standing] = defaultdict(Standing)
+        with reading(self._store) as reader:
+            newest_run = reader.newest_judged_run()
+            for name, result in reader.recent_node_results():
+                if name != FLEET or result.run == newest_run:
+                    standings[name].add(result)
+        return dict(standings)
+
+    async def _judge(
+        self, names: Sequence[str], online: set[str], failures: list[Finding], testing: set[str]
+    ) -> None:
+        fleet, nothing = self._fleet, Standing()
+        delivery = await asyncio.to_thread(judge_delivery, list(fleet.snapshot(names, None).values()))
+        by_node: dict[str, list[Finding]] = defaultdict(list)
+        for finding in (*delivery.findings, *failures):
+            by_node[node_of(finding.subject)].append(finding)
+        healths = {}
+        for number, name in enumerate(names, 1):
+            standing, devices, own = self._standings.get(name, nothing), self._devices(name), by_node[name]
+            fresh = {(finding.subject, finding.kind) for finding in own}
+            own += [
+                each for each in standing.open_findings(devices) if (each.subject, each.kind) not in fresh
+            ]
+            status = {"online": name in online, "testing": name in testing}
+            of_devices = [
+                health_of(name, d, own, **status, passed=standing.has_passed(name, d)) for d in devices
+            ]
+            # A card that is gone has no place of its own, and must not leave its node looking well.
+            subjects = {name, *(f"{name}/{device.label}" for device in devices)}
+            if any(finding.subject not in subjects for finding in own):
+                of_devices = [Health.FAULTY] * len(devices)
+            healths[name] = bytes(
+                map(
+                    _HEALTH_CODES.__getitem__,
+                    of_devices or [health_of(name, None, own, **status, passed=False)],
+                )
+            )
+            if number % _NODES_PER_TURN == 0:
+                await asyncio.sleep(0)
+        found = [finding for name in names for finding in by_node[name]]
+        findings = worst_first([*found, *self._standings.get(FLEET, nothing).open_findings(())])[
+            :MAX_FINDINGS
+        ]
+        self._healths, self._findings = healths, self._findings if findings == self._findings else findings
+
+    def _devices(self, name: str) -> Sequence[Device]:
+        node = self._fleet.nodes.get(name)
+        return node.inventory.devices if node else ()
+
+    def _view(self, name: str, online: bool) -> types.NodeView:
+        node, connection = self._fleet.nodes.get(name), self._fleet.connections.get(name)
+        devices, healths = self._devices(name), bytearray(self._healths[name])
+        if len(healths) != max(1, len(devices)):  # its inventory has just changed
+            healths = bytearray([_HEALTH_CODES[Health.UNTESTED]] * max(1, len(devices)))
+        frame = types.Frame.FromString(connection.frame if online and connection else b"")
+        samples = {sample.uuid: sample for sample in frame.devices}
+        utilization, temperature, power = (bytearray([UNKNOWN_READING] * len(healths)) for _ in range(3))
+        for index, device in enumerate(devices):
+            if (sample := samples.get(device.uuid)) is None:
+                continue
+            if sample.HasField("utilization_percent"):
+                utilization[index] = _as_byte(sample.utilization_percent)
+            if sample.HasField("temperature_c"):
+                temperature[index] = _as_byte(sample.temperature_c)
+            if device.power_limit_w and sample.HasField("power_w"):
+                power[index] = _as_byte(100 * sample.power_w / device.power_limit_w)
+        return types.NodeView(
+            name=name,
+            labels=[device.label for device in devices],
+            healths=bytes(healths),
+            utilization_percent=bytes(utilization),
+            temperature_c=bytes(temperature),
+            power_percent=bytes(power),
+            simulated=bool(node and node.inventory.simulated),
+        )
+
+
+def _as_byte(value: float) -> int:
+    return round(value) if 0 <= value < UNKNOWN_READING - 1 else UNKNOWN_READING
+
+
+def _failures_so_far(run: Run) -> Iterator[Finding]:
+    """A stage is judged when it ends, and a crash should not wait for that."""
+    if not run.tasks:
+        return
+    stage, wave = run.tasks[-1].stage, run.tasks[-1].wave
+    for task in reversed(run.tasks):
+        if (task.stage, task.wave) != (stage, wave):
+            return
+        if task.group is not None:
+            blame = (
+                find_culprits(run.ranks(task))
+                if task.state is TaskState.FAILED and task.assignments
+                else None
+            )
+            failed = [(r.node, r.device, blame.ending, blame.message) for r in blame.ranks] if blame else []
+        else:
+            failed = [
+                (each.node, run.device(each.node, worker.device_uuid), outcome.ending, outcome.message)
+                for each in task.assignments
+                if each.outcomes
+                for worker in each.workers
+                if (outcome := each.outcomes.get(worker.rank)) and outcome.ending in HARDWARE_ENDINGS
+            ]
+        for node, device, ending, message in failed:
+            if ending in HARDWARE_ENDINGS:
+                kind, action = MEANINGS[ending]
+                name, evidence = run.plan.stages[stage].name, (f"see task {task.number} of run {run.id}",)
+                finding = Finding(
+                    f"{node}/{device.label}", State.FAULTY, kind, message, action, name, evidence=evidence
+                )
+                yield about(finding, device)
