@@ -3,10 +3,14 @@ BIN := .venv/bin
 # Old enough that its output loads beside protobuf 5. It would pin the runtime, so it lives apart.
 PROTOC := grpcio-tools==1.64.3
 
-.PHONY: run install test lint proto
+.PHONY: run demo install test lint proto
 
 run: .venv/.installed  ## Test this machine with the quick plan
 	@$(BIN)/seatrial run --plan quick
+
+demo: .venv/.installed  ## The dashboard, on a simulated fleet with a few faults
+	@SEATRIAL_HOME=.venv/demo $(BIN)/seatrial simulate --nodes 64 --plan llm --speed 4 --top \
+		--fault slow:sim0003/gpu2=0.15 --fault crash:sim0021/gpu5 --fault hang:sim0040/gpu0 --fault offline:sim0057
 
 install: .venv/.installed
 

@@ -1,7 +1,5 @@
 """`doctor`'s checks of the collector, of its nodes, and of this machine."""
 
-from seatrial_agent.membership import Membership
-from seatrial_cli.home import token_file
 import asyncio
 import os
 import shutil
@@ -12,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from seatrial_agent.membership import Membership
 from seatrial_agent.probes.machine import Machine
 from seatrial_agent.readiness import check_inventory, check_machine
 from seatrial_analysis.checks import Check, CheckStatus
@@ -21,7 +20,7 @@ from seatrial_analysis.results import NodeStatus
 from seatrial_analysis.wording import count
 from seatrial_cli.connecting import connect
 from seatrial_cli.endpoints import find_collector, find_invitation
-from seatrial_cli.home import state_folder
+from seatrial_cli.home import host_name, state_folder, token_file
 from seatrial_cli.local import is_listening
 from seatrial_proto.channels import Endpoint, split_address
 from seatrial_proto.client import Client
@@ -51,11 +50,15 @@ def check_collector(
         return [Check("collector", CheckStatus.OK, "none is named or running: `run` starts this machine's")]
     try:
         with connect(collector) as client:
-            nodes = _chosen_nodes(client, names, cluster)
-            checks = [*_check_info(client), *_check_nodes(nodes), *_check_reach(client, nodes, interface)]
+            checks = check_cluster(client, names, cluster, interface)
     except ConnectionFailure as failure:
         checks = [_failed(failure)]
     return checks + (_check_proxy(find_collector(collector)) if collector else [])
+
+
+def check_cluster(client: Client, names: Sequence[str], cluster: str | None, interface: str) -> list[Check]:
+    nodes = _chosen_nodes(client, names, cluster)
+    return [*_check_info(client), *_check_nodes(nodes), *_check_reach(client, nodes, interface)]
 
 
 def check_joining(collector: str | None, join: str) -> list[Check]:
@@ -78,7 +81,7 @@ def _check_node_tokens(invitation: Endpoint, collector_id: str) -> Iterator[Chec
         except ConnectionFailure as failure:
             if failure.code != "wrong-token":
                 raise
-            remedy = f"If its agent cannot join again, have an operator run `seatrial access renew --nodes {node}`."
+            remedy = f"If it cannot join again, an operator can run `seatrial access renew --nodes {node}`."
             detail = "the collector does not accept this node's own token"
             yield Check("credential", CheckStatus.FAILED, detail, failure.code, remedy, node)
         else:
@@ -141,7 +144,11 @@ def _chosen_nodes(client: Client, names: Sequence[str], cluster: str | None) -> 
     if cluster is not None:
         return [node for node in nodes.values() if cluster in node.clusters]
     # An automatic collector's own agent comes and goes.
-    return [node for node in nodes.values() if node.online or not client.info.automatic]
+    return [
+        node
+        for node in nodes.values()
+        if node.online or not (client.info.automatic and node.name == host_name())
+    ]
 
 
 def _check_nodes(nodes: Sequence[NodeStatus]) -> Iterator[Check]:

@@ -20,6 +20,7 @@ from seatrial_cli.commands import (
     run,
     runs,
     simulate,
+    top,
 )
 from seatrial_cli.output import EXIT_USAGE, tell
 from seatrial_proto.versions import RELEASE
@@ -33,6 +34,7 @@ for command in (
     report.report,
     runs.stop,
     runs.delete,
+    top.top,
     nodes.nodes,
     doctor.doctor,
     collector.collector,

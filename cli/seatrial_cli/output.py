@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from seatrial_analysis.findings import Finding, Note, State, Verdict
+from seatrial_analysis.wording import printable
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 
@@ -35,8 +36,7 @@ stderr = _console(stderr=True)
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Text with its control characters spelled out, so that it cannot drive the terminal."""
-    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text), style=style)
+    return Text(printable(text), style=style)
 
 
 def say(text: str, style: str = "") -> None:

@@ -1,5 +1,6 @@
 """Finds the plan that a user named, and checks it before anything is started."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,18 +24,22 @@ def load_plan(name_or_path: str) -> PlanFile:
         templates = ", ".join(template_names())
         raise InputError(f"there is no plan {name_or_path[:80]!r}: name a file, or one of {templates}")
     name = "custom" if name_or_path == "-" else path.name.partition(".")[0] or "custom"
-    plan = PlanFile(
-        name.encode(errors="replace").decode(), read_text(name_or_path, limit_bytes=MAX_PLAN_BYTES)
-    )
-
-    def read_file(name: str) -> str:
-        """Beside the plan. A model's folder stands for the config.json in it."""
-        config = path.absolute().parent / Path(name).expanduser()
-        config = config / "config.json" if config.is_dir() else config
-        return plan.files.setdefault(name, read_text(str(config), limit_bytes=MAX_PLAN_BYTES))
-
+    text = read_text(name_or_path, limit_bytes=MAX_PLAN_BYTES)
     try:
-        parse_plan(plan.text, plan.name, read_file)
+        return PlanFile(name.encode(errors="replace").decode(), text, files_of_plan(text, path.parent))
     except InputError as error:
         raise InputError(f"plan {name_or_path}: {error}") from None
-    return plan
+
+
+def files_of_plan(text: str, folder: Path = Path()) -> dict[str, str]:
+    """Checks the plan, and reads each config that it names. A model's folder stands for its config.json."""
+    files: dict[str, str] = {}
+
+    def read_file(name: str) -> str:
+        # pathlib would raise for an unknown user or an overlong name.
+        config = folder.absolute() / os.path.expanduser(name)  # noqa: PTH111
+        config = config / "config.json" if os.path.isdir(config) else config  # noqa: PTH112
+        return files.setdefault(name, read_text(str(config), limit_bytes=MAX_PLAN_BYTES))
+
+    parse_plan(text, "custom", read_file)
+    return files

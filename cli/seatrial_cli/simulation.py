@@ -45,6 +45,8 @@ class Simulation:
         return self
 
     def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(InputError):
+            self._stop_runs()
         self._leave.set_result(None)
         self._ended.result()
         with contextlib.suppress(InputError):
@@ -56,6 +58,15 @@ class Simulation:
         tell(f"From another terminal: seatrial run --cluster {CLUSTER}")
         with contextlib.suppress(KeyboardInterrupt):
             wait([self._ended])
+
+    def _stop_runs(self) -> None:
+        """Those on these pretend nodes, which are about to vanish."""
+        with Client(self._endpoint) as client:
+            names = set(self._design.nodes)
+            for run in {node.run for node in client.nodes() if node.run and node.name in names}:
+                if client.run(run).run.simulated:
+                    client.stop_run(run)
+                    list(client.watch(run))
 
     def _forget_earlier_nodes(self) -> list[str]:
         """Returns the pretend nodes that are still online. Those of a simulation that is up all stay."""

@@ -21,6 +21,7 @@ from seatrial_cli.output import (
     say,
     stdout,
 )
+from seatrial_formats.reports.json_report import document
 
 _LISTED_UNITS = 16
 
@@ -39,19 +40,7 @@ def conclude(detail: RunDetail, *, json: bool, all_units: bool = False) -> NoRet
     """Prints the results, and exits with the verdict's status."""
     judgement = detail.judgement
     if json:
-        print_json(
-            {
-                "verdict": judgement.verdict,
-                "summary": judgement.summary,
-                "rule": judgement.rule,
-                "simulated": detail.run.simulated,
-                "findings": judgement.findings,
-                "notes": judgement.notes,
-                "run": detail.run,
-                "stages": judgement.stages,
-                "tasks": detail.tasks,
-            }
-        )
+        print_json(document(detail))
     else:
         run = detail.run
         say(f"Run {run.id} ({run.state}): plan {run.plan} on {describe_devices(run)}", "bold")

@@ -6,6 +6,7 @@ import typer
 
 from seatrial_analysis.errors import InputError
 from seatrial_cli.choices import RuleOption
+from seatrial_cli.commands.top import dashboard, require_terminal
 from seatrial_cli.connecting import CollectorOption, JoinOption, connect
 from seatrial_cli.output import JsonOption
 
@@ -26,10 +27,11 @@ def simulate(
     speed: Annotated[
         float | None,
         typer.Option(
-            min=1, max=1000, help="Work at up to this many times real time: 100 with a plan, else 1."
+            min=1, max=1000, help="Work at up to this many times real time: 100 to run a plan, else 1."
         ),
     ] = None,
     rule: RuleOption = None,
+    top: Annotated[bool, typer.Option("--top", help="Open the dashboard on it, until you quit.")] = False,
     collector: CollectorOption = None,
     join: JoinOption = None,
     json: JsonOption = False,
@@ -52,12 +54,21 @@ def simulate(
     for option, value, limit in (("--nodes", nodes, MAX_NODES), ("--gpus", gpus, MAX_GPUS_PER_NODE)):
         if not 1 <= value <= limit:
             raise InputError(f"{option} takes 1 to {limit:,}, not {value}")
+    if top:
+        require_terminal()
     names = node_names(nodes)
     faults = [each for text in fault or () for each in parse_fault(text, names, gpus)]
     plan_file = None if plan is None else load_plan(plan)
-    design = Design(names, gpus, seed, faults, speed or (_SPEED_WITH_A_PLAN if plan_file else 1.0))
+    design = Design(
+        names, gpus, seed, faults, speed or (_SPEED_WITH_A_PLAN if plan_file and not top else 1.0)
+    )
     invitation, _ = find_invitation(None if join else collector, join)
     with connect(collector) as client, Simulation(design, client, invitation) as simulation:
+        if top:
+            if plan_file:
+                start(client, plan_file, names, CLUSTER, rule)
+            dashboard(collector).run()
+            return
         if plan_file is None:
             simulation.stay_up()
             return

@@ -1,0 +1,24 @@
+import re
+from pathlib import Path
+
+from seatrial_collector.plans import parse_plan
+
+ROOT = Path(__file__).parents[2]
+GPT2 = '{"model_type": "gpt2", "vocab_size": 99, "n_embd": 64, "n_layer": 2, "n_head": 2, "n_positions": 64}'
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    links = {
+        (page, target) for page in PAGES for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())
+    }
+
+    assert [(page.name, target) for page, target in links if not (page.parent / target).exists()] == []
+    assert {ROOT / target for page, target in links if page == PAGES[0]} >= set(PAGES[1:])
+
+
+def test_the_example_plan_is_valid():
+    (example,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/plans.md").read_text(), re.DOTALL)
+
+    plan = parse_plan(example, "example", lambda _: GPT2)
+    assert len(plan.stages[1].models) == 3

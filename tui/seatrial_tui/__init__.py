@@ -1,0 +1,1 @@
+"""The terminal dashboard. It is handed a client, and draws what the collector computed."""

@@ -1,0 +1,48 @@
+"""Stopping and deleting, which always ask first."""
+
+from collections.abc import Callable
+
+from seatrial_analysis.results import RunSummary, TaskStatus
+from seatrial_proto.client import Client
+from seatrial_tui.screens.base import View
+from seatrial_tui.screens.dialogs import Confirm
+
+
+class Controls(View):
+    def changed(self) -> None:
+        """Called once the collector has done it."""
+
+    def stop_run(self, run: RunSummary) -> None:
+        if run.state.ended:
+            self.notify(f"Run {run.id} has already ended.")
+        else:
+            question = f"Stop run {run.id}? Its results so far are kept, and the rest will be untested."
+            self._confirm(question, lambda client: client.stop_run(run.id))
+
+    def delete_run(self, run: RunSummary) -> None:
+        if run.state.ended:
+            question = f"Delete run {run.id} and all its evidence? This cannot be undone."
+            self._confirm(question, lambda client: client.delete_run(run.id))
+        else:
+            self.notify(f"Run {run.id} has not ended: stop it first.")
+
+    def stop_task(self, run: int, task: TaskStatus) -> None:
+        if task.state.ended:
+            self.notify(f"Task {task.number} has already ended.")
+        else:
+            question = f"Stop task {task.number} ({task.title})? What it tests will be untested."
+            self._confirm(question, lambda client: client.stop_task(run, task.number))
+
+    def delete_task(self, run: int, task: TaskStatus) -> None:
+        question = (
+            f"Delete task {task.number} ({task.title})? It stops, and leaves the list and the dashboard. "
+            "What it showed still counts in the verdict."
+        )
+        self._confirm(question, lambda client: client.delete_task(run, task.number))
+
+    def _confirm(self, question: str, call: Callable[[Client], object]) -> None:
+        def answered(yes: bool | None) -> None:
+            if yes:
+                self.ask(question, call, lambda _: self.changed())
+
+        self.app.push_screen(Confirm(question), answered)

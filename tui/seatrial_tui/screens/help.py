@@ -1,0 +1,44 @@
+"""The keys, and what the glyphs mean."""
+
+from rich.text import Text
+
+from seatrial_analysis.live import Health
+from seatrial_tui.look import badge, cell, line, plain
+
+_KEYS = {
+    "Everywhere": {
+        "1 2 3 n": "Fleet, runs, dashboard, new run",
+        "Tab, arrows": "The next panel; move (or h j k l)",
+        "Enter, Escape": "Open; go back",
+        "q": "Quit. Runs go on",
+    },
+    "Fleet": {
+        "m": "Health, utilisation, temperature or power",
+        "/": "Filter by name or state, such as: gpu01 faulty",
+        "!": "Only what is faulty, warned or offline",
+    },
+    "Node": {"c": "The card's iterations in its latest run"},
+    "Runs": {
+        "s d": "Stop; delete: the run, or in the task list that task",
+        "Enter": "Expand a finding, or read a task's log",
+        "c o": "Chart a finding's iterations; open its node",
+        "b": "This run's dashboard",
+    },
+    "New run": {"t e s": "Test the cluster; edit the plan; start"},
+}
+
+
+def help_lines() -> list[Text]:
+    lines = []
+    for place, keys in _KEYS.items():
+        for number, (key, meaning) in enumerate(keys.items()):
+            lines.append(
+                line(cell("" if number else place, 10), cell(plain(key, "bold"), 13), meaning, gap=" ")
+            )
+    return [
+        *lines,
+        Text(),
+        line(*map(badge, Health)),
+        plain("A tile for many shows the worst: the idlest, the hottest, the hungriest."),
+        plain("A card is ok once a run has passed it, until a later run finds otherwise."),
+    ]
