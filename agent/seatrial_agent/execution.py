@@ -167,7 +167,7 @@ class Execution:
             if self._news.outcomes or (self._news.iterations and self._frameless_ticks > _FRAMELESS_TICKS):
                 self._flush()
             self._react()
-            held_s += TICK_S * supervisor.waiting_for_go
+            held_s += TICK_S * (supervisor.waiting_for_go or supervisor.waiting_to_meet)
             if held_s > _LONGEST_HOLD_S:
                 self.interrupt(Ending.INTERRUPTED, "the collector never started the measurement")
 

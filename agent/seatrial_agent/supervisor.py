@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from seatrial_agent.launcher import Crew, Exit
 from seatrial_analysis.conditions import Conditions
-from seatrial_analysis.outcomes import COMPUTING, MEAN_POWER_W, POSITION, PULSE_AGE_S, Ending, Outcome
+from seatrial_analysis.outcomes import COMPUTING, MEAN_POWER_W, POSITION, PULSE_AGE_S, RAISED, Ending, Outcome
 from seatrial_analysis.telemetry import DeviceSample, Frame
 from seatrial_proto import iterations
 from seatrial_workloads import protocol
@@ -39,6 +39,7 @@ class _Rank:
     iterations: int = 0
     silent_s: float = 0.0
     exited: bool = False
+    raised: bool = False
     outcome: Outcome | None = None
     settling_ticks: int = 0
     conditions: Conditions = field(default_factory=Conditions)
@@ -109,8 +110,12 @@ class Supervisor:
     def waiting_for_go(self) -> bool:
         return self._announced_warm and self._measuring_s is None
 
+    @property
+    def waiting_to_meet(self) -> bool:
+        return self._announced_ready and not self._met
+
     def meet(self, host: str, port: int) -> None:
-        if self.crew and self._announced_ready and not self._met:
+        if self.crew and self.waiting_to_meet:
             self._met = True
             for number in self._ranks:
                 self.crew.send(number, protocol.Meet(host, port))
@@ -166,6 +171,7 @@ class Supervisor:
                 self.news.outcomes.append(rank.outcome)
                 self._advance()
             case protocol.Failed(ending, message):
+                rank.raised = True
                 joining = rank.imported and not rank.loaded and message.startswith("cannot reach")
                 self._fail(rank, Ending.UNREACHABLE if joining else Ending(ending), message)
 
@@ -211,7 +217,8 @@ class Supervisor:
         self._advance()
 
     def _should_be_heard(self, rank: _Rank, all_loaded: bool) -> bool:
-        if rank.failed or self._released_s is not None or (rank.imported and not self._met):
+        awaits_meeting = rank.imported and not self._met and (rank.spec.rank > 0 or self._hosting is not None)
+        if rank.failed or self._released_s is not None or awaits_meeting:
             return False
         # It waits for the others: to finish, or to join.
         return not (self._together and (rank.outcome or (rank.loaded and not all_loaded)))
@@ -257,7 +264,13 @@ class Supervisor:
         number = rank.spec.rank
         log = self.crew.log(number) if self.crew and ending is not Ending.STOPPED else ""
         rank.outcome = Outcome(
-            number, ending, message[:_MAX_MESSAGE_CHARS], log, {}, rank.figures(), rank.conditions
+            number,
+            ending,
+            message[:_MAX_MESSAGE_CHARS],
+            log,
+            {RAISED: "true"} if rank.raised else {},
+            rank.figures(),
+            rank.conditions,
         )
         rank.settling_ticks = 0
         self.news.outcomes.append(rank.outcome)

@@ -36,6 +36,7 @@ class Attempt:
     message: str = ""
     task: int | None = None
     conditions: tuple[tuple[str, Conditions], ...] = ()  # by device label
+    raised: bool = False  # the worker raised an exception, and did not just die
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +75,7 @@ class StageEvidence:
     unselected_nodes: Sequence[str] = ()  # the plan asked for fewer nodes
     jobs: JobsEvidence | None = None  # of a model stage, in place of groups
     notes: Sequence[Note] = ()
+    idle_nodes: Sequence[str] = ()  # that none of its jobs took
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from seatrial_analysis.culprits import Blame, find_culprits
+from seatrial_analysis.culprits import Blame, find_all_culprits
 from seatrial_analysis.delivery import about
 from seatrial_analysis.failures import MEANINGS
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, Remarks, State
@@ -12,6 +12,8 @@ from seatrial_analysis.job_evidence import Job, JobsEvidence, ModelRuns
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending
 from seatrial_analysis.results import Purpose, TaskState
 from seatrial_analysis.wording import count
+
+_OF_ONE_RANK = (Ending.CRASHED, Ending.DEVICE_ERROR)
 
 
 def name_of(model: ModelRuns, job: Job) -> str:
@@ -31,11 +33,15 @@ def judge_failed_jobs(evidence: JobsEvidence, stage: str, run_stopped: bool) -> 
             remarks.notes.append(Note(FLEET, reason, stage))
     unfit: dict[tuple[str, str], list[str]] = defaultdict(list)
     for model in evidence.models:
+        failed = [job for job in model.jobs if job.ranks and job.state is TaskState.FAILED]
+        blames = dict(
+            zip((job.task for job in failed), find_all_culprits([job.ranks for job in failed]), strict=True)
+        )
         for job in model.jobs:
             peers = [each for each in model.jobs if each.gpus == job.gpus]
             measured = any(each.state is TaskState.SUCCEEDED and len(each.seconds) for each in peers)
-            if job.ranks and job.state is TaskState.FAILED:
-                _judge_failure(remarks, model, job, peers, measured, stage)
+            if job.task in blames:
+                _judge_failure(remarks, blames[job.task], model, job, peers, measured, stage)
             elif measured or job.purpose is Purpose.CONFIRM or job is not peers[-1]:
                 continue
             elif job.state is TaskState.FAILED:
@@ -69,9 +75,14 @@ def _stand_in(model: ModelRuns, job: Job) -> str:
 
 
 def _judge_failure(
-    remarks: Remarks, model: ModelRuns, job: Job, peers: Sequence[Job], measured: bool, stage: str
+    remarks: Remarks,
+    blame: Blame,
+    model: ModelRuns,
+    job: Job,
+    peers: Sequence[Job],
+    measured: bool,
+    stage: str,
 ) -> None:
-    blame = find_culprits(job.ranks)
     kind, action = MEANINGS[blame.ending]
     nodes = dict.fromkeys(rank.node for rank in job.ranks)
     evidence = (f"in {name_of(model, job)}, on {fold(nodes)}; see task {job.task}",)
@@ -86,7 +97,7 @@ def _judge_failure(
                 and any(r.node == node for r in each.ranks)
                 for each in model.jobs
             )
-            if broken or not returned:
+            if broken or not (returned and measured):
                 remarks.findings.append(finding)
             else:
                 remarks.notes.append(Note(node, f"cut task {job.task} short: {finding.reason}", stage))
@@ -97,7 +108,7 @@ def _judge_failure(
         remarks.notes.append(Note(FLEET, f"{reason}; it succeeded at another try", stage))
     elif broken:
         kind = Kind.CRASH if blame.ending is Ending.PEER_FAILED else kind
-        action = Action.RETEST if kind is Kind.DEVICE_ERROR or len(nodes) == 1 else Action.CHECK_NETWORK
+        action = Action.RETEST if blame.ending in _OF_ONE_RANK or len(nodes) == 1 else Action.CHECK_NETWORK
         remarks.findings.append(Finding(FLEET, State.WARNING, kind, reason, action, stage, evidence=evidence))
     else:
         remarks.findings.append(

@@ -165,6 +165,9 @@ def _judge_scaling(model: ModelRuns, stragglers: Stragglers, minimum: float, sta
         for job in measured_jobs(model, with_deleted=True)
     }
     points = scores(throughputs)
+    if len(points) == 1:
+        reason = f"{model.model} ran at one count only, so the plan's minimum efficiency cannot be checked"
+        yield Finding(FLEET, State.UNTESTED, Kind.NO_DATA, reason, Action.RETEST, stage)
     if poor := [point for point in points[1:] if point.efficiency < minimum]:
         worst = min(poor, key=lambda point: point.efficiency)
         reason = (

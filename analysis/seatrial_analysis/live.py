@@ -66,6 +66,7 @@ class NodeResult:
     judged_at: float
     results: tuple[PastResult, ...] = ()
     findings: tuple[Finding, ...] = ()
+    uuids: tuple[str, ...] = ()  # of the devices that it had
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,6 +34,8 @@ class Ending(StrEnum):
 # Figures that the agent adds to an outcome: from the card's energy counter, and the worker's last pulse.
 MEAN_POWER_W = "mean_power_w"
 POSITION, COMPUTING, PULSE_AGE_S = "position", "computing", "pulse_age_s"
+# A detail that the agent adds: the worker raised an exception, and did not just die.
+RAISED = "raised"
 
 HARDWARE_ENDINGS = frozenset({Ending.CRASHED, Ending.HUNG, Ending.DEVICE_ERROR})
 

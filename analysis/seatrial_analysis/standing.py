@@ -1,10 +1,11 @@
 """How each card stands today: what the runs so far have said of it, the newest last."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from seatrial_analysis.findings import Finding, Kind, State
+from seatrial_analysis.evidence import NodeRecord
+from seatrial_analysis.findings import FLEET, Finding, Kind, State
 from seatrial_analysis.hostlists import expand
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.live import Health, NodeResult, PastResult
@@ -13,10 +14,13 @@ from seatrial_analysis.verdict import node_of
 
 # The node's inventory tells these as they are now.
 _OF_THE_MOMENT = (Kind.OFFLINE, Kind.MISSING, Kind.DRIVER, Kind.WRONG_MODEL)
+_OF_SPEED = (Kind.SLOW, Kind.BELOW_FLOOR, Kind.FAST)
 _WORST_FIRST = list(Health)
 
 
-def results_by_node(run: int, judged_at: float, judgement: Judgement) -> dict[str, NodeResult]:
+def results_by_node(
+    run: int, judged_at: float, judgement: Judgement, nodes: Mapping[str, NodeRecord]
+) -> dict[str, NodeResult]:
     """Findings on the whole fleet come under its name."""
     results: dict[str, list[PastResult]] = defaultdict(list)
     findings: dict[str, list[Finding]] = defaultdict(list)
@@ -29,16 +33,18 @@ def results_by_node(run: int, judged_at: float, judgement: Judgement) -> dict[st
         for model in stage.models:
             for point in model.points:
                 title = f"{model.model} on {point.gpus:,}"
-                for node in expand(point.nodes):
+                for node in (*expand(point.nodes), FLEET):
                     results[node].append(
                         PastResult(node, stage.name, title, point.throughput.value, None, stage.unit)
                     )
     for finding in judgement.findings:
         findings[node_of(finding.subject)].append(finding)
-    return {
-        node: NodeResult(run, judged_at, tuple(results[node]), tuple(findings[node]))
-        for node in {*results, *findings}
-    }
+    by_node = {}
+    for node in {*results, *findings, FLEET}:
+        inventory = nodes[node].inventory if node in nodes else None
+        uuids = tuple(each.uuid for each in inventory.devices if not each.problem) if inventory else ()
+        by_node[node] = NodeResult(run, judged_at, tuple(results[node]), tuple(findings[node]), uuids)
+    return by_node
 
 
 @dataclass(slots=True)
@@ -46,14 +52,23 @@ class Standing:
     """Of one node."""
 
     findings: dict[str, list[Finding]] = field(default_factory=dict)  # by subject
-    passed: dict[str, str | None] = field(default_factory=dict)  # the UUID behind each subject
+    passed: set[str] = field(default_factory=set)  # by UUID; a CPU device, by subject
+    latest: Sequence[Finding] = ()
 
     def add(self, result: NodeResult) -> None:
-        """Only a new measurement clears a finding: a run that left a card untested does not."""
+        """Only a like measurement clears a finding: a run that left a card untested does not."""
+        self.latest = result.findings
         for each in result.results:
-            if each.state is None:
+            if each.state is not None:
+                continue
+            if each.peers_value is None:
+                # A job compares its nodes with nobody, and may not have used all their cards.
+                self.findings[each.subject] = [
+                    f for f in self.findings.get(each.subject, ()) if f.kind in _OF_SPEED
+                ]
+            else:
                 self.findings.pop(each.subject, None)
-                self.passed[each.subject] = each.uuid
+                self.passed.update([each.uuid or each.subject] if "/" in each.subject else result.uuids)
         found: dict[str, list[Finding]] = defaultdict(list)
         for finding in result.findings:
             if finding.kind not in _OF_THE_MOMENT:
@@ -64,13 +79,18 @@ class Standing:
                 self.findings[subject] = findings
 
     def open_findings(self, devices: Sequence[Device]) -> list[Finding]:
-        """But for those on a card that has since been taken out."""
-        uuids = {None, *(device.uuid for device in devices)}
-        return [each for findings in self.findings.values() for each in findings if each.uuid in uuids]
+        """But for those on a card that another has replaced, or that was only untested and is gone."""
+        present, labels = {None, *(each.uuid for each in devices)}, {each.label for each in devices}
+
+        def still_holds(finding: Finding) -> bool:
+            label = finding.subject.partition("/")[2]
+            gone = bool(label) and label not in labels and finding.state is not State.UNTESTED
+            return finding.uuid in present or gone
+
+        return [each for findings in self.findings.values() for each in findings if still_holds(each)]
 
     def has_passed(self, node: str, device: Device) -> bool:
-        subject = f"{node}/{device.label}"
-        return self.passed[subject] in (None, device.uuid) if subject in self.passed else node in self.passed
+        return device.uuid in self.passed or f"{node}/{device.label}" in self.passed
 
 
 def health_of(

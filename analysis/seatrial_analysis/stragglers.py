@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from seatrial_analysis.inventory import DeviceKind
-from seatrial_analysis.job_evidence import Job, Rank
+from seatrial_analysis.job_evidence import Job, Rank, Values
 from seatrial_analysis.outliers import MIN_PEERS, Rule, Tolerance, compare
 
 # Wider than for MatMul: a rank's compute shares its card with communication, and its host with the rest.
@@ -14,6 +14,8 @@ _TOLERANCES = {
     DeviceKind.GPU: Tolerance(floor=0.06, cap=0.10, dip_share=0.15),
     DeviceKind.CPU: Tolerance(floor=1.0, cap=1.2, dip_share=0.5),
 }
+_TELLING_RANKS = 4
+_LEAST_SOUND_SHARE = 0.3
 _LEAST_COST = 0.02
 _MOST_COST = 0.99
 
@@ -54,9 +56,19 @@ def _suspects(job: Job) -> Collection[int]:
     if len(medians) >= MIN_PEERS:
         comparison = compare(job.compute_seconds, Rule.ROBUST, lower_is_better=True, tolerance=tolerance)
         suspects = {outlier.index for outlier in comparison.outliers if outlier.slow}
-    # Of two ranks or two nodes, half may be slow, and the median is then nobody's.
-    ordered = np.sort(medians)
-    half = len(ordered) // 2
-    if not suspects and len(ordered) % 2 == 0 and ordered[half] > ordered[half - 1] * (1 + tolerance.cap):
-        suspects = set(np.flatnonzero(medians >= ordered[half]).tolist())
+    suspects |= _slower_part(medians, tolerance)
     return sorted(suspects) if len(suspects) < len(medians) else []
+
+
+def _slower_part(medians: Values, tolerance: Tolerance) -> set[int]:
+    """Of two ranks or two nodes, half or more may be slow, and the median is then theirs."""
+    ordered = np.sort(medians)
+    gaps = ordered[1:] / ordered[:-1]
+    split = int(gaps.argmax()) + 1
+    band = tolerance.floor if split >= _TELLING_RANKS else tolerance.cap
+    apart = gaps[split - 1] > 1 + band / 2 and np.median(ordered[split:]) > np.median(ordered[:split]) * (
+        1 + band
+    )
+    # A few fast ranks do not make the rest slow.
+    enough = _LEAST_SOUND_SHARE * len(ordered) <= split <= len(ordered) / 2
+    return set(np.flatnonzero(medians >= ordered[split]).tolist()) if apart and enough else set()

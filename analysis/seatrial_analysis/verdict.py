@@ -137,8 +137,8 @@ def _judge_stage(
 
 def _passed_over(evidence: RunEvidence) -> set[str]:
     """The nodes that every stage left out, since the plan asks for fewer."""
-    stages = [set(stage.unselected_nodes) for stage in evidence.stages if stage.begun]
-    return set.intersection(*stages) if stages else set()
+    stages = [{*stage.unselected_nodes, *stage.idle_nodes} for stage in evidence.stages if stage.begun]
+    return set.intersection(*stages) if stages and not evidence.in_progress else set()
 
 
 def _declared_and_passed_over(evidence: RunEvidence) -> Iterator[Finding]:
@@ -159,6 +159,10 @@ def _sort_out(units: Sequence[Unit]) -> tuple[list[tuple[Unit, Attempt]], list[t
             measured.append((unit, finished))
         else:
             failed.append((unit, broken[0] if broken else unit.attempts[-1]))
+    # One exception on every unit, with none that worked, is the software's.
+    alike = len({attempt.message for _, attempt in failed}) == 1 and len(failed) > 1 and not measured
+    if alike and all(attempt.raised and attempt.ending is Ending.CRASHED for _, attempt in failed):
+        failed = [(unit, replace(attempt, ending=Ending.SETUP)) for unit, attempt in failed]
     return measured, failed
 
 

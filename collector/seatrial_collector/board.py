@@ -12,16 +12,17 @@ from seatrial_analysis.failures import MEANINGS
 from seatrial_analysis.findings import FLEET, Finding, State, worst_first
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.live import UNKNOWN_READING, Health
-from seatrial_analysis.outcomes import HARDWARE_ENDINGS
+from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
 from seatrial_analysis.results import RunState, RunSummary, TaskState
 from seatrial_analysis.standing import Standing, health_of
 from seatrial_analysis.verdict import node_of
 from seatrial_collector.fleet import Fleet
 from seatrial_collector.runs import Runs
-from seatrial_collector.state import Run
+from seatrial_collector.state import Run, Task
 from seatrial_collector.store.reader import reading
 from seatrial_proto.convert import to_message
 from seatrial_proto.v1 import types_pb2 as types
+from seatrial_workloads.catalogue import WORKLOADS
 
 MAX_FINDINGS = 20_000
 _LEAST_INTERVAL_S = 0.5
@@ -80,8 +81,8 @@ class Board:
         online = {name for name in names if fleet.is_online(name)}
         basis = (revision, fleet.revision, names, online, failures, [run.id for run in running])
         if basis != self._basis:
-            self._basis = basis
             await self._judge(names, online, failures, {name for run in running for name in run.node_names})
+            self._basis = basis  # only now: the watcher that does this work may leave in the middle
         views = {}
         for number, name in enumerate(names, 1):
             view = self._view(name, name in online)
@@ -93,10 +94,14 @@ class Board:
     def _read_standings(self) -> dict[str, Standing]:
         standings: dict[str, Standing] = defaultdict(Standing)
         with reading(self._store) as reader:
-            newest_run = reader.newest_judged_run()
             for name, result in reader.recent_node_results():
-                if name != FLEET or result.run == newest_run:
-                    standings[name].add(result)
+                standings[name].add(result)
+        # What an earlier run left untested as a whole says nothing of today.
+        standings[FLEET].findings[FLEET] = [
+            each
+            for each in standings[FLEET].findings.get(FLEET, ())
+            if each.state is not State.UNTESTED or each in standings[FLEET].latest
+        ]
         return dict(standings)
 
     async def _judge(
@@ -120,8 +125,8 @@ class Board:
             ]
             # A card that is gone has no place of its own, and must not leave its node looking well.
             subjects = {name, *(f"{name}/{device.label}" for device in devices)}
-            if any(finding.subject not in subjects for finding in own):
-                of_devices = [Health.FAULTY] * len(devices)
+            if gone := [Health(each.state.value) for each in own if each.subject not in subjects]:
+                of_devices = [min(each, *gone, key=_HEALTH_CODES.__getitem__) for each in of_devices]
             healths[name] = bytes(
                 map(
                     _HEALTH_CODES.__getitem__,
@@ -180,26 +185,29 @@ def _failures_so_far(run: Run) -> Iterator[Finding]:
     for task in reversed(run.tasks):
         if (task.stage, task.wave) != (stage, wave):
             return
-        if task.group is not None:
-            blame = (
-                find_culprits(run.ranks(task))
-                if task.state is TaskState.FAILED and task.assignments
-                else None
+        name, evidence = run.plan.stages[stage].name, (f"see task {task.number} of run {run.id}",)
+        for subject, device, ending, message in _broken(run, task):
+            kind, action = MEANINGS[ending]
+            yield about(
+                Finding(subject, State.FAULTY, kind, message, action, name, evidence=evidence), device
             )
-            failed = [(r.node, r.device, blame.ending, blame.message) for r in blame.ranks] if blame else []
-        else:
-            failed = [
-                (each.node, run.device(each.node, worker.device_uuid), outcome.ending, outcome.message)
-                for each in task.assignments
-                if each.outcomes
-                for worker in each.workers
-                if (outcome := each.outcomes.get(worker.rank)) and outcome.ending in HARDWARE_ENDINGS
-            ]
-        for node, device, ending, message in failed:
-            if ending in HARDWARE_ENDINGS:
-                kind, action = MEANINGS[ending]
-                name, evidence = run.plan.stages[stage].name, (f"see task {task.number} of run {run.id}",)
-                finding = Finding(
-                    f"{node}/{device.label}", State.FAULTY, kind, message, action, name, evidence=evidence
+
+
+def _broken(run: Run, task: Task) -> Iterator[tuple[str, Device | None, Ending, str]]:
+    if WORKLOADS[run.plan.stages[task.stage].workload].scope is Scope.DEVICE:
+        for each in task.assignments:
+            for worker in each.workers if each.outcomes else ():
+                if (outcome := each.outcomes.get(worker.rank)) and outcome.ending in HARDWARE_ENDINGS:
+                    device = run.device(each.node, worker.device_uuid)
+                    yield f"{each.node}/{device.label}", device, outcome.ending, outcome.message
+    elif task.state is TaskState.FAILED and task.assignments:
+        # Ranks that work together also fail together.
+        blame = find_culprits(run.ranks(task))
+        for node in blame.nodes if task.group is None else task.culprits:
+            if blame.ending in HARDWARE_ENDINGS:
+                yield (
+                    node,
+                    blame.ranks[0].device if len(blame.ranks) == 1 else None,
+                    blame.ending,
+                    blame.message,
                 )
-                yield about(finding, device)

@@ -12,7 +12,7 @@ from seatrial_analysis.findings import FLEET, Note
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.job_evidence import Rank, Values
-from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Outcome, Scope
+from seatrial_analysis.outcomes import HARDWARE_ENDINGS, RAISED, Ending, Outcome, Scope
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.results import Purpose, RunState
 from seatrial_collector.job_evidence import gather_jobs
@@ -46,7 +46,11 @@ def gather(reader: Reader, run: Run, rule: Rule, *, in_progress: bool) -> RunEvi
         if stage.pool:
             unlike = f"{plan.name} left out {fold(stage.pool.unlike)}, whose devices differ from most nodes'"
             notes = [Note(FLEET, unlike, plan.name)] if stage.pool.unlike else []
-            stages.append(replace(evidence, jobs=gather_jobs(run, index, blocks), notes=notes))
+            used = {each.node for task in tasks for each in task.assignments}
+            idle = [node for node in (*stage.pool.nodes, *stage.pool.unlike) if node not in used]
+            stages.append(
+                replace(evidence, jobs=gather_jobs(run, index, blocks), notes=notes, idle_nodes=idle)
+            )
         else:
             groups = _groups(stage, tasks, _Series(stage, tasks, blocks), devices, workload.scope)
             stages.append(replace(evidence, groups=groups))
@@ -173,7 +177,7 @@ def _attempt(
     if ending is Ending.FINISHED and 2 * len(values) < planned:
         values, message = values[:0], f"only {len(values)} of {planned} iterations have a usable value"
     conditions = tuple((name, each.conditions) for name, each in outcomes if each.conditions)
-    return Attempt(ending, values, message, task.number, conditions)
+    return Attempt(ending, values, message, task.number, conditions, RAISED in deciding.details)
 
 
 def gravity(outcome: Outcome) -> int:

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from seatrial_analysis.culprits import find_culprits
+from seatrial_analysis.culprits import find_all_culprits, find_culprits
 from seatrial_analysis.findings import Kind, State
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.job_evidence import Refusal
@@ -18,6 +18,7 @@ _SMALLEST_USUAL_COUNT = 8
 _FEW = (1, 2, 4)
 # A node with one of these would fail every job that it is in.
 _UNREADY = (Kind.BUSY, Kind.SETUP, Kind.DRIVER)
+_PASSING = (Ending.OFFLINE, Ending.INTERRUPTED, Ending.STOPPED)
 _NOT_WORTH_ANOTHER_TRY = (Ending.SETUP, Ending.UNSUPPORTED, Ending.UNREACHABLE)
 
 
@@ -69,6 +70,8 @@ def further_jobs(run: Run, judgement: Judgement, is_online: Callable[[str], bool
                 wanted.append((group, Purpose.CONFIRM, [each.node for each in last.assignments]))
         elif last.state is not TaskState.FAILED:
             continue
+        elif not last.assignments and last.node_count <= len(usable) and len(tries) < MAX_TRIES:
+            wanted.append((group, Purpose.MEASURE, []))  # its nodes have come back
         elif not last.assignments:
             wanted += [(each, Purpose.MEASURE, []) for each in _stand_in(run, group, len(usable))]
         elif len(tries) < MAX_TRIES and _worth_another_try(run, last, len(tries)):
@@ -76,18 +79,25 @@ def further_jobs(run: Run, judgement: Judgement, is_online: Callable[[str], bool
     return _tasks(run, wanted) if wanted else []
 
 
-def culprits_of(run: Run, task: Task) -> list[str]:
+def update_culprits(run: Run, changed: Task) -> None:
     """The nodes that later jobs are kept off. One that is offline is left out only while it is."""
-    blame = find_culprits(run.ranks(task))
-    if blame.ending in (Ending.OFFLINE, Ending.INTERRUPTED, Ending.STOPPED):
-        return []
-    # On one node, nothing tells a fault of its set-up from one of the model's.
-    return [] if blame.ending is Ending.SETUP and len(task.assignments) == 1 else blame.nodes
+    groups, changed.culprits = run.stages[changed.stage].groups, []
+    model = groups[run.group_index(changed)].model
+    failed = [
+        task
+        for task in run.tasks
+        if task.stage == changed.stage and task.state is TaskState.FAILED and task.assignments
+        if groups[run.group_index(task)].model == model
+    ]
+    for task, blame in zip(failed, find_all_culprits([run.ranks(task) for task in failed]), strict=True):
+        # On one node, nothing tells a fault of its set-up from one of the model's.
+        doubtful = blame.ending is Ending.SETUP and len(task.assignments) == 1
+        task.culprits = [] if doubtful or blame.ending in _PASSING else blame.nodes
 
 
 def _worth_another_try(run: Run, task: Task, tries: int) -> bool:
     blame = find_culprits(run.ranks(task))
-    if task.culprits or blame.ending in (Ending.OFFLINE, Ending.INTERRUPTED, Ending.STOPPED):
+    if task.culprits or blame.ending in _PASSING:
         return True
     return tries == 1 and blame.ending not in _NOT_WORTH_ANOTHER_TRY
 

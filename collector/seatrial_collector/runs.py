@@ -173,7 +173,10 @@ class Runs:
 
     def task_changed(self, run: Run, task: Task) -> None:
         before = task.state, task.aborted
+        accused = [each for each in run.tasks if each.culprits] if task.group is not None else []
         transitions.settle(run, task, time.time())
+        for cleared in (each for each in accused if not each.culprits):
+            self._journal.save_task(run, cleared)
         if (task.state, task.aborted) != before or task.stopped_by_operator:
             self._dispatch.refresh(task)
             if task.state is TaskState.FAILED and len(task.assignments) > 1:
@@ -297,7 +300,7 @@ class Runs:
         with reading(self._store) as reader:
             run = reader.run(number)
             judgement = judge_run(gather(reader, run, run.plan.rule, in_progress=in_progress))
-        by_node = results_by_node(number, time.time(), judgement)
+        by_node = results_by_node(number, time.time(), judgement, run.nodes)
         return judgement, dump(judgement), {node: dump(result) for node, result in by_node.items()}
 
     async def _move_on(self, run: Run, judgement: Judgement, document: str) -> None:

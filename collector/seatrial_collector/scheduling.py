@@ -104,7 +104,7 @@ def step(
             started = [task for task in tasks if task.assignments]
             decisions += _place_or_abandon(run, started, presence, lease_s)
             decisions += _place_jobs(run, tasks, presence, lease_s)
-            decisions += _move_jobs_on(run, started)
+            decisions += _move_jobs_on(run, started, presence)
         else:
             decisions += _place_or_abandon(run, tasks, presence, lease_s)
             decisions += _open_barrier(run, tasks, quiet_s[run.id])
@@ -177,12 +177,15 @@ def _place_jobs(
         yield Place(run, fitting[index], nodes)
 
 
-def _move_jobs_on(run: Run, tasks: Sequence[Task]) -> Iterator[Decision]:
+def _move_jobs_on(run: Run, tasks: Sequence[Task], presence: Callable[[str], Presence]) -> Iterator[Decision]:
     """Each job meets and measures when its own nodes are ready."""
     for task in tasks:
         if task.aborted:
             continue
-        if task.meeting is None and all(each.ready for each in task.assignments):
+        # A node's address is known only while it is connected.
+        if task.meeting is None and all(
+            each.ready and presence(each.node).online for each in task.assignments
+        ):
             yield Meet(run, task)
         elif not task.go and all(each.step_seconds for each in task.assignments):
             yield Go(run, [task], _steps_by_group(run, [task]))

@@ -4,13 +4,21 @@ import numpy as np
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import RunEvidence
+from seatrial_analysis.job_evidence import Job
 from seatrial_analysis.live import Series
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.slowness import first_finished, judge_slowness
+from seatrial_analysis.stragglers import find_stragglers
 
 
 def series_of(evidence: RunEvidence, stage_name: str, subject: str) -> Series:
     for stage in (each for each in evidence.stages if each.name == stage_name):
+        jobs = [job for model in stage.jobs.models for job in model.jobs] if stage.jobs else []
+        held_up = [
+            (each.cost, job) for job in jobs for each in find_stragglers(job) if each.rank.subject == subject
+        ]
+        if held_up:
+            return _compute_series(max(held_up, key=lambda each: each[0])[1], subject)
         for group in stage.groups:
             if unit := next((each for each in group.units if each.subject == subject), None):
                 first, retest = (
@@ -30,3 +38,12 @@ def series_of(evidence: RunEvidence, stage_name: str, subject: str) -> Series:
                     stage.unit, tuple(first.values.tolist()), again, lines[0], lines[1], lines[2], group.floor
                 )
     raise InputError(f"stage {stage_name[:128]!r} has no iterations of {subject[:200]!r}")
+
+
+def _compute_series(job: Job, subject: str) -> Series:
+    """A straggler's own compute, beside the other ranks' median, least and most."""
+    index = [rank.subject for rank in job.ranks].index(subject)
+    step_ms = 1000 * job.compute_seconds / job.steps_per_iteration
+    others = np.delete(step_ms, index, axis=0)
+    medians, lows, highs = (tuple(of(others, axis=0).tolist()) for of in (np.median, np.min, np.max))
+    return Series("ms of compute a step", tuple(step_ms[index].tolist()), (), medians, lows, highs)

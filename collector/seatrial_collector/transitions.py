@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.results import RunState, TaskState
-from seatrial_collector.job_waves import culprits_of
+from seatrial_collector.job_waves import update_culprits
 from seatrial_collector.state import Assignment, Run, Task, Worker
 
 
@@ -44,5 +44,5 @@ def settle(run: Run, task: Task, now: float) -> None:
     else:
         task.state = TaskState.FAILED if endings else TaskState.SUCCEEDED
     if task.group is not None and task.assignments:
-        task.culprits = culprits_of(run, task) if task.state is TaskState.FAILED else []
+        update_culprits(run, task)
     task.ended_at = task.ended_at or now

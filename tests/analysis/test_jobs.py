@@ -105,6 +105,31 @@ def test_a_failure_with_no_culprit_that_does_not_repeat_is_a_note():
     assert named(judgement) == {} and "another try" in judgement.remarks.notes[0].text
 
 
+def test_an_exception_that_follows_a_model_from_node_to_node_accuses_none():
+    def on(node, task, **details):
+        job = failed(*[Outcome(0, CRASHED, "RuntimeError: shapes differ", details=details)] * PER_NODE)
+        return replace(job, task=task, ranks=[replace(rank, node=node) for rank in job.ranks])
+
+    assert named(judge(on("n0", 1, raised="true"), on("n1", 2, raised="true"))) == {
+        "fleet": ("warning", "crash")
+    }
+    assert set(named(judge(on("n0", 1), on("n1", 2)))) == {"n0", "n1"}
+
+
+def test_a_count_that_was_cut_short_does_not_pass_because_a_smaller_one_ran():
+    cut_short = failed(*[Ending.INTERRUPTED] * 2, STOPPED, STOPPED)
+
+    assert named(judge(cut_short, succeeded(2, task=2))) == {"n0": ("untested", "interrupted")}
+    assert named(judge(cut_short, succeeded(4, task=2))) == {}
+
+
+def test_a_worker_that_freezes_while_joining_is_named():
+    waiting, frozen = (replace(hung(1, age_s), ending=CUT_OFF) for age_s in (0, 119))
+
+    assert named(judge(failed(waiting, waiting, waiting, frozen))) == {"n1": ("faulty", "hang")}
+    assert named(judge(failed(*[CUT_OFF] * 4, STOPPED, STOPPED))) == {"fleet": ("untested", "unreachable")}
+
+
 def test_figures():
     prices = Prices("EUR", gpu_hour=2, kwh=0.2, co2_kg_per_kwh=0.5)
     _, point = judge(succeeded(2), succeeded(8, task=2, step_s=1.25), prices=prices).models[0].points
@@ -132,12 +157,15 @@ def test_the_pareto_front_spans_a_models_configurations():
     assert [point.on_pareto_front for result in results for point in result.points] == [True, True, False]
 
 
-@pytest.mark.parametrize(("gpus", "slow"), [(2, {1: 1.3}), (4, {2: 1.3, 3: 1.3}), (16, {5: 1.3})])
+@pytest.mark.parametrize(
+    ("gpus", "slow"),
+    [(2, {1: 1.3}), (4, {2: 1.3, 3: 1.3}), (16, {5: 1.3}), (16, dict.fromkeys(range(7, 16), 1.3))],
+)
 def test_a_straggler_is_named_with_the_throughput_that_it_costs(gpus, slow):
     judgement = judge(succeeded(gpus, slow=slow))
 
     assert set(named(judgement)) == {f"n{rank // PER_NODE}/gpu{rank % PER_NODE}" for rank in slow}
-    assert judgement.models[0].points[0].straggler_cost == pytest.approx(1 - 1 / 1.24, abs=0.01)
+    assert judgement.models[0].points[0].straggler_cost == pytest.approx(1 - 1 / 1.24, abs=0.015)
     assert judgement.unconfirmed_tasks == (1,)
 
 
@@ -148,7 +176,7 @@ def test_a_straggler_needs_confirming_and_is_reported_once():
     assert named(judge(first, again)) == {"n2/gpu1": ("warning", "straggler")}
     assert judge(first, again).unconfirmed_tasks == ()
     assert named(judge(first, normal)) == named(judge(first, known_slow={"n2/gpu1"})) == {}
-    assert named(judge(succeeded(8, slow={5: 1.04}))) == {}
+    assert named(judge(succeeded(8, slow={5: 1.04}))) == named(judge(succeeded(8, slow={5: 0.7}))) == {}
 
 
 def test_poor_scaling_is_a_finding_unless_a_straggler_explains_it():

@@ -288,3 +288,11 @@ def test_a_stage_that_measured_nothing_keeps_the_run_from_passing(begun):
 def test_the_summary_counts_the_nodes_that_the_plan_left_out():
     judgement = judge(cards(unselected_nodes=["x1", "x2"]), machines(unselected_nodes=["x2"]))
     assert "The plan left 1 node out of every stage." in judgement.summary
+
+
+def test_one_exception_on_every_unit_is_the_softwares_and_on_some_their_own():
+    raised = Attempt(Ending.CRASHED, message="RuntimeError: shapes differ", raised=True)
+
+    everywhere = judge(machines({f"n{n}": raised for n in range(4)}))
+    assert {(finding.state, finding.kind) for finding in everywhere.findings} == {("untested", "setup")}
+    assert [finding.state for finding in judge(machines({"n0": raised, "n1": raised})).findings] == ["faulty"] * 2

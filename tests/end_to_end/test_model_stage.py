@@ -70,6 +70,16 @@ def test_a_model_that_cannot_fit_is_refused_before_it_starts_with_the_numbers(ri
     assert "GB" in result["findings"][0]["reason"] and result["tasks"] == []
 
 
+def test_nodes_that_no_job_took_are_counted_and_a_straggler_has_a_chart(rig):
+    rig.collector()
+    result = simulate(rig, 3, model_plan("swin", gpus=[16], iterations=20), "slow:sim0001/gpu3")
+
+    assert named(result) == {"sim0001/gpu3": ("warning", "straggler")}
+    assert "left 1 node out" in result["summary"]
+    series = rig.client().series("last", "scaling", "sim0001/gpu3")
+    assert len(series.values) == 20 and min(series.values) > max(series.highs)
+
+
 def test_a_plan_can_bring_its_own_config(rig):
     config = {"model_type": "llama", "hidden_size": 1024, "intermediate_size": 2048, "num_hidden_layers": 4}
     (rig.folder / "config.json").write_text(

@@ -87,10 +87,6 @@ class Reader:
         row = self._db.execute("SELECT document FROM judgements WHERE run = ?", (run,)).fetchone()
         return load(Judgement, row[0]) if row else None
 
-    def newest_judged_run(self) -> int | None:
-        (number,) = self._db.execute("SELECT max(run) FROM node_results").fetchone()
-        return None if number is None else int(number)
-
     def recent_node_results(self, node: str | None = None) -> Iterator[tuple[str, NodeResult]]:
         """Of that node, or of all, oldest first."""
         query = f"""SELECT node, document FROM node_results WHERE rowid IN (SELECT id FROM (

@@ -604,16 +604,18 @@ class PastResult(_message.Message):
     def __init__(self, subject: _Optional[str] = ..., stage: _Optional[str] = ..., title: _Optional[str] = ..., value: _Optional[float] = ..., peers_value: _Optional[float] = ..., unit: _Optional[str] = ..., state: _Optional[str] = ..., uuid: _Optional[str] = ...) -> None: ...
 
 class NodeResult(_message.Message):
-    __slots__ = ("run", "judged_at", "results", "findings")
+    __slots__ = ("run", "judged_at", "results", "findings", "uuids")
     RUN_FIELD_NUMBER: _ClassVar[int]
     JUDGED_AT_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
+    UUIDS_FIELD_NUMBER: _ClassVar[int]
     run: int
     judged_at: float
     results: _containers.RepeatedCompositeFieldContainer[PastResult]
     findings: _containers.RepeatedCompositeFieldContainer[Finding]
-    def __init__(self, run: _Optional[int] = ..., judged_at: _Optional[float] = ..., results: _Optional[_Iterable[_Union[PastResult, _Mapping]]] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...
+    uuids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, run: _Optional[int] = ..., judged_at: _Optional[float] = ..., results: _Optional[_Iterable[_Union[PastResult, _Mapping]]] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., uuids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class NodeEvent(_message.Message):
     __slots__ = ("at", "text")
