@@ -42,7 +42,8 @@ class Metric(StrEnum):
     def look(self, value: int) -> tuple[str, str]:
         """A glyph that says it without colour, and its style."""
         if self is Metric.HEALTH:
-            return mark(health_at(value))
+            glyph, style = mark(health := health_at(value))
+            return glyph, f"{style} reverse" if health in (Health.FAULTY, Health.WARNING) else style
         if value == UNKNOWN_READING:
             return "·", "dim"
         style = "cyan"

@@ -32,7 +32,7 @@ def top(collector: CollectorOption = None) -> None:
 
 
 def require_terminal() -> None:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()):
         raise InputError(
             "the dashboard needs a terminal: use ssh -t, or `seatrial nodes` and `seatrial show`"
         )

@@ -33,14 +33,14 @@ class DashboardScreen(View):
         self._number = number
         self._following = Following(self, self._take)
         self._models: Rows[ModelResult] = Rows(
-            _model_line, lambda each: (each.model, each.configuration), id="models"
+            _model_line, lambda each: (each.model, each.configuration), id="models", opens=False
         )
         self._chart = Chart(id="scalability")
 
     def body(self) -> ComposeResult:
         self._models.empty = "No model has been measured yet: press n, and pick llm or vision."
         self._chart.border_title = Text.assemble(
-            "scalability  ", ("* score", "cyan"), "  ", ("- ideal", "green")
+            "scalability  ", ("● score", "magenta"), "  ", ("⠤⠒ ideal", "green")
         )
         yield self._models
         yield Container(self._chart, VerticalScroll(Lines(id="bars"), classes="panel"), id="figures")
@@ -72,10 +72,8 @@ class DashboardScreen(View):
             self._chart.say("It takes two device counts." if model else " ")
             return
         ideals = [point.ideal for point in model.points]
-        curves = [
-            Curve(ideals, ideals, "green", "-"),
-            Curve(ideals, [p.score.value for p in model.points], "cyan", "*"),
-        ]
+        scores = [point.score.value for point in model.points]
+        curves = [Curve(ideals, ideals, "green"), Curve(ideals, scores, "magenta", "●", joined=False)]
         self._chart.draw(curves, {point.ideal: str(point.gpus) for point in model.points})
 
 

@@ -68,9 +68,9 @@ class Filter:
 class FleetScreen(View):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("m", "next_metric", "metric"),
-        Binding("slash", "filter", "filter"),
+        Binding("slash", "filter", "filter", priority=True),
         Binding("exclamation_mark", "only_trouble", "trouble", show=False),
-        Binding("escape", "clear_filter", show=False),
+        Binding("escape", "clear_filter", "clear", show=False),
     ]
     AUTO_FOCUS = "#findings"
 
@@ -82,6 +82,7 @@ class FleetScreen(View):
         )
         self._filter = Input(placeholder="names, and states: " + " ".join(Health), compact=True, id="filter")
         self._presented: object = None
+        self._labels: tuple[Text, Text] | None = None
 
     def body(self) -> ComposeResult:
         yield Lines(id="counts", classes="line")
@@ -93,10 +94,11 @@ class FleetScreen(View):
 
     def present(self, picture: Picture) -> None:
         self.query_one("#activity", Lines).show(_activity(picture))
-        basis = (id(picture.nodes), id(picture.findings), picture.stale, self._filter.value, self._map.metric)
+        heard = picture.heard_s is not None
+        basis = (picture.nodes, picture.findings, heard, picture.stale, self._filter.value, self._map.metric)
         if basis == self._presented:
             return
-        self._presented, self._kept = basis, picture  # kept, so that its ids are not used again
+        self._presented = basis
         wanted = Filter(self._filter.value)
         self.query_one("#counts", Lines).show(_counts(picture))
         self._map.show(wanted.nodes(picture.nodes), stale=picture.stale)
@@ -112,7 +114,7 @@ class FleetScreen(View):
         title = line(plain(metric, "bold"), _LEGENDS[metric], scale)
         subtitle = plain(self._map.selection() if self._map.has_focus else "")
         # Setting either repaints the whole map.
-        if (title, subtitle) != getattr(self, "_labels", None):
+        if (title, subtitle) != self._labels:
             self._labels = self._map.border_title, self._map.border_subtitle = title, subtitle
 
     @on(HeatMap.Opened)
@@ -137,6 +139,9 @@ class FleetScreen(View):
         self._filter.display = bool(self._filter.value)
         (self._findings if self._findings.items else self._map).focus()
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "filter" or self.focused is not self._filter
+
     def action_next_metric(self) -> None:
         metrics = list(Metric)
         self._map.metric = metrics[(metrics.index(self._map.metric) + 1) % len(metrics)]
@@ -144,7 +149,7 @@ class FleetScreen(View):
 
     def action_filter(self) -> None:
         self._filter.display = True
-        self._filter.focus()
+        self.set_focus(self._filter)  # at once, so that what is typed next goes there
 
     def action_only_trouble(self) -> None:
         self._filter.value = "" if self._filter.value == _TROUBLE else _TROUBLE

@@ -19,7 +19,8 @@ _KEYS = {
     },
     "Node": {"c": "The card's iterations in its latest run"},
     "Runs": {
-        "s d": "Stop; delete: the run, or in the task list that task",
+        "s d": "Stop; delete: a run, or inside one the chosen task",
+        "S": "Inside a run, stop all of it",
         "Enter": "Expand a finding, or read a task's log",
         "c o": "Chart a finding's iterations; open its node",
         "b": "This run's dashboard",

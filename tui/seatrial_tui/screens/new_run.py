@@ -60,8 +60,10 @@ class NewRunScreen(View):
     def __init__(self, feed: Feed, helpers: Helpers) -> None:
         super().__init__(feed, "new run")
         self._helpers = helpers
-        self._clusters: Rows[Cluster] = Rows(_cluster_line, lambda each: each.name, id="clusters")
-        self._plans: Rows[Template] = Rows(_plan_line, lambda each: each.name, id="plans")
+        self._clusters: Rows[Cluster] = Rows(
+            _cluster_line, lambda each: each.name, id="clusters", opens=False
+        )
+        self._plans: Rows[Template] = Rows(_plan_line, lambda each: each.name, id="plans", opens=False)
         self._listed = False
         self._previewed: object = None
         self._preview: list[Text] = []

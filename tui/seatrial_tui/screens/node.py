@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
 
-from seatrial_analysis.findings import Finding
+from seatrial_analysis.findings import Finding, Kind
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.live import NodeDetail
 from seatrial_analysis.telemetry import CLOCK_EVENT_NAMES, ClockEvent, DeviceSample, Frame
@@ -71,6 +71,12 @@ class NodeScreen(View):
             for run in (self._detail.results if self._detail else ())
             for each in run.results
             if each.subject in subjects and each.peers_value is not None
+        ]
+        charted += [
+            (run.run, True, True, each.stage or "", each.subject)
+            for run in (self._detail.results if self._detail else ())
+            for each in run.findings
+            if each.subject in subjects and each.kind is Kind.STRAGGLER
         ]
         if charted:
             run, _, _, stage, subject = max(charted)

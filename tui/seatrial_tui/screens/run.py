@@ -51,8 +51,10 @@ class Remark:
 class RunScreen(Controls):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("c", "chart", "chart"),
-        Binding("s", "stop", "stop"),
-        Binding("d", "delete", "delete"),
+        # Whichever panel has the focus: over a slow link, a key can overtake a change of it.
+        Binding("s", "stop_task", "stop"),
+        Binding("d", "delete_task", "delete task"),
+        Binding("S", "stop_run", show=False),
         Binding("o", "node", show=False),
         Binding("b", "dashboard", show=False),
     ]
@@ -155,17 +157,17 @@ class RunScreen(Controls):
     def action_dashboard(self) -> None:
         self.app.push_screen(DashboardScreen(self.feed, self._number))
 
-    def action_stop(self) -> None:
-        if self._tasks.has_focus and self._tasks.current:
-            self.stop_task(self._number, self._tasks.current)
-        elif run := self.feed.picture.runs.get(self._number):
+    def action_stop_run(self) -> None:
+        if run := self.feed.picture.runs.get(self._number):
             self.stop_run(run)
 
-    def action_delete(self) -> None:
-        if self._tasks.has_focus and self._tasks.current:
-            self.delete_task(self._number, self._tasks.current)
-        elif run := self.feed.picture.runs.get(self._number):
-            self.delete_run(run)
+    def action_stop_task(self) -> None:
+        if task := self._tasks.current:
+            self.stop_task(self._number, task)
+
+    def action_delete_task(self) -> None:
+        if task := self._tasks.current:
+            self.delete_task(self._number, task)
 
 
 def _remark_key(remark: Remark) -> tuple[object, ...]:

@@ -19,6 +19,7 @@ class Curve:
     ys: Sequence[float]
     colour: str = "cyan"
     marker: str = "braille"  # curves differ in this too, for terminals with no colour
+    joined: bool = True
 
 
 class Chart(PlotextPlot):
@@ -47,7 +48,9 @@ class Chart(PlotextPlot):
             self.plt.frame(False)
             for curve in curves:
                 xs, ys = _thinned(curve)
-                self.plt.plot(xs, ys, color=curve.colour, marker=curve.marker)
+                (self.plt.plot if curve.joined else self.plt.scatter)(
+                    xs, ys, color=curve.colour, marker=curve.marker
+                )
             self.plt.xlim(min(ticks), max(*ticks, min(ticks) + 1e-9))
             self.plt.ylim(low, high)
             self.plt.xticks(list(ticks), list(ticks.values()))

@@ -45,11 +45,11 @@ class HeatMap(Widget, can_focus=True):
         self._shape: object = None
         self._strips: list[Strip] = []
         self._row = self._place = 0
-        self._stale = False
+        self._stale = self._moved_by_user = False
 
     def show(self, nodes: Sequence[NodeView], *, stale: bool) -> None:
-        """The cursor stays on its node, wherever that now lies."""
-        before = self._tile
+        """Once it has been moved, the cursor stays on its node, wherever that now lies."""
+        before = self._tile if self._moved_by_user else None
         pinned = (self._nodes_shown[before.first].name, before.device or 0) if before else None
         self._nodes_shown, self._stale = nodes, stale
         shape = ([(node.name, len(node.healths)) for node in nodes], self.size)
@@ -117,7 +117,7 @@ class HeatMap(Widget, can_focus=True):
         return self.tiles.rows[self._row][self._place] if self.tiles.rows else None
 
     def _move_to(self, row: int, column: int) -> None:
-        tiles, before = self.tiles.rows[row], self._row
+        tiles, before, self._moved_by_user = self.tiles.rows[row], self._row, True
         self._row, self._place = (
             row,
             min(range(len(tiles)), key=lambda place: abs(tiles[place].column - column)),
@@ -157,13 +157,9 @@ class HeatMap(Widget, can_focus=True):
             text = glyph.ljust(layout.tile_width) if metric is Metric.HEALTH else glyph * layout.tile_width
             if tile.column > column:
                 segments.append(Segment(" " * (tile.column - column), _style("")))
-            # A full block in reverse would look empty.
-            segments.append(
-                Segment(
-                    "◆".ljust(len(text)) if place == cursor and metric is not Metric.HEALTH else text,
-                    _style(style + dim + (" reverse" if place == cursor else "")),
-                )
-            )
+            if place == cursor:
+                text, style = "◆".ljust(len(text)), "reverse"
+            segments.append(Segment(text, _style(style + dim)))
             column = tile.column + len(text)
         return segments
 

@@ -42,12 +42,18 @@ class Rows(Widget, Generic[T], can_focus=True):
         pass
 
     def __init__(
-        self, draw: Callable[[T], Text], key: Callable[[T], Hashable], *, id: str, empty: str = ""
+        self,
+        draw: Callable[[T], Text],
+        key: Callable[[T], Hashable],
+        *,
+        id: str,
+        empty: str = "",
+        opens: bool = True,
     ) -> None:
         super().__init__(id=id, classes="panel")
         self.items: Sequence[T] = ()
         self.empty = empty
-        self._draw, self._key = draw, key
+        self._draw, self._key, self._opens = draw, key, opens
         self._cursor = self._top = 0
         self._moved_by_user = False
 
@@ -67,12 +73,18 @@ class Rows(Widget, Generic[T], can_focus=True):
         self._moved_by_user = True
         self._place(self._index_of(key))
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self._opens or action != "choose"
+
     def render_line(self, y: int) -> Strip:
         index, width = self._top + y, self.size.width
         if index < len(self.items):
-            text = cell(self._draw(self.items[index]), width)
-            if index == self._cursor:
-                text = plain(text.plain, "reverse") if self.has_focus else text
+            text = self._draw(self.items[index])
+            if index == self._cursor and self.has_focus:
+                text = plain(cell(text, width).plain, "reverse")
+            elif index == self._cursor:
+                text = Text.assemble(text, style="underline")
+            text = cell(text, width)
         else:
             text = cell(plain(self.empty if y == 0 and not self.items else "", "dim"), width)
         return Strip(Text.assemble(text).render(self.app.console)).apply_style(self.rich_style)
