@@ -27,6 +27,8 @@ _WARDEN_GRACE_S = 2.0
 _ABANDON_AFTER_S = 10.0
 _LAST_OUTPUT_WAIT_S = 0.5
 _MAX_EVENT_BYTES = 1 << 20
+# Where workers and their compilers write. Unless the agent's own environment says, that is its scratch folder.
+_FOLDER_VARIABLES = ("TMPDIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +47,15 @@ class ProcessLauncher:
             stdout=DEVNULL,
             process_group=0,
         )
-        crew = ProcessCrew(leader)
+        crew, cache = ProcessCrew(leader), self._scratch / "cache"
+        with contextlib.suppress(OSError):  # most work needs none, and goes on with a full disk
+            cache.mkdir(parents=True, exist_ok=True)
+        environment = dict.fromkeys(_FOLDER_VARIABLES, str(cache)) | dict(os.environ)
         try:
             for spec in specs:
                 if spec.world_size > 1 and not spec.rendezvous:
                     spec = replace(spec, rendezvous=f"file://{crew.folder(self._scratch)}/rendezvous")
-                await crew.start(self._command, spec, listener)
+                await crew.start(self._command, environment, spec, listener)
         except BaseException:
             await crew.close()
             raise
@@ -69,13 +74,16 @@ class ProcessCrew:
             self._folder = tempfile.mkdtemp(dir=scratch)
         return self._folder
 
-    async def start(self, command: Sequence[str], spec: Spec, listener: Listener) -> None:
+    async def start(
+        self, command: Sequence[str], environment: dict[str, str], spec: Spec, listener: Listener
+    ) -> None:
         _, worker = await asyncio.get_running_loop().subprocess_exec(
             lambda: _Worker(spec.rank, listener),
             *command,
             stdin=PIPE,
             stdout=PIPE,
             stderr=PIPE,
+            env=environment,
             process_group=self._warden.pid,
         )
         self._workers[spec.rank] = worker

@@ -295,4 +295,6 @@ def test_one_exception_on_every_unit_is_the_softwares_and_on_some_their_own():
 
     everywhere = judge(machines({f"n{n}": raised for n in range(4)}))
     assert {(finding.state, finding.kind) for finding in everywhere.findings} == {("untested", "setup")}
-    assert [finding.state for finding in judge(machines({"n0": raised, "n1": raised})).findings] == ["faulty"] * 2
+    assert [finding.state for finding in judge(machines({"n0": raised, "n1": raised})).findings] == [
+        "faulty"
+    ] * 2

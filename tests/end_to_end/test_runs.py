@@ -69,6 +69,7 @@ def test_a_frozen_worker_is_a_hang_and_its_log_is_kept(rig, fleet):
     run = client.start_run(plan_text("matmul", iterations=80, stage="hang_timeout_seconds = 2")).id
     wait_measuring(client, run)
     frozen = workers_of(agents["a"])[1]
+    assert frozen.environ()["TRITON_CACHE_DIR"].startswith(str(rig.state))
     frozen.suspend()
     wait_ended(client, run)
 

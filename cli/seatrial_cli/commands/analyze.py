@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State, verdict_of, worst_first
-from seatrial_analysis.scalability import Score, scores
-from seatrial_analysis.wording import count, figure
+from seatrial_analysis.findings import State, verdict_of, worst_first
+from seatrial_analysis.scalability import Score, scaling_findings, scores
+from seatrial_analysis.wording import figure
 from seatrial_cli.choices import DecimalChoice, RuleChoice
 from seatrial_cli.output import EXIT_STATUS, JsonOption, print_json, print_remarks, print_table, print_verdict
 
 if TYPE_CHECKING:
-    from seatrial_formats.readers.throughputs import Series
+    pass
 
 app = typer.Typer(help="Analyse files that you already have.", no_args_is_help=True)
 
@@ -152,7 +152,11 @@ def scaling(
         decimal=DecimalMark(decimal) if decimal else None,
     )
     scored = [(series, scores(series.throughputs)) for series in models]
-    findings = worst_first(f for each in scored for f in _scaling_findings(*each, minimum_efficiency))
+    findings = worst_first(
+        f
+        for each, own in scored
+        for f in scaling_findings(each.model, own, each.unmeasured, minimum_efficiency)
+    )
     verdict = verdict_of(findings)
     points = [(series.model, point) for series, own in scored for point in own]
 
@@ -185,41 +189,6 @@ def scaling(
 def _refuse_repeats(paths: list[str]) -> None:
     if len(set(paths)) < len(paths):
         raise InputError(f"{max(paths, key=paths.count)} is named twice; name each file once")
-
-
-def _scaling_findings(series: "Series", points: list[Score], minimum: float | None) -> list[Finding]:
-    whose = f"{series.model}: " if series.model else ""
-    findings = []
-    gaps = []
-    if series.unmeasured:
-        gaps.append(f"no usable throughput at {', '.join(count(n, 'GPU') for n in series.unmeasured)}")
-    if len(points) == 1:
-        gaps.append(
-            f"only one count ({count(points[0].gpus, 'GPU')}) has a throughput, and scaling takes two"
-        )
-    if gaps:
-        findings.append(Finding(FLEET, State.UNTESTED, Kind.NO_DATA, whose + "; ".join(gaps), Action.RETEST))
-    # Rounding keeps an efficiency of exactly the minimum from falling under it in binary.
-    if minimum and (poor := [point for point in points if round(point.efficiency, 12) < minimum]):
-        worst, first = min(poor, key=lambda point: point.efficiency), points[0]
-        findings.append(
-            Finding(
-                FLEET,
-                State.WARNING,
-                Kind.POOR_SCALING,
-                f"{whose}{worst.efficiency:.1%} of linear scaling from {first.gpus:,} to "
-                f"{count(worst.gpus, 'GPU')}, below the minimum of {minimum:.1%}",
-                Action.CHECK_NETWORK,
-                measured=worst.efficiency,
-                expected=minimum,
-                evidence=tuple(
-                    f"{count(point.gpus, 'GPU')}: {figure(point.throughput)} against a linear "
-                    f"{figure(point.throughput / point.efficiency)} ({point.efficiency:.1%})"
-                    for point in poor
-                ),
-            )
-        )
-    return findings
 
 
 def _print_points(points: list[tuple[str | None, Score]]) -> None:
