@@ -27,7 +27,7 @@ _WARDEN_GRACE_S = 2.0
 _ABANDON_AFTER_S = 10.0
 _LAST_OUTPUT_WAIT_S = 0.5
 _MAX_EVENT_BYTES = 1 << 20
-# Where workers and their compilers write. Unless the agent's own environment says, that is its scratch folder.
+# Where workers and their compilers write: the agent's scratch folder, unless its environment says.
 _FOLDER_VARIABLES = ("TMPDIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")
 
 log = logging.getLogger(__name__)

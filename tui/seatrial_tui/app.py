@@ -28,7 +28,7 @@ _THEME = replace(
         ("ansi-background", "ansi-foreground", "input-cursor-background", "input-cursor-foreground"),
         "ansi_default",
     )
-    | {"input-cursor-text-style": "reverse", "footer-key-foreground": "ansi_blue"},
+    | {"input-cursor-text-style": "reverse"},
 )
 _HELP = "keys"
 

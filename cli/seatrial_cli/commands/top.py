@@ -39,12 +39,15 @@ def require_terminal() -> None:
 
 
 def dashboard(collector: str | None, *, with_agent: bool = False) -> "Top":
+    from seatrial_cli.daemon import collect_garbage_less_often
     from seatrial_cli.diagnosis import check_cluster
     from seatrial_cli.local import ensure_agent, is_listening
     from seatrial_cli.plan_files import files_of_plan
     from seatrial_tui.app import Top
     from seatrial_tui.feed import Feed
     from seatrial_tui.screens.new_run import Helpers
+
+    collect_garbage_less_often()
 
     def reconnect() -> "Client":
         was_gone = with_agent and not is_listening()

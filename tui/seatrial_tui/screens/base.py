@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.wording import duration, printable
@@ -19,6 +20,7 @@ from seatrial_tui.look import line, plain
 
 T = TypeVar("T")
 _TICK_S = 1.0
+_ROOMY_WIDTH = 100
 
 
 class Lines(Static):
@@ -51,14 +53,26 @@ class View(Screen[None]):
     def compose(self) -> ComposeResult:
         yield Lines(id="title", classes="line")
         yield from self.body()
-        yield Footer(compact=True)
+        # Textual's own footer builds its widgets anew at each change of screen, which takes 40 ms.
+        yield Lines(id="keys", classes="line")
 
     def on_mount(self) -> None:
         self.set_interval(_TICK_S, self.update_view)
         self.call_after_refresh(self.update_view)
+        self.bindings_updated_signal.subscribe(self, lambda _: self._list_keys())
 
-    def on_screen_resume(self) -> None:
-        self.call_after_refresh(self.update_view)
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        event.refresh_styles = False  # the theme never changes
+        self.update_view()
+
+    def _list_keys(self) -> None:
+        shown = [each.binding for each in self.active_bindings.values() if each.binding.show]
+        keys = (
+            line(plain(self.app.get_key_display(each), "bold blue"), each.description, gap=" ")
+            for each in shown
+        )
+        for footer in self.query("#keys").results(Lines):
+            footer.show(line(*keys, gap=" " if self.size.width < _ROOMY_WIDTH else "  "))
 
     def update_view(self) -> None:
         if not (self.is_current and self.is_running and self.query("#title")):
@@ -68,6 +82,7 @@ class View(Screen[None]):
         self.query_one("#title", Lines).show(
             line(plain("seatrial", "bold"), _trouble(picture), self.place, simulated)
         )
+        self._list_keys()
         self.present(picture)
 
     def ask(

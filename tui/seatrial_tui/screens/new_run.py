@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from rich.text import Text
-from textual import on
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
@@ -74,7 +74,7 @@ class NewRunScreen(View):
         yield Horizontal(self._clusters, self._plans, id="choices")
         yield VerticalScroll(Lines(id="preview"), classes="panel")
 
-    def on_screen_resume(self) -> None:
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
         self._listed, self._previewed = False, None
 
     def present(self, picture: Picture) -> None:
