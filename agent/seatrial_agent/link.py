@@ -135,6 +135,7 @@ class Link:
         async with endpoint.aio_channel() as channel:
             call: Call = stub(channel, AGENTS, "Connect")(metadata=endpoint.metadata)
             async with asyncio.timeout(_WELCOME_TIMEOUT_S):
+                self._next.ClearField("inventory")  # the hello has it
                 await _write(call, AgentMessage(hello=self._hello))
                 message = await call.read()
             if not isinstance(message, CollectorMessage):

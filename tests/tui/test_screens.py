@@ -122,6 +122,18 @@ def test_a_real_agents_readings_show_and_its_text_stays_text(rig, tmp_path):
     drive(rig, script, size=(100, 30))
 
 
+def test_no_color_leaves_the_terminals_own_colours(rig, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    rig.collector()
+
+    async def script(top):
+        await top.sees("No findings", "q quit")
+        styles = [segment.style for strip in top.strips for segment in strip if segment.style]
+        assert {c.type for style in styles for c in (style.color, style.bgcolor) if c} <= {ColorType.DEFAULT}
+
+    drive(rig, script)
+
+
 @pytest.mark.parametrize("size", [(20, 6), (40, 12)])
 def test_a_tiny_terminal_breaks_nothing(rig, size):
     start_fleet(rig)

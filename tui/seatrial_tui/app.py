@@ -49,7 +49,7 @@ class Top(App[None]):
     ]
 
     def __init__(self, feed: Feed, helpers: Helpers) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True)  # or NO_COLOR would give black on black
         self._feed = feed
         self.register_theme(_THEME)
         self.theme = _THEME.name

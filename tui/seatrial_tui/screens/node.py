@@ -192,7 +192,7 @@ def _facts(
         if each.subject in (subject, status.name)
     ]
     for number, (run, each) in enumerate(results):
-        peers = "" if each.peers_value is None else f" (peers {figure(each.peers_value)})"
+        peers = f" ({each.title})" if each.peers_value is None else f" (peers {figure(each.peers_value)})"
         value = "no value" if each.value is None else f"{figure(each.value)} {each.unit}{peers}"
         yield fact(
             "" if number else "results",
