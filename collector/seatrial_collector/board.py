@@ -74,7 +74,11 @@ class Board:
     async def _refresh(self) -> None:
         fleet, runs = self._fleet, self._runs
         if (revision := runs.results_revision) != self._results_revision:
-            self._standings, self._results_revision = await asyncio.to_thread(self._read_standings), revision
+            # A simulation that is over says nothing of the fleet, and clears nothing.
+            pretending = any(node.inventory.simulated for node in fleet.nodes.values())
+            past = {number for number, run in runs.ended.items() if run.simulated and not pretending}
+            self._standings = await asyncio.to_thread(self._read_standings, past)
+            self._results_revision = revision
         running = [run for run in runs.live() if run.state is not RunState.QUEUED]
         failures = [finding for run in running for finding in _failures_so_far(run)]
         names = sorted({*fleet.nodes, *(host for each in fleet.clusters.values() for host in each.hosts)})
@@ -91,11 +95,12 @@ class Board:
                 await asyncio.sleep(0)  # let the streams flow
         self._views = views
 
-    def _read_standings(self) -> dict[str, Standing]:
+    def _read_standings(self, ignored_runs: set[int]) -> dict[str, Standing]:
         standings: dict[str, Standing] = defaultdict(Standing)
         with reading(self._store) as reader:
             for name, result in reader.recent_node_results():
-                standings[name].add(result)
+                if result.run not in ignored_runs:
+                    standings[name].add(result)
         # What an earlier run left untested as a whole says nothing of today.
         standings[FLEET].findings[FLEET] = [
             each

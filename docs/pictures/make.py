@@ -23,7 +23,9 @@ async def take_pictures(top: Driver) -> None:
         await top.pilot.pause(0.5)
         svg = top.app.export_screenshot(title="seatrial top", simplify=True)
         # With no web font, the picture fetches nothing.
-        Path(__file__).with_name(f"{name}.svg").write_text(re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL))
+        Path(__file__).with_name(f"{name}.svg").write_text(
+            re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
+        )
 
 
 if __name__ == "__main__":

@@ -139,8 +139,10 @@ def test_stopping_and_deleting_tasks(rig, fleet):
 
 
 def test_deleting_a_task_takes_it_off_the_dashboard_and_never_improves_the_verdict(rig):
+    rig.collector()
     before = simulate(rig, 2, model_plan("swin", gpus=[8, 16], stage="minimum_efficiency = 0.999"))
     assert named(before) == {"fleet": ("warning", "poor_scaling")}
+    assert next(rig.client().watch_fleet()).findings == ()  # the simulation is over
 
     rig.seatrial("delete", "last", "--task", points(before)[16]["task"])
 
