@@ -54,6 +54,31 @@ class Kind(_Growing):
     CONFIGURATION = "configuration"
     UNREACHABLE = "unreachable"
     TOO_FEW_NODES = "too_few_nodes"
+    # Of the health checks.
+    XID = "xid"
+    ECC = "ecc"
+    ROW_REMAP = "row_remap"
+    RETIRED_PAGES = "retired_pages"
+    THERMAL = "thermal"
+    POWER_BRAKE = "power_brake"
+    SLOWDOWN = "slowdown"
+    PCIE = "pcie"
+    NVLINK = "nvlink"
+    FABRIC = "fabric"
+    RECOVERY = "recovery"
+    PORT_DOWN = "port_down"
+    PORT_SLOW = "port_slow"
+    PORT_FLAPPING = "port_flapping"
+    PORT_ERRORS = "port_errors"
+    HOST_MEMORY = "host_memory"
+    DISK = "disk"
+    MACHINE_CHECK = "machine_check"
+    FAN = "fan"
+    POWER_SUPPLY = "power_supply"
+    SENSOR = "sensor"
+    CLOCK_SKEW = "clock_skew"
+    DRIFT = "drift"
+    UNCHECKED = "unchecked"
 
 
 class Action(_Growing):
@@ -66,6 +91,10 @@ class Action(_Growing):
     CHECK_NODE = "check_node"
     CHECK_NETWORK = "check_network"
     FIX_CONFIGURATION = "fix_configuration"
+    REBOOT = "reboot"
+    CHECK_CABLE = "check_cable"
+    FREE_SPACE = "free_space"
+    MONITOR = "monitor"
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +112,7 @@ class Finding:
     uuid: str | None = None
     serial: str | None = None
     pci: str | None = None
+    part: str | None = None  # which mount, sensor, check or setting, where a subject has several
 
 
 @dataclass(frozen=True, slots=True)

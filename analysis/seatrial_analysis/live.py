@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from seatrial_analysis.findings import Finding, State
+from seatrial_analysis.findings import Finding, Note, State
+from seatrial_analysis.health import Alert, LogEvent, Maintenance
 from seatrial_analysis.results import NodeStatus, RunSummary
 from seatrial_analysis.telemetry import Frame
 
@@ -44,6 +45,9 @@ class FleetUpdate:
     findings: tuple[Finding, ...] = ()  # all that are open, worst first
     runs: tuple[RunSummary, ...] = ()
     removed_runs: tuple[int, ...] = ()
+    # These two come whole, with the findings.
+    alerts: tuple[Alert, ...] = ()  # the findings that are the health checks'
+    maintenance: tuple[Maintenance, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +86,8 @@ class NodeDetail:
     processes: dict[str, str] = field(default_factory=dict)  # a phrase for each busy card, by UUID
     results: tuple[NodeResult, ...] = ()  # oldest first
     history: tuple[Frame, ...] = ()  # the last minutes, if they were asked for
+    notes: tuple[Note, ...] = ()  # of its health checks
+    log_events: tuple[LogEvent, ...] = ()  # the newest, oldest first
 
 
 @dataclass(frozen=True, slots=True)

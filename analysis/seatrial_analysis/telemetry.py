@@ -48,6 +48,12 @@ class DeviceSample:
     pcie_replays: int | None = None
     process_count: int | None = None
     error: str | None = None  # the card answered with a fault, such as "GPU is lost"
+    memory_activity_percent: float | None = None  # of the time, for which its memory was read or written
+    # Counters, which start again with the driver or the agent.
+    pcie_sent_bytes: int | None = None
+    pcie_received_bytes: int | None = None
+    nvlink_sent_bytes: int | None = None
+    nvlink_received_bytes: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,8 +66,19 @@ class HostSample:
 
 
 @dataclass(frozen=True, slots=True)
+class Traffic:
+    """The byte counters of an RDMA port or a mount. A mount receives what is read from it."""
+
+    name: str  # a mount's begins with a slash
+    monotonic_s: float
+    received_bytes: int | None = None
+    sent_bytes: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Frame:
     monotonic_s: float  # the agent's clock, which also times its iterations
     host: HostSample | None = None
     devices: tuple[DeviceSample, ...] = ()
     error: str | None = None  # the whole poll failed or hung
+    traffic: tuple[Traffic, ...] = ()  # those that were read since the last frame

@@ -12,6 +12,7 @@ from seatrial_proto.v1 import agent_pb2, control_pb2
 AGENTS: ServiceDescriptor = agent_pb2.DESCRIPTOR.services_by_name["Agents"]
 CONTROL: ServiceDescriptor = control_pb2.DESCRIPTOR.services_by_name["Control"]
 WATCH: ServiceDescriptor = control_pb2.DESCRIPTOR.services_by_name["Watch"]
+HEALTH: ServiceDescriptor = control_pb2.DESCRIPTOR.services_by_name["FleetHealth"]
 ACCESS: ServiceDescriptor = control_pb2.DESCRIPTOR.services_by_name["Access"]
 
 

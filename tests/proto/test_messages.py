@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from seatrial_analysis import (
     conditions,
     findings,
+    health,
     inventory,
     live,
     model_results,
@@ -25,7 +26,7 @@ from seatrial_proto.v1 import types_pb2
 from tests.strategies import instances_of
 
 ROOT = Path(__file__).parents[2]
-MODULES = (conditions, findings, inventory, live, model_results, outcomes, results, telemetry)
+MODULES = (conditions, findings, health, inventory, live, model_results, outcomes, results, telemetry)
 MIRRORS = [
     next(getattr(module, name) for module in MODULES if hasattr(module, name))
     for name in types_pb2.DESCRIPTOR.message_types_by_name

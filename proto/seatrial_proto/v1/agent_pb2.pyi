@@ -19,7 +19,7 @@ class Joined(_message.Message):
     def __init__(self) -> None: ...
 
 class AgentMessage(_message.Message):
-    __slots__ = ("hello", "reports", "frame", "dropped_frames", "inventory", "goodbye", "reach", "processes")
+    __slots__ = ("hello", "reports", "frame", "dropped_frames", "inventory", "goodbye", "reach", "processes", "health", "sent_at")
     HELLO_FIELD_NUMBER: _ClassVar[int]
     REPORTS_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
@@ -28,6 +28,8 @@ class AgentMessage(_message.Message):
     GOODBYE_FIELD_NUMBER: _ClassVar[int]
     REACH_FIELD_NUMBER: _ClassVar[int]
     PROCESSES_FIELD_NUMBER: _ClassVar[int]
+    HEALTH_FIELD_NUMBER: _ClassVar[int]
+    SENT_AT_FIELD_NUMBER: _ClassVar[int]
     hello: Hello
     reports: _containers.RepeatedCompositeFieldContainer[Report]
     frame: _types_pb2.Frame
@@ -36,7 +38,9 @@ class AgentMessage(_message.Message):
     goodbye: bool
     reach: ReachAnswer
     processes: Processes
-    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., reports: _Optional[_Iterable[_Union[Report, _Mapping]]] = ..., frame: _Optional[_Union[_types_pb2.Frame, _Mapping]] = ..., dropped_frames: _Optional[int] = ..., inventory: _Optional[_Union[_types_pb2.Inventory, _Mapping]] = ..., goodbye: bool = ..., reach: _Optional[_Union[ReachAnswer, _Mapping]] = ..., processes: _Optional[_Union[Processes, _Mapping]] = ...) -> None: ...
+    health: _types_pb2.NodeHealth
+    sent_at: float
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., reports: _Optional[_Iterable[_Union[Report, _Mapping]]] = ..., frame: _Optional[_Union[_types_pb2.Frame, _Mapping]] = ..., dropped_frames: _Optional[int] = ..., inventory: _Optional[_Union[_types_pb2.Inventory, _Mapping]] = ..., goodbye: bool = ..., reach: _Optional[_Union[ReachAnswer, _Mapping]] = ..., processes: _Optional[_Union[Processes, _Mapping]] = ..., health: _Optional[_Union[_types_pb2.NodeHealth, _Mapping]] = ..., sent_at: _Optional[float] = ...) -> None: ...
 
 class Processes(_message.Message):
     __slots__ = ("by_uuid",)
@@ -74,7 +78,7 @@ class Hello(_message.Message):
     def __init__(self, protocol_version: _Optional[int] = ..., min_protocol_version: _Optional[int] = ..., agent_version: _Optional[str] = ..., node: _Optional[str] = ..., session: _Optional[str] = ..., spool: _Optional[str] = ..., cluster: _Optional[str] = ..., inventory: _Optional[_Union[_types_pb2.Inventory, _Mapping]] = ..., automatic: bool = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("sequence", "assignment", "frame", "iterations", "warm", "outcomes", "ended", "ready")
+    __slots__ = ("sequence", "assignment", "frame", "iterations", "warm", "outcomes", "ended", "ready", "log_events", "idle_results")
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     ASSIGNMENT_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
@@ -83,6 +87,8 @@ class Report(_message.Message):
     OUTCOMES_FIELD_NUMBER: _ClassVar[int]
     ENDED_FIELD_NUMBER: _ClassVar[int]
     READY_FIELD_NUMBER: _ClassVar[int]
+    LOG_EVENTS_FIELD_NUMBER: _ClassVar[int]
+    IDLE_RESULTS_FIELD_NUMBER: _ClassVar[int]
     sequence: int
     assignment: int
     frame: _types_pb2.Frame
@@ -91,7 +97,23 @@ class Report(_message.Message):
     outcomes: _containers.RepeatedCompositeFieldContainer[_types_pb2.Outcome]
     ended: bool
     ready: Address
-    def __init__(self, sequence: _Optional[int] = ..., assignment: _Optional[int] = ..., frame: _Optional[_Union[_types_pb2.Frame, _Mapping]] = ..., iterations: _Optional[bytes] = ..., warm: _Optional[_Union[Warm, _Mapping]] = ..., outcomes: _Optional[_Iterable[_Union[_types_pb2.Outcome, _Mapping]]] = ..., ended: bool = ..., ready: _Optional[_Union[Address, _Mapping]] = ...) -> None: ...
+    log_events: _containers.RepeatedCompositeFieldContainer[_types_pb2.LogEvent]
+    idle_results: _containers.RepeatedCompositeFieldContainer[IdleResult]
+    def __init__(self, sequence: _Optional[int] = ..., assignment: _Optional[int] = ..., frame: _Optional[_Union[_types_pb2.Frame, _Mapping]] = ..., iterations: _Optional[bytes] = ..., warm: _Optional[_Union[Warm, _Mapping]] = ..., outcomes: _Optional[_Iterable[_Union[_types_pb2.Outcome, _Mapping]]] = ..., ended: bool = ..., ready: _Optional[_Union[Address, _Mapping]] = ..., log_events: _Optional[_Iterable[_Union[_types_pb2.LogEvent, _Mapping]]] = ..., idle_results: _Optional[_Iterable[_Union[IdleResult, _Mapping]]] = ...) -> None: ...
+
+class IdleResult(_message.Message):
+    __slots__ = ("device_uuid", "ending", "message", "value", "order")
+    DEVICE_UUID_FIELD_NUMBER: _ClassVar[int]
+    ENDING_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    ORDER_FIELD_NUMBER: _ClassVar[int]
+    device_uuid: str
+    ending: str
+    message: str
+    value: float
+    order: int
+    def __init__(self, device_uuid: _Optional[str] = ..., ending: _Optional[str] = ..., message: _Optional[str] = ..., value: _Optional[float] = ..., order: _Optional[int] = ...) -> None: ...
 
 class Address(_message.Message):
     __slots__ = ("host", "port")
@@ -149,18 +171,40 @@ class Warm(_message.Message):
     def __init__(self, step_seconds_by_rank: _Optional[_Mapping[int, float]] = ...) -> None: ...
 
 class CollectorMessage(_message.Message):
-    __slots__ = ("welcome", "work", "acknowledged", "reach", "wants_processes")
+    __slots__ = ("welcome", "work", "acknowledged", "reach", "wants_processes", "idle_checks")
     WELCOME_FIELD_NUMBER: _ClassVar[int]
     WORK_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
     REACH_FIELD_NUMBER: _ClassVar[int]
     WANTS_PROCESSES_FIELD_NUMBER: _ClassVar[int]
+    IDLE_CHECKS_FIELD_NUMBER: _ClassVar[int]
     welcome: Welcome
     work: Work
     acknowledged: int
     reach: ReachQuestion
     wants_processes: bool
-    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., work: _Optional[_Union[Work, _Mapping]] = ..., acknowledged: _Optional[int] = ..., reach: _Optional[_Union[ReachQuestion, _Mapping]] = ..., wants_processes: bool = ...) -> None: ...
+    idle_checks: IdleChecks
+    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., work: _Optional[_Union[Work, _Mapping]] = ..., acknowledged: _Optional[int] = ..., reach: _Optional[_Union[ReachQuestion, _Mapping]] = ..., wants_processes: bool = ..., idle_checks: _Optional[_Union[IdleChecks, _Mapping]] = ...) -> None: ...
+
+class IdleChecks(_message.Message):
+    __slots__ = ("workload", "idle_s", "orders")
+    WORKLOAD_FIELD_NUMBER: _ClassVar[int]
+    IDLE_S_FIELD_NUMBER: _ClassVar[int]
+    ORDERS_FIELD_NUMBER: _ClassVar[int]
+    workload: str
+    idle_s: float
+    orders: _containers.RepeatedCompositeFieldContainer[IdleOrder]
+    def __init__(self, workload: _Optional[str] = ..., idle_s: _Optional[float] = ..., orders: _Optional[_Iterable[_Union[IdleOrder, _Mapping]]] = ...) -> None: ...
+
+class IdleOrder(_message.Message):
+    __slots__ = ("id", "device_uuid", "settings_json")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_UUID_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_JSON_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    device_uuid: str
+    settings_json: str
+    def __init__(self, id: _Optional[int] = ..., device_uuid: _Optional[str] = ..., settings_json: _Optional[str] = ...) -> None: ...
 
 class Welcome(_message.Message):
     __slots__ = ("protocol_version", "collector_version", "lease_s", "telemetry_interval_s")

@@ -186,3 +186,49 @@ class GetRunRequest(_message.Message):
     run: str
     rule: str
     def __init__(self, run: _Optional[str] = ..., rule: _Optional[str] = ...) -> None: ...
+
+class AlertQuery(_message.Message):
+    __slots__ = ("history", "nodes", "card", "limit")
+    HISTORY_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    CARD_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    history: bool
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    card: str
+    limit: int
+    def __init__(self, history: bool = ..., nodes: _Optional[_Iterable[str]] = ..., card: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
+
+class AlertList(_message.Message):
+    __slots__ = ("alerts", "maintenance", "more", "watched_nodes")
+    ALERTS_FIELD_NUMBER: _ClassVar[int]
+    MAINTENANCE_FIELD_NUMBER: _ClassVar[int]
+    MORE_FIELD_NUMBER: _ClassVar[int]
+    WATCHED_NODES_FIELD_NUMBER: _ClassVar[int]
+    alerts: _containers.RepeatedCompositeFieldContainer[_types_pb2.Alert]
+    maintenance: _containers.RepeatedCompositeFieldContainer[_types_pb2.Maintenance]
+    more: bool
+    watched_nodes: int
+    def __init__(self, alerts: _Optional[_Iterable[_Union[_types_pb2.Alert, _Mapping]]] = ..., maintenance: _Optional[_Iterable[_Union[_types_pb2.Maintenance, _Mapping]]] = ..., more: bool = ..., watched_nodes: _Optional[int] = ...) -> None: ...
+
+class AcknowledgeRequest(_message.Message):
+    __slots__ = ("alerts", "comment", "undo")
+    ALERTS_FIELD_NUMBER: _ClassVar[int]
+    COMMENT_FIELD_NUMBER: _ClassVar[int]
+    UNDO_FIELD_NUMBER: _ClassVar[int]
+    alerts: _containers.RepeatedScalarFieldContainer[int]
+    comment: str
+    undo: bool
+    def __init__(self, alerts: _Optional[_Iterable[int]] = ..., comment: _Optional[str] = ..., undo: bool = ...) -> None: ...
+
+class MaintenanceRequest(_message.Message):
+    __slots__ = ("nodes", "reason", "seconds", "end")
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    reason: str
+    seconds: float
+    end: bool
+    def __init__(self, nodes: _Optional[_Iterable[str]] = ..., reason: _Optional[str] = ..., seconds: _Optional[float] = ..., end: bool = ...) -> None: ...

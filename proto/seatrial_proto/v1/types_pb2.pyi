@@ -69,7 +69,7 @@ class Inventory(_message.Message):
     def __init__(self, devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., pci_gpus: _Optional[_Iterable[str]] = ..., hidden_pci_gpus: _Optional[_Iterable[str]] = ..., driver_problem: _Optional[str] = ..., driver_problem_detail: _Optional[str] = ..., versions: _Optional[_Mapping[str, str]] = ..., simulated: bool = ..., rdma_ports: _Optional[_Iterable[str]] = ..., memlock_bytes: _Optional[int] = ..., shm_bytes: _Optional[int] = ..., fabric_manager_missing: bool = ...) -> None: ...
 
 class DeviceSample(_message.Message):
-    __slots__ = ("uuid", "utilization_percent", "memory_used_bytes", "temperature_c", "memory_temperature_c", "power_w", "energy_j", "sm_clock_mhz", "memory_clock_mhz", "clock_events", "ecc_corrected", "ecc_uncorrected", "pcie_generation", "pcie_width", "pcie_replays", "process_count", "error")
+    __slots__ = ("uuid", "utilization_percent", "memory_used_bytes", "temperature_c", "memory_temperature_c", "power_w", "energy_j", "sm_clock_mhz", "memory_clock_mhz", "clock_events", "ecc_corrected", "ecc_uncorrected", "pcie_generation", "pcie_width", "pcie_replays", "process_count", "error", "memory_activity_percent", "pcie_sent_bytes", "pcie_received_bytes", "nvlink_sent_bytes", "nvlink_received_bytes")
     UUID_FIELD_NUMBER: _ClassVar[int]
     UTILIZATION_PERCENT_FIELD_NUMBER: _ClassVar[int]
     MEMORY_USED_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -87,6 +87,11 @@ class DeviceSample(_message.Message):
     PCIE_REPLAYS_FIELD_NUMBER: _ClassVar[int]
     PROCESS_COUNT_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_ACTIVITY_PERCENT_FIELD_NUMBER: _ClassVar[int]
+    PCIE_SENT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    PCIE_RECEIVED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    NVLINK_SENT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    NVLINK_RECEIVED_BYTES_FIELD_NUMBER: _ClassVar[int]
     uuid: str
     utilization_percent: float
     memory_used_bytes: int
@@ -104,7 +109,12 @@ class DeviceSample(_message.Message):
     pcie_replays: int
     process_count: int
     error: str
-    def __init__(self, uuid: _Optional[str] = ..., utilization_percent: _Optional[float] = ..., memory_used_bytes: _Optional[int] = ..., temperature_c: _Optional[float] = ..., memory_temperature_c: _Optional[float] = ..., power_w: _Optional[float] = ..., energy_j: _Optional[float] = ..., sm_clock_mhz: _Optional[int] = ..., memory_clock_mhz: _Optional[int] = ..., clock_events: _Optional[int] = ..., ecc_corrected: _Optional[int] = ..., ecc_uncorrected: _Optional[int] = ..., pcie_generation: _Optional[int] = ..., pcie_width: _Optional[int] = ..., pcie_replays: _Optional[int] = ..., process_count: _Optional[int] = ..., error: _Optional[str] = ...) -> None: ...
+    memory_activity_percent: float
+    pcie_sent_bytes: int
+    pcie_received_bytes: int
+    nvlink_sent_bytes: int
+    nvlink_received_bytes: int
+    def __init__(self, uuid: _Optional[str] = ..., utilization_percent: _Optional[float] = ..., memory_used_bytes: _Optional[int] = ..., temperature_c: _Optional[float] = ..., memory_temperature_c: _Optional[float] = ..., power_w: _Optional[float] = ..., energy_j: _Optional[float] = ..., sm_clock_mhz: _Optional[int] = ..., memory_clock_mhz: _Optional[int] = ..., clock_events: _Optional[int] = ..., ecc_corrected: _Optional[int] = ..., ecc_uncorrected: _Optional[int] = ..., pcie_generation: _Optional[int] = ..., pcie_width: _Optional[int] = ..., pcie_replays: _Optional[int] = ..., process_count: _Optional[int] = ..., error: _Optional[str] = ..., memory_activity_percent: _Optional[float] = ..., pcie_sent_bytes: _Optional[int] = ..., pcie_received_bytes: _Optional[int] = ..., nvlink_sent_bytes: _Optional[int] = ..., nvlink_received_bytes: _Optional[int] = ...) -> None: ...
 
 class HostSample(_message.Message):
     __slots__ = ("cpu_percent", "memory_used_bytes", "memory_total_bytes", "network_received_bytes", "network_sent_bytes")
@@ -120,17 +130,31 @@ class HostSample(_message.Message):
     network_sent_bytes: int
     def __init__(self, cpu_percent: _Optional[float] = ..., memory_used_bytes: _Optional[int] = ..., memory_total_bytes: _Optional[int] = ..., network_received_bytes: _Optional[int] = ..., network_sent_bytes: _Optional[int] = ...) -> None: ...
 
+class Traffic(_message.Message):
+    __slots__ = ("name", "monotonic_s", "received_bytes", "sent_bytes")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    MONOTONIC_S_FIELD_NUMBER: _ClassVar[int]
+    RECEIVED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SENT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    monotonic_s: float
+    received_bytes: int
+    sent_bytes: int
+    def __init__(self, name: _Optional[str] = ..., monotonic_s: _Optional[float] = ..., received_bytes: _Optional[int] = ..., sent_bytes: _Optional[int] = ...) -> None: ...
+
 class Frame(_message.Message):
-    __slots__ = ("monotonic_s", "host", "devices", "error")
+    __slots__ = ("monotonic_s", "host", "devices", "error", "traffic")
     MONOTONIC_S_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     DEVICES_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    TRAFFIC_FIELD_NUMBER: _ClassVar[int]
     monotonic_s: float
     host: HostSample
     devices: _containers.RepeatedCompositeFieldContainer[DeviceSample]
     error: str
-    def __init__(self, monotonic_s: _Optional[float] = ..., host: _Optional[_Union[HostSample, _Mapping]] = ..., devices: _Optional[_Iterable[_Union[DeviceSample, _Mapping]]] = ..., error: _Optional[str] = ...) -> None: ...
+    traffic: _containers.RepeatedCompositeFieldContainer[Traffic]
+    def __init__(self, monotonic_s: _Optional[float] = ..., host: _Optional[_Union[HostSample, _Mapping]] = ..., devices: _Optional[_Iterable[_Union[DeviceSample, _Mapping]]] = ..., error: _Optional[str] = ..., traffic: _Optional[_Iterable[_Union[Traffic, _Mapping]]] = ...) -> None: ...
 
 class Conditions(_message.Message):
     __slots__ = ("samples", "thermal_samples", "power_brake_samples", "slowdown_samples", "shared_samples", "max_temperature_c", "new_ecc_corrected", "new_ecc_uncorrected", "new_pcie_replays")
@@ -187,7 +211,7 @@ class Outcome(_message.Message):
     def __init__(self, rank: _Optional[int] = ..., ending: _Optional[str] = ..., message: _Optional[str] = ..., log: _Optional[str] = ..., details: _Optional[_Mapping[str, str]] = ..., figures: _Optional[_Mapping[str, float]] = ..., conditions: _Optional[_Union[Conditions, _Mapping]] = ...) -> None: ...
 
 class Finding(_message.Message):
-    __slots__ = ("subject", "state", "kind", "reason", "action", "stage", "measured", "expected", "unit", "evidence", "uuid", "serial", "pci")
+    __slots__ = ("subject", "state", "kind", "reason", "action", "stage", "measured", "expected", "unit", "evidence", "uuid", "serial", "pci", "part")
     SUBJECT_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -201,6 +225,7 @@ class Finding(_message.Message):
     UUID_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
     PCI_FIELD_NUMBER: _ClassVar[int]
+    PART_FIELD_NUMBER: _ClassVar[int]
     subject: str
     state: str
     kind: str
@@ -214,7 +239,8 @@ class Finding(_message.Message):
     uuid: str
     serial: str
     pci: str
-    def __init__(self, subject: _Optional[str] = ..., state: _Optional[str] = ..., kind: _Optional[str] = ..., reason: _Optional[str] = ..., action: _Optional[str] = ..., stage: _Optional[str] = ..., measured: _Optional[float] = ..., expected: _Optional[float] = ..., unit: _Optional[str] = ..., evidence: _Optional[_Iterable[str]] = ..., uuid: _Optional[str] = ..., serial: _Optional[str] = ..., pci: _Optional[str] = ...) -> None: ...
+    part: str
+    def __init__(self, subject: _Optional[str] = ..., state: _Optional[str] = ..., kind: _Optional[str] = ..., reason: _Optional[str] = ..., action: _Optional[str] = ..., stage: _Optional[str] = ..., measured: _Optional[float] = ..., expected: _Optional[float] = ..., unit: _Optional[str] = ..., evidence: _Optional[_Iterable[str]] = ..., uuid: _Optional[str] = ..., serial: _Optional[str] = ..., pci: _Optional[str] = ..., part: _Optional[str] = ...) -> None: ...
 
 class Note(_message.Message):
     __slots__ = ("subject", "text", "stage")
@@ -568,20 +594,24 @@ class NodeView(_message.Message):
     def __init__(self, name: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., healths: _Optional[bytes] = ..., utilization_percent: _Optional[bytes] = ..., temperature_c: _Optional[bytes] = ..., power_percent: _Optional[bytes] = ..., simulated: bool = ...) -> None: ...
 
 class FleetUpdate(_message.Message):
-    __slots__ = ("nodes", "removed_nodes", "findings_changed", "findings", "runs", "removed_runs")
+    __slots__ = ("nodes", "removed_nodes", "findings_changed", "findings", "runs", "removed_runs", "alerts", "maintenance")
     NODES_FIELD_NUMBER: _ClassVar[int]
     REMOVED_NODES_FIELD_NUMBER: _ClassVar[int]
     FINDINGS_CHANGED_FIELD_NUMBER: _ClassVar[int]
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
     RUNS_FIELD_NUMBER: _ClassVar[int]
     REMOVED_RUNS_FIELD_NUMBER: _ClassVar[int]
+    ALERTS_FIELD_NUMBER: _ClassVar[int]
+    MAINTENANCE_FIELD_NUMBER: _ClassVar[int]
     nodes: _containers.RepeatedCompositeFieldContainer[NodeView]
     removed_nodes: _containers.RepeatedScalarFieldContainer[str]
     findings_changed: bool
     findings: _containers.RepeatedCompositeFieldContainer[Finding]
     runs: _containers.RepeatedCompositeFieldContainer[RunSummary]
     removed_runs: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, nodes: _Optional[_Iterable[_Union[NodeView, _Mapping]]] = ..., removed_nodes: _Optional[_Iterable[str]] = ..., findings_changed: bool = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., runs: _Optional[_Iterable[_Union[RunSummary, _Mapping]]] = ..., removed_runs: _Optional[_Iterable[int]] = ...) -> None: ...
+    alerts: _containers.RepeatedCompositeFieldContainer[Alert]
+    maintenance: _containers.RepeatedCompositeFieldContainer[Maintenance]
+    def __init__(self, nodes: _Optional[_Iterable[_Union[NodeView, _Mapping]]] = ..., removed_nodes: _Optional[_Iterable[str]] = ..., findings_changed: bool = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., runs: _Optional[_Iterable[_Union[RunSummary, _Mapping]]] = ..., removed_runs: _Optional[_Iterable[int]] = ..., alerts: _Optional[_Iterable[_Union[Alert, _Mapping]]] = ..., maintenance: _Optional[_Iterable[_Union[Maintenance, _Mapping]]] = ...) -> None: ...
 
 class PastResult(_message.Message):
     __slots__ = ("subject", "stage", "title", "value", "peers_value", "unit", "state", "uuid")
@@ -626,7 +656,7 @@ class NodeEvent(_message.Message):
     def __init__(self, at: _Optional[float] = ..., text: _Optional[str] = ...) -> None: ...
 
 class NodeDetail(_message.Message):
-    __slots__ = ("status", "events", "processes", "results", "history")
+    __slots__ = ("status", "events", "processes", "results", "history", "notes", "log_events")
     class ProcessesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -639,12 +669,16 @@ class NodeDetail(_message.Message):
     PROCESSES_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     HISTORY_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    LOG_EVENTS_FIELD_NUMBER: _ClassVar[int]
     status: NodeStatus
     events: _containers.RepeatedCompositeFieldContainer[NodeEvent]
     processes: _containers.ScalarMap[str, str]
     results: _containers.RepeatedCompositeFieldContainer[NodeResult]
     history: _containers.RepeatedCompositeFieldContainer[Frame]
-    def __init__(self, status: _Optional[_Union[NodeStatus, _Mapping]] = ..., events: _Optional[_Iterable[_Union[NodeEvent, _Mapping]]] = ..., processes: _Optional[_Mapping[str, str]] = ..., results: _Optional[_Iterable[_Union[NodeResult, _Mapping]]] = ..., history: _Optional[_Iterable[_Union[Frame, _Mapping]]] = ...) -> None: ...
+    notes: _containers.RepeatedCompositeFieldContainer[Note]
+    log_events: _containers.RepeatedCompositeFieldContainer[LogEvent]
+    def __init__(self, status: _Optional[_Union[NodeStatus, _Mapping]] = ..., events: _Optional[_Iterable[_Union[NodeEvent, _Mapping]]] = ..., processes: _Optional[_Mapping[str, str]] = ..., results: _Optional[_Iterable[_Union[NodeResult, _Mapping]]] = ..., history: _Optional[_Iterable[_Union[Frame, _Mapping]]] = ..., notes: _Optional[_Iterable[_Union[Note, _Mapping]]] = ..., log_events: _Optional[_Iterable[_Union[LogEvent, _Mapping]]] = ...) -> None: ...
 
 class Series(_message.Message):
     __slots__ = ("unit", "values", "retest", "medians", "lows", "highs", "floor")
@@ -673,3 +707,83 @@ class Template(_message.Message):
     description: str
     text: str
     def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
+
+class Port(_message.Message):
+    __slots__ = ("name", "link_layer", "active", "state", "rate_gbit_s")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    LINK_LAYER_FIELD_NUMBER: _ClassVar[int]
+    ACTIVE_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    RATE_GBIT_S_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    link_layer: str
+    active: bool
+    state: str
+    rate_gbit_s: float
+    def __init__(self, name: _Optional[str] = ..., link_layer: _Optional[str] = ..., active: bool = ..., state: _Optional[str] = ..., rate_gbit_s: _Optional[float] = ...) -> None: ...
+
+class LogEvent(_message.Message):
+    __slots__ = ("key", "at", "kind", "code", "pci", "origin", "text")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    AT_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    PCI_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    at: float
+    kind: str
+    code: int
+    pci: str
+    origin: str
+    text: str
+    def __init__(self, key: _Optional[str] = ..., at: _Optional[float] = ..., kind: _Optional[str] = ..., code: _Optional[int] = ..., pci: _Optional[str] = ..., origin: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
+
+class NodeHealth(_message.Message):
+    __slots__ = ("findings", "notes", "ports")
+    FINDINGS_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    PORTS_FIELD_NUMBER: _ClassVar[int]
+    findings: _containers.RepeatedCompositeFieldContainer[Finding]
+    notes: _containers.RepeatedCompositeFieldContainer[Note]
+    ports: _containers.RepeatedCompositeFieldContainer[Port]
+    def __init__(self, findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., notes: _Optional[_Iterable[_Union[Note, _Mapping]]] = ..., ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ...) -> None: ...
+
+class Alert(_message.Message):
+    __slots__ = ("id", "node", "finding", "opened_at", "cleared_at", "acknowledged_at", "acknowledged_by", "comment", "earlier", "simulated")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    FINDING_FIELD_NUMBER: _ClassVar[int]
+    OPENED_AT_FIELD_NUMBER: _ClassVar[int]
+    CLEARED_AT_FIELD_NUMBER: _ClassVar[int]
+    ACKNOWLEDGED_AT_FIELD_NUMBER: _ClassVar[int]
+    ACKNOWLEDGED_BY_FIELD_NUMBER: _ClassVar[int]
+    COMMENT_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_FIELD_NUMBER: _ClassVar[int]
+    SIMULATED_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    node: str
+    finding: Finding
+    opened_at: float
+    cleared_at: float
+    acknowledged_at: float
+    acknowledged_by: str
+    comment: str
+    earlier: int
+    simulated: bool
+    def __init__(self, id: _Optional[int] = ..., node: _Optional[str] = ..., finding: _Optional[_Union[Finding, _Mapping]] = ..., opened_at: _Optional[float] = ..., cleared_at: _Optional[float] = ..., acknowledged_at: _Optional[float] = ..., acknowledged_by: _Optional[str] = ..., comment: _Optional[str] = ..., earlier: _Optional[int] = ..., simulated: bool = ...) -> None: ...
+
+class Maintenance(_message.Message):
+    __slots__ = ("node", "since", "until", "by", "reason")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    SINCE_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_FIELD_NUMBER: _ClassVar[int]
+    BY_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    since: float
+    until: float
+    by: str
+    reason: str
+    def __init__(self, node: _Optional[str] = ..., since: _Optional[float] = ..., until: _Optional[float] = ..., by: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...

@@ -1,0 +1,5 @@
+"""Every health probe."""
+
+from seatrial_agent.health.probe import Probe
+
+PROBES: tuple[type[Probe], ...] = ()

@@ -1,0 +1,1 @@
+"""One health check a file."""

@@ -1,0 +1,1 @@
+"""The fleet's health between runs: its findings, and where they are sent."""
