@@ -19,7 +19,7 @@ THIS_NODE = ""
 
 @dataclass(slots=True)
 class Memory:
-    """A probe's own, in JSON's types. It outlives the agent, and one `seatrial check` hands it to the next."""
+    """A probe's own, in JSON's types. It outlives the agent, and each `seatrial check`."""
 
     of_boot: dict[str, Any] = field(default_factory=dict)  # emptied by a reboot
     lasting: dict[str, Any] = field(default_factory=dict)
