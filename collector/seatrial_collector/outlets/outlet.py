@@ -1,7 +1,7 @@
 """What an outlet sees of the collector."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from seatrial_analysis.health import Alert, Maintenance
 
@@ -37,3 +37,11 @@ class Notebook(Protocol):
 class Outlet(Protocol):
     async def run(self) -> None:
         """Until it is cancelled. What goes wrong outside is logged and tried again, never raised."""
+
+
+class Figure(NamedTuple):
+    """What an outlet says of itself in /metrics. A counter's name ends in _total."""
+
+    name: str
+    help: str
+    value: float
