@@ -14,6 +14,7 @@ from seatrial_agent.probes.nvml.failure import DriverFailure
 from seatrial_agent.probes.pci import PciGpu, address_order, read_pci_gpus
 from seatrial_agent.probes.selection import Selection
 from seatrial_agent.probes.visibility import NVIDIA_DRIVER, Inspection, why_hidden
+from seatrial_agent.probes.vitals import CardVitals
 from seatrial_analysis.inventory import Device, DeviceKind, DeviceProblem, DriverProblem, Inventory
 from seatrial_analysis.telemetry import DeviceSample
 
@@ -21,6 +22,8 @@ _UNLISTED = "the driver no longer lists this GPU"
 # Both in poll timeouts. A new child costs as much as a hundred polls, and may take long to start.
 _RETRY_AFTER = 3
 _RELIST_AFTER = 30
+# Every second sample, even if that comes a little early.
+_VITALS_PERIOD_S = 1.9
 
 
 class Gpus:
@@ -42,6 +45,8 @@ class Gpus:
         self._ever_listed: set[str | None] = set()  # PCI addresses
         self._inspections: dict[str, Inspection] = {}
         self._sampled: list[str] = []
+        self._vitals: dict[str, CardVitals] = {}
+        self._vitals_due_s = 0.0
         self._relist_at_s: float | None = None
         self.lists_none = False  # at the last look the driver answered, but gave us no card
 
@@ -65,16 +70,37 @@ class Gpus:
 
     async def sample(self) -> tuple[DeviceSample, ...]:
         """One sample for each card of the last inventory that had cards. Raises DriverFailure."""
-        uuids = self._sampled
-        answer = await self._nvml.ask(
-            "sample", retry_after_s=_RETRY_AFTER * self._poll_timeout_s, uuids=uuids
-        )
-        samples = {fields["uuid"]: DeviceSample(**fields) for fields in answer}
+        uuids, asked_at_s = self._sampled, time.monotonic()
+        with_vitals = asked_at_s >= self._vitals_due_s
+        answer = await self._ask("sample", patiently=True, uuids=uuids, with_vitals=with_vitals)
+        samples = {row[0]: DeviceSample(*row) for row, _ in answer}
+        if with_vitals:
+            self._vitals = {row[0]: CardVitals(row[0], **vitals) for row, vitals in answer if vitals}
+            self._vitals_due_s = asked_at_s + _VITALS_PERIOD_S
+        else:
+            self._vitals = {u: v for u, v in self._vitals.items() if u in samples and not samples[u].error}
         return tuple(samples.get(uuid) or DeviceSample(uuid, error=_UNLISTED) for uuid in uuids)
+
+    def vitals(self) -> dict[str, CardVitals]:
+        """The latest that `sample` brought, of the cards that answered. Empty while the driver fails."""
+        return self._vitals
+
+    async def processes(self) -> dict[str, list[int]] | None:
+        """Compute and MPS PIDs, of each card whose list can be read. None if the driver fails."""
+        try:
+            answer = await self._ask("pids", patiently=True, uuids=self._sampled)
+        except DriverFailure:
+            return None
+        return {uuid: pids for uuid, pids in answer.items() if pids is not None}
+
+    @property
+    def waiting_s(self) -> float:
+        """For how long the poll now under way has gone unanswered. NVML's start does not count."""
+        return self._nvml.waiting_s
 
     async def busy(self) -> dict[str, str]:
         try:
-            usages = await self._nvml.ask("usage", uuids=self._sampled)
+            usages = await self._ask("usage", uuids=self._sampled)
         except DriverFailure:
             return {}  # calling the cards busy would pass a broken driver off as someone's job
         return {usage["uuid"]: why for usage in usages if (why := why_busy(usage, self._root))}
@@ -82,19 +108,28 @@ class Gpus:
     async def close(self) -> None:
         await self._nvml.close()
 
+    async def _ask(self, ask: str, *, patiently: bool = False, **arguments: object) -> Any:
+        """Asked patiently, a driver that has just failed is not tried again."""
+        retry_after_s = _RETRY_AFTER * self._poll_timeout_s if patiently else 0.0
+        try:
+            return await self._nvml.ask(ask, retry_after_s=retry_after_s, **arguments)
+        except DriverFailure:
+            self._vitals, self._vitals_due_s = {}, 0.0
+            raise
+
     async def _look(self, bus: tuple[PciGpu, ...]) -> Inventory:
         # NVML lists the cards as it starts, so only a new child sees one that has come back.
         if bus != self._bus or (self._relist_at_s is not None and time.monotonic() >= self._relist_at_s):
             self._bus, self._relist_at_s = bus, None
             await self._nvml.stop_child()
         try:
-            answer = await self._nvml.ask("describe")
+            answer = await self._ask("describe")
             listed = [None if fields is None else _device(fields) for fields in answer["cards"]]
             self._ever_listed |= {card.pci for card in listed if card}
             sound = {card.pci for card in listed if card and card.problem is not DeviceProblem.FAULT}
             doubtful = [gpu for gpu in bus if gpu.address not in sound]
             bound = [gpu.address for gpu in doubtful if gpu.driver == NVIDIA_DRIVER]
-            self._inspections = await self._nvml.ask("inspect", system_root=str(self._root), addresses=bound)
+            self._inspections = await self._ask("inspect", system_root=str(self._root), addresses=bound)
         except DriverFailure as failure:
             self.lists_none = False
             return self._without_devices(failure, self._hidden(bus))
@@ -128,7 +163,8 @@ class Gpus:
             cards = [card for card in cards if card.uuid in selection]
             if not selection.unresolved:  # every chosen card is accounted for, so the missing are not ours
                 hidden_addresses.update(missing)
-        self._sampled = [card.uuid for card in cards]
+        if (uuids := [card.uuid for card in cards]) != self._sampled:
+            self._sampled, self._vitals_due_s = uuids, 0.0
         addresses = tuple(gpu.address for gpu in self._bus)
         return Inventory(
             devices=tuple(cards),

@@ -1,1 +1,1 @@
-"""NVML. `client` runs in the agent; `server`, `cards` and `gateway` run in its child."""
+"""NVML. `client` runs in the agent, `failure` on both sides, and the rest in the agent's child."""

@@ -1,4 +1,4 @@
-"""What is asked of one card. The keys of the answers are the fields of Device, DeviceSample and Usage."""
+"""What is asked of one card. The keys of the answers are the fields of Device and Usage."""
 
 from typing import Any
 
@@ -6,10 +6,8 @@ import pynvml
 
 from seatrial_agent.probes.child_side import remark
 from seatrial_agent.probes.nvml.gateway import Gateway, Refusal
+from seatrial_agent.probes.nvml.poll import Poll
 from seatrial_analysis.inventory import DeviceProblem
-
-_TEMPERATURE = ("nvmlDeviceGetTemperatureV", "nvmlDeviceGetTemperature")
-_CLOCK_EVENTS = ("nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons")
 
 
 class Card:
@@ -20,6 +18,7 @@ class Card:
         self.uuid: str | None = None
         self._pci: str | None = None
         self._handle: object = None
+        self._poll: Poll | None = None
         self.identify()
 
     def identify(self) -> None:
@@ -64,31 +63,18 @@ class Card:
             problem, detail = DeviceProblem.NO_PERMISSION, nvml.refusals[Refusal.DENIED]
         return {**description, "problem": problem, "problem_detail": detail}
 
-    def sample(self) -> dict[str, object]:
-        nvml, handle = self._begin(), self._handle
-        rates = nvml.call("nvmlDeviceGetUtilizationRates", handle)
-        memory = self._memory(nvml)
-        processes = self._processes(nvml, "Compute")
-        return {
-            "uuid": self.uuid,
-            "utilization_percent": None if rates is None else float(rates.gpu),
-            "memory_used_bytes": None if memory is None else memory.used,
-            "temperature_c": nvml.call(_TEMPERATURE, handle, pynvml.NVML_TEMPERATURE_GPU),
-            # No running memory is at 0 °C: that is a card without the sensor.
-            "memory_temperature_c": nvml.field(handle, pynvml.NVML_FI_DEV_MEMORY_TEMP) or None,
-            "power_w": _from_milli(nvml.call("nvmlDeviceGetPowerUsage", handle)),
-            "energy_j": _from_milli(nvml.call("nvmlDeviceGetTotalEnergyConsumption", handle)),
-            "sm_clock_mhz": nvml.call("nvmlDeviceGetClockInfo", handle, pynvml.NVML_CLOCK_SM),
-            "memory_clock_mhz": nvml.call("nvmlDeviceGetClockInfo", handle, pynvml.NVML_CLOCK_MEM),
-            "clock_events": nvml.call(_CLOCK_EVENTS, handle),
-            "ecc_corrected": self._ecc_errors(nvml, pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED),
-            "ecc_uncorrected": self._ecc_errors(nvml, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),
-            "pcie_generation": nvml.call("nvmlDeviceGetCurrPcieLinkGeneration", handle),
-            "pcie_width": nvml.call("nvmlDeviceGetCurrPcieLinkWidth", handle),
-            "pcie_replays": nvml.call("nvmlDeviceGetPcieReplayCounter", handle),
-            "process_count": None if processes is None else len(processes),
-            "error": nvml.error,
-        }
+    def sample(self, *, with_vitals: bool) -> tuple[list[object], dict[str, object] | None]:
+        remark(f"reading GPU {self._pci or self.index}")
+        if self._poll is None:
+            self._poll = Poll(self._handle)
+        return self._poll.read(self.uuid, with_vitals=with_vitals)
+
+    def pids(self) -> list[int] | None:
+        nvml = self._begin()
+        compute, clients = self._processes(nvml, "Compute"), self._processes(nvml, "MPSCompute")
+        if compute is None or nvml.error:
+            return None
+        return sorted({pid for pid, _ in compute + (clients or [])})
 
     def usage(self) -> dict[str, object]:
         nvml = self._begin()
@@ -113,9 +99,6 @@ class Card:
         if nvml.last_refusal is Refusal.UNSUPPORTED:
             return nvml.call("nvmlDeviceGetMemoryInfo", self._handle)
         return memory
-
-    def _ecc_errors(self, nvml: Gateway, kind: int) -> Any:
-        return nvml.call("nvmlDeviceGetTotalEccErrors", self._handle, kind, pynvml.NVML_VOLATILE_ECC)
 
     def _processes(self, nvml: Gateway, kind: str) -> list[tuple[int, int | None]] | None:
         name = f"nvmlDeviceGet{kind}RunningProcesses"

@@ -10,6 +10,7 @@ from seatrial_analysis.inventory import DriverProblem
 
 # Children stuck in the kernel outlive SIGKILL. A second gets its chance, as the first may never return.
 _MOST_ABANDONED = 2
+_LONGEST_TICK_S = 0.5
 
 
 class NvmlClient:
@@ -24,6 +25,15 @@ class NvmlClient:
         self._failure: DriverFailure | None = None
         self._failed_at_s = 0.0
         self._closed = False
+        self._waited_s = 0.0  # in whole ticks, for the reply that is owed
+        self._tick_began_s: float | None = None
+
+    @property
+    def waiting_s(self) -> float:
+        """As with the deadline, a pause of our own counts as one tick."""
+        if self._tick_began_s is None:
+            return 0.0
+        return self._waited_s + min(time.monotonic() - self._tick_began_s, _LONGEST_TICK_S)
 
     async def ask(self, ask: str, *, retry_after_s: float = 0.0, **arguments: object) -> Any:
         """The child's answer. Raises DriverFailure, at once if the last is younger than `retry_after_s`."""
@@ -58,10 +68,10 @@ class NvmlClient:
         try:
             await self._await_start(child)
             if self._reply_owed:
-                await self._receive(child, self._poll_timeout_s)
-            self._reply_owed = True
+                await self._await_reply(child)
+            self._reply_owed, self._waited_s = True, 0.0
             child.send(request)
-            reply = await self._receive(child, self._poll_timeout_s)
+            reply = await self._await_reply(child)
         except TimeoutError:
             limit_s = self._poll_timeout_s if self._start_left_s is None else self._start_timeout_s
             where = f" while {child.last_remark}" if child.last_remark else ""
@@ -100,6 +110,20 @@ class NvmlClient:
                 raise DriverFailure(hang.problem, hang.detail) from None
             raise
         self._start_left_s = None
+
+    async def _await_reply(self, child: Child) -> dict[str, Any]:
+        tick_s = min(_LONGEST_TICK_S, self._poll_timeout_s)
+        try:
+            while True:
+                self._tick_began_s = time.monotonic()
+                try:
+                    return await self._receive(child, tick_s)
+                except TimeoutError:
+                    self._waited_s += tick_s
+                    if self._waited_s >= self._poll_timeout_s:
+                        raise
+        finally:
+            self._tick_began_s = None
 
     async def _receive(self, child: Child, timeout_s: float) -> dict[str, Any]:
         reply = await child.receive(timeout_s)

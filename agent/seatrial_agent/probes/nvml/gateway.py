@@ -1,4 +1,4 @@
-"""The one way to call NVML. It keeps a zero, an unsupported field and a failed call apart."""
+"""What NVML's answers mean. It keeps a zero, an unsupported field and a failed call apart."""
 
 from enum import Enum, auto
 from typing import Any
@@ -40,7 +40,18 @@ _DRIVER_PROBLEMS = {
     12: (DriverProblem.NOT_INSTALLED, "libnvidia-ml.so.1 was not found"),
     18: (DriverProblem.VERSION_MISMATCH, "libnvidia-ml.so.1 and the kernel module differ in version"),
 }
-_UNION_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
+
+
+def refusal_of(code: int) -> Refusal:
+    """Raises DriverFailure for a code that concerns the whole driver."""
+    if code in _DRIVER_PROBLEMS:
+        raise DriverFailure(*_DRIVER_PROBLEMS[code])
+    return _REFUSALS.get(code, Refusal.FAILED)
+
+
+def explain(name: str, code: int) -> str:
+    text = str(pynvml.NVMLError(code))
+    return text if _REFUSALS.get(code) is Refusal.FAULT else f"{name} failed: {text}"
 
 
 class Gateway:
@@ -61,24 +72,11 @@ class Gateway:
             try:
                 return function(*arguments)
             except pynvml.NVMLError as error:
-                if self._refused(name, error.value) is not Refusal.UNSUPPORTED:
+                if self.refused(name, error.value) is not Refusal.UNSUPPORTED:
                     break
             except UnicodeDecodeError:  # some drivers return a name that is not text
                 self.last_refusal = Refusal.UNSUPPORTED
         return None
-
-    def field(self, handle: object, field_id: int) -> float | None:
-        entries = self.call("nvmlDeviceGetFieldValues", handle, [field_id])
-        if entries is None:
-            return None
-        entry = entries[0]
-        if entry.nvmlReturn != pynvml.NVML_SUCCESS:  # a field's failure does not raise
-            self._refused(f"field {field_id}", entry.nvmlReturn)
-            return None
-        if entry.valueType >= len(_UNION_MEMBERS):
-            return None
-        value: float | None = getattr(entry.value, _UNION_MEMBERS[entry.valueType], None)
-        return value
 
     def require(self, function: str) -> Any:
         """For a call without which nothing else works."""
@@ -96,11 +94,8 @@ class Gateway:
         """What went wrong with the card. An unsupported or a forbidden field is nothing wrong."""
         return self.refusals.get(Refusal.FAULT) or self.refusals.get(Refusal.FAILED)
 
-    def _refused(self, name: str, code: int) -> Refusal:
-        if code in _DRIVER_PROBLEMS:
-            raise DriverFailure(*_DRIVER_PROBLEMS[code])
-        refusal = self.last_refusal = _REFUSALS.get(code, Refusal.FAILED)
+    def refused(self, name: str, code: int) -> Refusal:
+        refusal = self.last_refusal = refusal_of(code)
         if refusal not in self.refusals:
-            text = str(pynvml.NVMLError(code))
-            self.refusals[refusal] = text if refusal is Refusal.FAULT else f"{name} failed: {text}"
+            self.refusals[refusal] = explain(name, code)
         return refusal

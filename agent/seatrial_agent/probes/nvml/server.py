@@ -34,7 +34,10 @@ def _answer(request: dict[str, Any], cards: list[Card]) -> object:
             described = [card.describe() if card.uuid else None for card in cards]
             return {"cards": described, "versions": _versions()}
         case "sample":
-            return [card.sample() for card in cards if card.uuid in request["uuids"]]
+            chosen = (card for card in cards if card.uuid in request["uuids"])
+            return [card.sample(with_vitals=request["with_vitals"]) for card in chosen]
+        case "pids":
+            return {card.uuid: card.pids() for card in cards if card.uuid in request["uuids"]}
         case "usage":
             return [card.usage() for card in cards if card.uuid in request["uuids"]]
         case "inspect":
