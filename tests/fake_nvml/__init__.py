@@ -6,6 +6,9 @@
     fake.fail(Code.GPU_IS_LOST, gpu=3)
     fake.fail(Code.HANG, "nvmlDeviceGetPowerUsage")
     fake.heal()
+    fake.update(0, ecc_uncorrected=1, remap_pending=True, recovery_action=1, clock_events=0x88, pcie_width=8)
+    fake.set_links(1, Link.DOWN, 4, 5)
+    fake.update(1, nvlink_recoveries={4: 2}, fabric_status=Code.UNKNOWN)
 
 Every change takes effect at the next NVML call, except that, as with the real library, the list of cards
 is fixed when a process starts NVML.
@@ -17,12 +20,15 @@ import shutil
 import subprocess
 import tempfile
 import uuid
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
 
 import pytest
+
+from tests.fake_nvml.fields import field_rows
 
 MIB = 1 << 20
 _SYSTEM = -1
@@ -43,9 +49,16 @@ class Code(IntEnum):
     UNKNOWN = 999
 
 
+class Link(IntEnum):
+    DOWN = 0
+    UP = 1
+    ASLEEP = 2
+    UNSUPPORTED = -1
+
+
 @dataclass(frozen=True)
 class FakeGpu:
-    """An idle H100. A value of None is not supported."""
+    """An idle H100 on an NVSwitch board. A value of None is not supported."""
 
     uuid: str
     pci: str
@@ -72,6 +85,43 @@ class FakeGpu:
     pcie_generation: int | None = 5
     pcie_width: int | None = 16
     pcie_replays: int | None = 0
+    memory_activity_percent: int = 0
+    pcie_sent_bytes: int | None = 0  # NVML gives the low 32 bits
+    pcie_received_bytes: int | None = 0
+    pcie_max_generation: int | None = 5  # of card and slot
+    pcie_card_generation: int | None = 5
+    pcie_max_width: int | None = 16
+    virtual: bool | None = False
+    recovery_action: int | None = 0
+    reset_required: bool | None = None  # what drivers had before the recovery action
+    ecc_enabled: bool | None = True
+    ecc_lifetime_corrected: int | None = 0
+    ecc_lifetime_uncorrected: int | None = 0
+    sram_threshold_exceeded: bool | None = False
+    remapped_rows_corrected: int | None = 0  # None for a card that remaps no rows
+    remapped_rows_uncorrected: int = 0
+    remap_pending: bool = False
+    remap_failed: bool = False
+    retired_pages_corrected: int | None = None  # before Ampere
+    retired_pages_uncorrected: int | None = None
+    retirement_pending: bool | None = None
+    retirement_pending_uncorrected: bool | None = None
+    temperature_limit_c: int | None = None  # before Ada
+    memory_temperature_limit_c: int | None = None
+    margin_zero_at_c: int | None = 87  # since Ada, a card gives its distance from this
+    nvlinks: tuple[int, ...] | None = (Link.UP,) * 18
+    nvswitch: bool | None = True
+    nvlink_sent_kib: int | None = 0
+    nvlink_received_kib: int | None = 0
+    # Link: count. They appear in the fields of the card's generation.
+    nvlink_replays: dict[int, int] = field(default_factory=dict)  # before Blackwell
+    nvlink_crc_errors: dict[int, int] = field(default_factory=dict)  # before Blackwell
+    nvlink_recoveries: dict[int, int] = field(default_factory=dict)
+    nvlink_symbol_errors: dict[int, int] = field(default_factory=dict)  # Blackwell
+    fabric_state: int | None = 3  # 1 not started, 2 under way, 3 complete
+    fabric_status: int = 0
+    fabric_health_mask: int = 0
+    fabric_health_summary: int = 0  # 1 healthy, 2 unhealthy, 3 limited
     compute_processes: dict[int, int | None] | None = field(default_factory=dict)  # PID: bytes
     graphics_processes: dict[int, int | None] | None = field(default_factory=dict)
     mps_processes: dict[int, int | None] | None = field(default_factory=dict)
@@ -105,6 +155,8 @@ class FakeNvml:
         )
         self.system_root = folder / "root"
         self._state = folder / "state"
+        self._old_driver = old_driver
+        self._records_calls = False
         self._errors: dict[tuple[int, str], int] = {}
         (folder / "lib").mkdir(parents=True)
         (folder / "lib/libnvidia-ml.so.1").write_bytes(_compile(old_driver))
@@ -122,8 +174,13 @@ class FakeNvml:
         self._write_tree(gpu)
         self._write_state()
 
+    def set_links(self, gpu: int, state: Link, *links: int) -> None:
+        """Put these NVLinks of a card, or all, in that state."""
+        before = enumerate(self.gpus[gpu].nvlinks)
+        self.update(gpu, nvlinks=tuple(state if link in links or not links else old for link, old in before))
+
     def fail(self, code: int, function: str = "*", *, gpu: int | None = None) -> None:
-        """Make a function (named without its _vN), or all, give `code`: on one card, or everywhere."""
+        """Make a function (without its _vN), a "field230", or all, give `code`: on one card or all."""
         self._errors[_SYSTEM if gpu is None else gpu, function] = code
         self._write_state()
 
@@ -139,15 +196,31 @@ class FakeNvml:
         record = self._state.with_suffix(".hangs")
         return [int(pid) for pid in record.read_text().split()] if record.exists() else []
 
+    def take_calls(self) -> Counter[str]:
+        """Functions called and fields asked for ("field 230") since the last time. The first starts it."""
+        record = self._state.with_suffix(".calls")
+        calls = Counter(record.read_text().splitlines() if record.exists() else ())
+        record.write_text("")
+        self._records_calls = True
+        self._write_state()
+        return calls
+
     def _write_state(self) -> None:
         rows = [
             (_SYSTEM, "driver_version", self.driver_version),
             (_SYSTEM, "nvml_version", f"{self.cuda_version // 1000}.{self.driver_version}"),
             (_SYSTEM, "cuda_version", self.cuda_version),
             *((owner, f"!{function}", code) for (owner, function), code in self._errors.items()),
-            *((slot, *item) for slot, gpu in enumerate(self.gpus) for item in asdict(gpu).items()),
+            (_SYSTEM, "record_calls", self._records_calls or None),
         ]
-        lines = [f"{owner} {key} {_encode(value)}" for owner, key, value in rows if value not in (None, "")]
+        for slot, gpu in enumerate(self.gpus):
+            values = vars(gpu) | field_rows(gpu, self._old_driver)
+            if gpu.margin_zero_at_c is not None and gpu.temperature_c is not None:
+                values["temperature_margin_c"] = gpu.margin_zero_at_c - gpu.temperature_c
+            rows += [(slot, *item) for item in values.items()]
+        lines = [
+            f"{owner} {key} {_encode(value)}" for owner, key, value in rows if value not in (None, "", ())
+        ]
         _write(self._state, "\n".join(lines))
 
     def _write_tree(self, slot: int) -> None:
@@ -198,11 +271,13 @@ def _compile(old_driver: bool) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder) / "library.so"
         flags = ["-DOLD_DRIVER"] if old_driver else []
-        subprocess.run(["cc", "-shared", "-fPIC", *flags, "-o", library, source], check=True)
+        subprocess.run(["cc", "-shared", "-fPIC", "-O1", *flags, "-o", library, source], check=True)
         return library.read_bytes()
 
 
 def _encode(value: object) -> str:
+    if isinstance(value, tuple):
+        return " ".join(map(_encode, value))
     if isinstance(value, dict):
         unknown_size = 2**64 - 1
         pairs = (f"{pid} {unknown_size if size is None else size}" for pid, size in value.items())

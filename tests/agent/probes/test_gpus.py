@@ -25,6 +25,8 @@ def test_healthy_cards_are_described_and_sampled_in_full(make_fake, probe):
     fake = make_fake(8)
     fake.update(1, utilization_percent=97, memory_used_bytes=5 * MIB, ecc_corrected=3, pcie_replays=7)
     fake.update(1, compute_processes={41: MIB, 42: None}, clock_events=0x84)
+    fake.update(1, memory_activity_percent=61, pcie_sent_bytes=11, pcie_received_bytes=12)
+    fake.update(1, nvlink_sent_kib=100, nvlink_received_kib=2**40)
     machine, card = probe(fake), fake.gpus[1]
 
     inventory = machine.inventory()
@@ -68,6 +70,11 @@ def test_healthy_cards_are_described_and_sampled_in_full(make_fake, probe):
         pcie_width=16,
         pcie_replays=7,
         process_count=2,
+        memory_activity_percent=61,
+        pcie_sent_bytes=11,
+        pcie_received_bytes=12,
+        nvlink_sent_bytes=102_400,
+        nvlink_received_bytes=2**50,
     )
 
 
@@ -223,12 +230,11 @@ def test_an_old_driver_falls_back_to_older_functions(make_fake, probe):
     assert sample.memory_used_bytes == 480 * MIB
 
 
-def test_an_old_pynvml_falls_back_to_older_functions(fake, probe, tmp_path, monkeypatch):
+def test_an_old_pynvml_does_not_limit_the_sample(fake, probe, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(
         "import pynvml\ndel pynvml.nvmlDeviceGetTemperatureV, pynvml.nvmlDeviceGetCurrentClocksEventReasons\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    fake.fail(Code.UNKNOWN, "nvmlDeviceGetTemperatureV")
     sample = probe(fake).sample().devices[0]
     assert (sample.temperature_c, sample.clock_events, sample.error) == (29, 1, None)
 
