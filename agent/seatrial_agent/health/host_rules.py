@@ -1,0 +1,30 @@
+"""What the host's checks judge alike."""
+
+from typing import Any
+
+from seatrial_agent.health.probe import THIS_NODE
+from seatrial_analysis.findings import Action, Finding, Kind, State
+
+# The kernel survives an uncorrected error by giving up a page or a process, so in time it is an old event.
+UNCORRECTED_IS_FAULTY_S = 24 * 3600.0
+CORRECTED_WINDOW_S = 3600.0
+CORRECTED_LIMIT = 20
+
+
+def leading_digit(count: int) -> int:
+    """1,234 as 1,000: a finding should not change with each error."""
+    scale: int = 10 ** (len(str(count)) - 1)
+    return count // scale * scale
+
+
+def shortage(memory: dict[str, Any], key: str, free_percent: float, opens_below: float) -> float | None:
+    """What was free when the shortage began, until twice the limit is free."""
+    if free_percent >= 2 * opens_below:
+        memory.pop(key, None)
+    elif free_percent < opens_below:
+        memory.setdefault(key, int(free_percent * 10) / 10)
+    return memory.get(key)
+
+
+def unchecked(part: str, reason: str, subject: str = THIS_NODE) -> Finding:
+    return Finding(subject, State.UNTESTED, Kind.UNCHECKED, reason, Action.CHECK_NODE, part=part)

@@ -1,0 +1,123 @@
+"""Errors of processors, memory and PCIe, from the kernel's log."""
+
+from typing import Any
+
+from seatrial_agent.health.hardware_errors import HardwareError, Severity, may_hold_error, parse_error
+from seatrial_agent.health.host_files import printable
+from seatrial_agent.health.host_rules import (
+    CORRECTED_LIMIT,
+    CORRECTED_WINDOW_S,
+    UNCORRECTED_IS_FAULTY_S,
+    leading_digit,
+)
+from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
+from seatrial_analysis.findings import Action, Finding, Kind, State
+
+_DAY_S = 24 * 3600.0
+_KEPT_S = {
+    Severity.CORRECTED: CORRECTED_WINDOW_S,
+    Severity.CONTAINED: _DAY_S,
+    Severity.RECOVERED: _DAY_S,
+    Severity.EARLIER_BOOT: _DAY_S,
+    Severity.UNCORRECTED: float("inf"),
+}
+_CORRECTED_PCIE_LIMIT = 100  # a healthy link has a few
+_RECOVERY_S = 60.0
+_STEP_S = 60.0
+_EVIDENCE_CHARACTERS = 300
+
+
+class MachineCheck(Probe):
+    name = "machine checks"
+    of_host = True
+
+    def __init__(self, memory: Memory) -> None:
+        super().__init__(memory)
+        # By severity and place: the first message, the time of the last, and recent counts by reporter.
+        self._series: dict[str, dict[str, Any]] = memory.of_boot.setdefault("series", {})
+        self._report: dict[str, Any] = memory.of_boot.setdefault("report", {})
+
+    def look(self, look: Look) -> Sight:
+        for record in look.log:
+            if may_hold_error(record.text):
+                at_s = look.now_s - record.age_s
+                for line in record.text.splitlines():
+                    if error := parse_error(line, at_s, self._report):
+                        self._add(error, line, at_s, look)
+        for key, series in list(self._series.items()):
+            if look.now_s - series["last_s"] > _KEPT_S[series["severity"]]:
+                del self._series[key]
+        findings = (_finding(series, look.now_s) for series in self._series.values())
+        return Sight([finding for finding in findings if finding])
+
+    def _add(self, error: HardwareError, line: str, at_s: float, look: Look) -> None:
+        if error.severity is Severity.RECOVERED:
+            self._recover(at_s)
+            return
+        counted_by_edac = look.root / "sys/devices/system/edac/mc" / error.reporter / "ce_count"
+        if error.severity is Severity.CORRECTED and counted_by_edac.exists():
+            return  # the memory check reports these, with the module's name
+        key = f"{error.severity} {error.pci}"
+        series = self._series.get(key)
+        if series is None or at_s - series["last_s"] > _KEPT_S[error.severity]:
+            series = self._series[key] = {
+                "severity": error.severity.value,
+                "pci": error.pci,
+                "text": printable(line[:_EVIDENCE_CHARACTERS]),
+                "first_s": at_s,
+                "counts": {},
+            }
+        series["last_s"] = at_s
+        steps = series["counts"].setdefault(error.reporter, [])
+        if not steps or (error.severity is Severity.CORRECTED and at_s - steps[-1][0] > _STEP_S):
+            steps[:] = [step for step in steps if at_s - step[0] <= CORRECTED_WINDOW_S] + [[at_s, 0]]
+        steps[-1][1] += error.count
+
+    def _recover(self, at_s: float) -> None:
+        """The kernel says so of the bridge, not of the device, so it is tied to the error by time."""
+        fatal = [
+            (series["last_s"], key)
+            for key, series in self._series.items()
+            if series["pci"] and series["severity"] == Severity.UNCORRECTED
+            if at_s - series["first_s"] <= _RECOVERY_S
+        ]
+        if fatal:
+            series = self._series.pop(max(fatal)[1]) | {"severity": Severity.RECOVERED.value}
+            self._series[f"{Severity.RECOVERED} {series['pci']}"] = series
+
+
+def _finding(series: dict[str, Any], now_s: float) -> Finding | None:
+    severity, pci = Severity(series["severity"]), series["pci"]
+    since_s = now_s - CORRECTED_WINDOW_S if severity is Severity.CORRECTED else float("-inf")
+    count = max(sum(n for at_s, n in steps if at_s >= since_s) for steps in series["counts"].values())
+    place = f"the PCIe device at {pci}" if pci else "the processors or memory"
+    state, action = State.WARNING, Action.RESEAT if pci else Action.CHECK_NODE
+    if severity is Severity.CORRECTED:
+        if count < (_CORRECTED_PCIE_LIMIT if pci else CORRECTED_LIMIT):
+            return None
+        action = Action.MONITOR
+        reason = f"{place} had at least {leading_digit(count):,} corrected errors in an hour"
+    elif severity is Severity.CONTAINED:
+        action, reason = Action.MONITOR, f"{place if pci else 'the host'} had a non-fatal hardware error"
+    elif severity is Severity.EARLIER_BOOT:
+        reason = "the host kept a record of an uncorrected hardware error from before this boot"
+    else:
+        reason = f"{place} had {'a fatal error' if pci else 'an uncorrected error'}"
+        if severity is Severity.RECOVERED:
+            reason += ", and a reset of the link recovered it"
+        elif now_s - series["last_s"] < UNCORRECTED_IS_FAULTY_S:
+            state = State.FAULTY
+        else:
+            reason += ", earlier in this boot"
+    return Finding(
+        THIS_NODE,
+        state,
+        Kind.MACHINE_CHECK,
+        reason,
+        action,
+        measured=leading_digit(count),
+        expected=0,
+        unit="errors",
+        evidence=(series["text"],),
+        part=f"{pci} {severity}" if pci else severity.value,
+    )
