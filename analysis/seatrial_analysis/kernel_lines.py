@@ -11,6 +11,7 @@ _DAY_S = 86400
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 _ISO = rf"\d{{4}}-\d\d-\d\d[T ]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?"
+_DMESG_ISO = r"\d{4}-\d\d-\d\dT[\d:]{8},\d{6}[+-]\d\d:?\d\d"
 _UPTIME = r"\d{1,10}\.\d+"
 _LEVELS = "emerg|alert|crit|err|warn|warning|notice|info|debug"
 
@@ -22,16 +23,15 @@ _SYSLOG = re.compile(
     rf"(?:(?P<stamp>\w{{3}} {_ISO} [\w+-]+|{_ISO}|[^\W\d]{{3,5}}\.? +\d\d? {_CLOCK}|\d{{10}}\.\d+)"
     rf"|\[ *(?P<uptime>{_UPTIME})(?: <[ \d.]+>)?\])"
     rf"\s+(?:(?P<host>[\w.-]+)\s+)??(?:[a-z]+\d?\.(?:{_LEVELS}) )?"
-    r"(?:(?P<tag>[\w./@()-]+)(?:\[\d+\])?:(?:\s|$)|(?P<app>[\w./@-]+) (?:-|\d+) \S+ (?:-|\[.*?\]) "
+    r"(?:(?P<tag>[\w./@()-]+)(?P<pid>\[\d+\])?:(?:\s|$)|(?P<app>[\w./@-]+) (?:-|\d+) \S+ (?:-|\[.*?\]) "
     r"|(?=last message repeated))"
 )
 _DMESG = re.compile(
     rf"(?:\[ *(?P<uptime>{_UPTIME})(?: *<[ \d.]+>)?\]"
-    r"|\[(?P<stamp>[^\]]{0,20}\d\d:\d\d[^\]]{0,30})\]"
+    rf"|\[(?P<stamp>\D[^\]]{{0,24}} {_CLOCK} \d{{4}}|[^\]\s]{{2,8}} ?\d\d \d\d:\d\d|{_ISO}(?=\]: ))\]"
     r"|\[ *(?:[+-]\d+\.\d+|<[ \d.]+>)\]"
-    rf"|(?P<iso>{_ISO}))(?: ?\[ *[TC]\d+\])?(?::?\s|$)"
+    rf"|(?P<iso>{_DMESG_ISO}|{_ISO}(?= (?:NVRM:|nvidia-nvswitch))))(?: ?\[ *[TC]\d+\])?(?::?\s|$)"
 )
-_DMESG_ISO = re.compile(r"\S+T[\d:]+,\d{6}[+-]")
 _REPEATED = re.compile(r" ?message repeated (\d{1,9}) times: \[ ?(.*)\]$", re.DOTALL)
 _LAST_REPEATED = re.compile(r"last message repeated (\d{1,9}) times?")
 
@@ -80,7 +80,7 @@ def _take_syslog_prefix(line: KernelLine) -> bool:
         return False
     tag = match["tag"] or match["app"]
     # To the pattern, dmesg's "[1.5] pci 0000:" or "[1.5] NVRM:" is a host and a program too.
-    like_dmesg = match["uptime"] or _DMESG_ISO.match(line.text)
+    like_dmesg = (match["uptime"] or re.match(_DMESG_ISO, line.text)) and not (match["host"] and match["pid"])
     if tag != "kernel" and (like_dmesg or tag == "NVRM" or (tag or "").startswith("nvidia-nvswitch")):
         return False
     line.host, line.stamp = match["host"], match["stamp"]

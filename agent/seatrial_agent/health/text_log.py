@@ -18,6 +18,7 @@ from typing import Any
 from seatrial_agent.health.log_gap import gap_record
 from seatrial_agent.health.log_source import LogRecord
 from seatrial_analysis.kernel_lines import BOOT_BANNER, KernelLine, parse_line, unix_seconds
+from seatrial_analysis.xid_records import DRIVER_PREFIX
 
 MAX_BYTES_PER_READ = 4 << 20  # of a file; with more than this to read, the newest counts
 
@@ -164,6 +165,8 @@ def _kernel_messages(data: bytes, offset: int) -> Iterator[tuple[int, KernelLine
                 yield last_offset, last
             if line and line.repeats_last and last:
                 line = replace(last, stamp=line.stamp, uptime_s=None, times=line.times)
+            if line is None and (driver := DRIVER_PREFIX.search(text)):
+                text = text[driver.start() :]  # after a prefix that we do not know
             last, last_offset = line or KernelLine(text), offset
         offset += len(raw) + 1
     if last and last.from_kernel and last.text:
