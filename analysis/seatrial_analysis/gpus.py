@@ -1,4 +1,4 @@
-"""The GPU catalogue: datasheet peaks, and the rate below which a card is plainly too slow."""
+"""The GPU catalogue: datasheet peaks, links, and the rate below which a card is plainly too slow."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ class GpuModel:
     peaks_tflops: Mapping[str, float]  # dense; fp64 on tensor cores where the card has them
     sustained_share: float  # of the 16-bit peak, on random inputs at stock power; an estimate
     unverified: frozenset[str]  # types whose peak has no primary source
+    board_nvlinks: int = 0  # wired by its board; 0 where links need a bridge, or may be left unused
+    pcie_width: int | None = 16  # the narrowest that it is made for; None where its data take another way
 
     def peak_tflops(self, dtype: str) -> float | None:
         """None where the card has no such arithmetic."""
@@ -76,6 +78,28 @@ _TABLE = (
 )
 # fmt: on
 
+_BOARD_NVLINKS = {
+    6: ("Tesla V100-SXM2-16GB", "Tesla V100-SXM2-32GB"),
+    8: ("NVIDIA A800-SXM4-80GB", "NVIDIA H800"),
+    12: ("NVIDIA A100-SXM4-40GB", "NVIDIA A100-SXM4-80GB"),
+    18: (
+        "NVIDIA H100 80GB HBM3",
+        "NVIDIA H20",
+        "NVIDIA H200",
+        "NVIDIA B200",
+        "NVIDIA GB200",
+        "NVIDIA B300 SXM6 AC",
+    ),
+}
+_OTHER_PCIE_WIDTHS = {
+    "Tesla T4": 8,
+    "NVIDIA L4": 8,
+    # These reach their CPU over NVLink-C2C.
+    "NVIDIA GH200 480GB": None,
+    "NVIDIA GH200 144G HBM3e": None,
+    "NVIDIA GB200": None,
+}
+
 
 def _models() -> dict[str, GpuModel]:
     models = {}
@@ -84,7 +108,9 @@ def _models() -> dict[str, GpuModel]:
         peaks = zip(DTYPES, (fp64, fp32, tf32, half, bf16, fp8), strict=True)
         known = {dtype: float(peak) for dtype, peak in peaks if peak is not None}
         doubted = frozenset(unverified.split()).intersection(known)
-        models[name] = GpuModel(name, capability, memory_gb, gb_s, known, share, doubted)
+        nvlinks = next((count for count, names in _BOARD_NVLINKS.items() if name in names), 0)
+        width = _OTHER_PCIE_WIDTHS.get(name, 16)
+        models[name] = GpuModel(name, capability, memory_gb, gb_s, known, share, doubted, nvlinks, width)
     return models
 
 

@@ -86,6 +86,7 @@ class FakeGpu:
     pcie_width: int | None = 16
     pcie_replays: int | None = 0
     memory_activity_percent: int = 0
+    max_sm_clock_mhz: int | None = 1980
     pcie_sent_bytes: int | None = 0  # NVML gives the low 32 bits
     pcie_received_bytes: int | None = 0
     pcie_max_generation: int | None = 5  # of card and slot

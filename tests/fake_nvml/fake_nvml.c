@@ -357,6 +357,12 @@ nvmlReturn_t nvmlDeviceGetTemperatureThreshold(nvmlDevice_t device, nvmlTemperat
     GIVE(*value, key);
 }
 
+nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t clock, unsigned *value) {
+    ENTER_CARD;
+    const char *key = clock <= 1 ? "max_sm_clock_mhz" : clock == 2 ? "memory_clock_mhz" : "";
+    GIVE(*value, key);
+}
+
 CARD_NUMBER(nvmlDeviceGetMaxPcieLinkGeneration, unsigned, "pcie_max_generation")
 CARD_NUMBER(nvmlDeviceGetMaxPcieLinkWidth, unsigned, "pcie_max_width")
 CARD_NUMBER(nvmlDeviceGetVirtualizationMode, nvmlGpuVirtualizationMode_t, "virtual")

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+FABRIC_STARTING = (1, 2)  # not started, under way
+FABRIC_COMPLETE = 3
+
 
 @dataclass(slots=True)
 class CardVitals:
@@ -23,7 +26,9 @@ class CardVitals:
     retirement_pending_uncorrected: bool | None = None
     temperature_limit_c: int | None = None  # the highest at which it is meant to run
     memory_temperature_limit_c: int | None = None
-    temperature_margin_c: int | None = None  # what is left below its limit: negative once it is over
+    # Ada and later give a margin in place of limits. This is the core's temperature plus that margin.
+    margin_zero_at_c: int | None = None
+    max_sm_clock_mhz: int | None = None
     pcie_max_generation: int | None = None  # of card and slot together
     pcie_card_generation: int | None = None
     pcie_max_width: int | None = None
@@ -31,7 +36,7 @@ class CardVitals:
     nvlinks_to_switches: int | None = None
     # For each kind of error, a count for each link; before Hopper, one count for all.
     nvlink_errors: dict[str, list[int]] | None = None
-    fabric_state: int | None = None  # 1 not started, 2 under way, 3 complete
+    fabric_state: int | None = None
     fabric_status: int | None = None  # once complete: 0, or NVML's error
     fabric_health_mask: int | None = None
     fabric_health_summary: int | None = None  # 1 healthy, 2 unhealthy, 3 limited

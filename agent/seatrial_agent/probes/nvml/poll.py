@@ -29,4 +29,4 @@ class Poll:
         # Vitals come second, so that one of them that fails does not pass for a broken card.
         if not with_vitals or line.gateway.error:
             return sample, None
-        return sample, self._vitals.read(self._sample.failures())
+        return sample, self._vitals.read(self._sample.core_c, self._sample.failures())

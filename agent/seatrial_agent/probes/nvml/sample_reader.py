@@ -83,12 +83,14 @@ class SampleReader:
         self._fields = Fields(line, _FIELDS)
         self._nvlink5_fields = Fields(line, _NVLINK5_FIELDS)
         self._nvlink5_bytes = [0] * len(_NVLINK5_FIELDS)
+        self.core_c: int | None = None  # of the last reading
         self._is_blackwell: bool | None = None
         self._pcie_sent, self._pcie_received = Unwrapped(), Unwrapped()
 
     def read(self, uuid: str | None) -> list[object]:
         busy_percent, memory_percent = self._rates.read() or (None, None)
         used_bytes = self._memory.read()
+        self.core_c = self._temperature.read()
         power_mw, energy_mj = self._power.read(), self._energy.read()
         memory_c, pcie_sent, pcie_received, sent_kib, received_kib = self._fields.read()
         if 0 in self._fields.codes:  # the sensor speaks for the card's health, and the byte counters do not
@@ -101,7 +103,7 @@ class SampleReader:
             uuid,
             None if busy_percent is None else float(busy_percent),
             used_bytes,
-            self._temperature.read(),
+            self.core_c,
             memory_c or None,  # no running memory is at 0 °C: that is a card without the sensor
             None if power_mw is None else power_mw / 1000,
             None if energy_mj is None else energy_mj / 1000,

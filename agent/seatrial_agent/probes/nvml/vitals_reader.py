@@ -10,6 +10,7 @@ import pynvml
 from seatrial_agent.probes.nvml import layouts
 from seatrial_agent.probes.nvml.link_reader import LinkReader
 from seatrial_agent.probes.nvml.prepared import Call, Fields, Line
+from seatrial_agent.probes.vitals import FABRIC_COMPLETE
 
 _FIELDS = (
     layouts.RECOVERY_ACTION,
@@ -25,10 +26,11 @@ _FIELDS = (
 _OF_RECOVERY, _OF_RETIREMENT = range(1), range(3, 7)
 _RESET, _DRAIN_AND_RESET = 1, 4
 _IN_A_GUEST = (1, 2)  # passed through, or a vGPU
-_FABRIC_COMPLETE = 3
 # Where a card has margins in place of limits, some drivers give those for the limits: 0, or -2 unsigned.
 _PLAUSIBLE_LIMITS_C = range(40, 150)
-# A driver may ask the card for each of some seventy error counters. They get this share of a core.
+# A driver may ask the card for each of some seventy error counters. Where that is dear, they get
+# this share of a core.
+_COUNTERS_DEAR_S = 0.002
 _COUNTERS_SHARE = 0.0005
 _COUNTERS_LONGEST_PERIOD_S = 30.0
 
@@ -54,7 +56,7 @@ class VitalsReader:
         self._counters: dict[str, object] = {}
         self._counters_due_s = 0.0
 
-    def read(self, failures: dict[str, str | None]) -> dict[str, object]:
+    def read(self, core_c: int | None, failures: dict[str, str | None]) -> dict[str, object]:
         mig = self._mig.read()
         fabric = self._fabric.read() or {}
         action, reset, drain, *retired, link_count, to_switches = self._fields.read()
@@ -70,6 +72,7 @@ class VitalsReader:
         if action is None and (reset is not None or drain is not None):  # the flags of older drivers
             action = _RESET if reset else _DRAIN_AND_RESET if drain else 0
         rows = self._rows.read() or (None,) * 4
+        margin_c = self._margin.read()
         vitals = {
             "recovery_action": action,
             "mig": _flag(mig),
@@ -81,7 +84,7 @@ class VitalsReader:
             "retired_pages_uncorrected": retired[1],
             "retirement_pending": _flag(retired[2]),
             "retirement_pending_uncorrected": _flag(retired[3]),
-            "temperature_margin_c": self._margin.read(),
+            "margin_zero_at_c": None if margin_c is None or core_c is None else core_c + margin_c,
             "nvlinks_up": self._links.read_up(),
             "nvlinks_to_switches": to_switches,
             **fabric,
@@ -109,6 +112,7 @@ class VitalsReader:
             "ecc_enabled": _flag(Call(line, "EccMode", into=(c_uint(), c_uint())).read()),
             "temperature_limit_c": self._limit_c(pynvml.NVML_TEMPERATURE_THRESHOLD_GPU_MAX),
             "memory_temperature_limit_c": self._limit_c(pynvml.NVML_TEMPERATURE_THRESHOLD_MEM_MAX),
+            "max_sm_clock_mhz": Call(line, "MaxClockInfo", pynvml.NVML_CLOCK_SM).read(),
             "pcie_max_generation": generation.read() or None,
             "pcie_card_generation": Call(line, "GpuMaxPcieLinkGeneration").read() or None,
             "pcie_max_width": width.read() or None,
@@ -126,8 +130,9 @@ class VitalsReader:
                 "sram_threshold_exceeded": _flag(self._sram.read()),
                 "nvlink_errors": links.read_errors(),
             }
-            cost_s = 0.0 if is_first else time.thread_time() - before_s
-            self._counters_due_s = now_s + min(cost_s / _COUNTERS_SHARE, _COUNTERS_LONGEST_PERIOD_S)
+            self._counters_due_s, cost_s = now_s, time.thread_time() - before_s
+            if cost_s > _COUNTERS_DEAR_S and not is_first:
+                self._counters_due_s += min(cost_s / _COUNTERS_SHARE, _COUNTERS_LONGEST_PERIOD_S)
         return self._counters
 
 
@@ -144,7 +149,7 @@ def _fabric(info: Structure) -> dict[str, Any]:
         return {}
     return {
         "fabric_state": info.state,
-        "fabric_status": info.status if info.state == _FABRIC_COMPLETE else None,
+        "fabric_status": info.status if info.state == FABRIC_COMPLETE else None,
         "fabric_health_mask": getattr(info, "healthMask", None),
         "fabric_health_summary": getattr(info, "healthSummary", 0) or None,
     }

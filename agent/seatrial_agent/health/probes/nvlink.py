@@ -1,0 +1,153 @@
+"""NVLinks that are down, against what the model and its board should have, and links that gather errors."""
+
+from collections.abc import Iterator, Sequence
+
+from seatrial_agent.health.card_probe import Card, CardProbe, Remark
+from seatrial_agent.health.growth import recent_rise
+from seatrial_agent.health.probe import THIS_NODE, Look
+from seatrial_agent.health.probes.fabric import manager_is_missing
+from seatrial_agent.probes.vitals import FABRIC_COMPLETE, FABRIC_STARTING
+from seatrial_analysis.findings import Action, Finding, Kind, State
+from seatrial_analysis.gpus import find_gpu
+
+_WINDOW_S = 600.0
+# As in DCGM: any replay or recovery counts, but CRC errors only from 100 a second.
+_CRC_WINDOW_S, _CRC_LEAST = 60.0, 6000
+
+
+class NvLink(CardProbe):
+    name = "NVLink"
+    kind = Kind.NVLINK
+
+    def judge(self, card: Card, cards: Sequence[Card], look: Look) -> Iterator[Remark]:
+        if card.vitals.mig:
+            card.memory.pop("most_up", None)
+            if _board_links(card):
+                yield card.note("its NVLinks are not checked, since MIG turns them off")
+            return
+        # Links train while the fabric starts. One that never does is the fabric check's to report.
+        if card.vitals.fabric_state not in FABRIC_STARTING:
+            yield from _links_down(card, cards, look)
+        yield from _errors(card, look.now_s)
+
+    def judge_node(self, cards: Sequence[Card], look: Look) -> Iterator[Remark]:
+        if not _all_dark(cards) or _is_alone(look) or manager_is_missing(look):
+            return
+        wired = [card for card in cards if _should_have_links(card)]
+        if wired and not any(card.vitals.fabric_state in FABRIC_STARTING for card in cards):
+            expected = _board_links(wired[0])
+            yield Finding(
+                THIS_NODE,
+                State.WARNING,
+                Kind.NVLINK,
+                f"no GPU has an NVLink up; expected {expected} on each",
+                Action.CHECK_NODE,
+                measured=0,
+                expected=expected,
+                unit="links",
+                evidence=("none was seen up since the node started: NVLink may be turned off in the driver",),
+                part="links",
+            )
+
+
+def _links_down(card: Card, cards: Sequence[Card], look: Look) -> Iterator[Remark]:
+    up, board_links = card.vitals.nvlinks_up, _board_links(card)
+    seen = card.memory.get("most_up", 0)
+    if up is None:
+        silent = not (card.vitals.unreadable and Kind.NVLINK in card.vitals.unreadable)
+        if silent and (seen or (board_links and _most_up_among_twins(card, cards))):
+            reason = "the card does not report its NVLinks, though it or its peers have had links up"
+            yield card.finding(State.UNTESTED, Kind.UNCHECKED, reason, Action.CHECK_NODE, part=NvLink.name)
+        return
+    if len(up) > seen:
+        seen = card.memory["most_up"] = len(up)
+    if len(up) >= max(seen, board_links or _most_up_among_twins(card, cards)):
+        return
+
+    switched = any(each.vitals.nvlinks_to_switches or each.vitals.fabric_state for each in cards)
+    if not switched and (len(cards) < len(look.inventory.devices) or any(each.vitals.mig for each in cards)):
+        yield card.note("its NVLinks are not counted, since some lead to a card that is silent or has MIG on")
+        return
+    state, expected, basis = State.FAULTY, seen, f"it has had {seen} up since the node started"
+    if not _is_alone(look) and not _all_dark(cards):
+        peers = _most_up_among_twins(card, cards)
+        if switched and board_links:
+            expected, basis = board_links, f"the {card.device.model} has {board_links} links"
+        # A board without switches may leave links unused, and a virtual machine may get only part of one.
+        elif peers > seen and (switched or (board_links and not card.vitals.virtual)):
+            expected, basis = peers, f"its peers have up to {peers} links up"
+            if up and len(up) == seen and not switched:
+                state = State.WARNING
+    if len(up) >= expected:
+        if up and board_links:
+            yield card.note(f"{len(up)} of its {board_links} NVLinks are in use, as some boards are wired")
+        return
+    down = [str(link) for link in range(max(expected, board_links)) if link not in up]
+    which = [f"links not up: {', '.join(down)}"] if up and board_links else []
+    yield card.finding(
+        state,
+        Kind.NVLINK,
+        f"{len(up)} of {expected} NVLinks are up",
+        Action.RESET,
+        measured=len(up),
+        expected=expected,
+        unit="links",
+        evidence=(*which, basis, "if a reset does not bring them back, reseat the card or call the vendor"),
+        part="links",
+    )
+
+
+def _errors(card: Card, now_s: float) -> Iterator[Remark]:
+    rises, evidence, total = [], [], 0
+    for kind, counts in (card.vitals.nvlink_errors or {}).items():
+        window_s, least, span = (
+            (_CRC_WINDOW_S, _CRC_LEAST, "a minute") if "CRC" in kind else (_WINDOW_S, 1, "10 minutes")
+        )
+        rise = recent_rise(card.memory, kind, sum(counts), now_s, window_s)
+        if peak := card.peak(f"{kind} peak", rise, least):
+            total += peak
+            rises.append(f"{peak} or more {kind} in {span}")
+            evidence.append(f"{kind} count from {least} in {span}")
+            if len(counts) > 1:
+                links = ", ".join(str(link) for link, count in enumerate(counts) if count)
+                evidence.append(f"links with {kind} since the driver loaded: {links or 'none'}")
+    if rises:
+        yield card.finding(
+            State.WARNING,
+            Kind.NVLINK,
+            f"its NVLinks gather errors: {', '.join(rises)}",
+            Action.MONITOR,
+            measured=total,
+            expected=0,
+            unit="errors",
+            evidence=tuple(evidence),
+            part="errors",
+        )
+
+
+def _board_links(card: Card) -> int:
+    model = find_gpu(card.device.model)
+    return model.board_nvlinks if model else 0
+
+
+def _should_have_links(card: Card) -> bool:
+    return card.vitals.nvlinks_up is not None and not card.vitals.mig and _board_links(card) > 0
+
+
+def _most_up_among_twins(card: Card, cards: Sequence[Card]) -> int:
+    return max(len(each.vitals.nvlinks_up or ()) for each in cards if each.device.model == card.device.model)
+
+
+def _is_alone(look: Look) -> bool:
+    """A virtual machine with one GPU gets no links."""
+    return max(len(look.inventory.pci_gpus), len(look.inventory.devices)) == 1
+
+
+def _all_dark(cards: Sequence[Card]) -> bool:
+    """Nothing shows that NVLink has ever worked here, so no one card is to blame."""
+    return not any(
+        card.vitals.nvlinks_up
+        or card.memory.get("most_up")
+        or (card.vitals.fabric_state == FABRIC_COMPLETE and card.vitals.fabric_status == 0)
+        for card in cards
+    )
