@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: seatrial
+  labels:
+    # For the agent, which reads the host.
+    pod-security.kubernetes.io/enforce: privileged
