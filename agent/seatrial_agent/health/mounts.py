@@ -9,7 +9,7 @@ from seatrial_agent.health.host_files import printable, read_all
 
 DISK_TYPES = frozenset({"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "bcachefs", "zfs"})
 _LOOP_MAJOR = 7
-_LINE = re.compile(r"\d+ \d+ (\d+):(\d+) (\S+) (/\S*) (\S+) (?:\S+ )*?- (\S+) (\S*) (\S+)", re.ASCII)
+_LINE = re.compile(r"\d+ \d+ (\d+):(\d+) ([^ ]+) (/[^ ]*) (\S+) (?:\S+ )*?- (\S+) ([^ ]*) (\S+)", re.ASCII)
 _ESCAPE = re.compile(r"\\([0-3][0-7]{2})")
 
 

@@ -47,10 +47,11 @@ class Disks(Probe):
         except OSError as error:
             return Sight([unchecked(self.name, f"the list of mounts cannot be read: {error.strerror}")])
         if changed:
+            topmost = {mount.path: mount for mount in self._table.mounts}
             self._watched = [
                 (mounts, self._safe_path(mounts[0], look.root))
                 for mounts in self._table.file_systems()
-                if _is_watched(mounts[0])
+                if _is_watched(mounts[0]) and (mounts[0].on_disk or mounts[0] is topmost[mounts[0].path])
             ]
         sight, unreached = Sight(), []
         for mounts, path in self._watched:

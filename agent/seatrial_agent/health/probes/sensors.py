@@ -125,7 +125,10 @@ class Sensors(Probe):
         if self._search_pace.due(look.now_s):
             self._sensors = [*_find_on_chips(look.root), *_find_mains(look.root)]
         sight = Sight()
+        troubled: set[str] = set()
         for sensor in self._sensors:
+            if sensor.part.rpartition("/")[0] in troubled:
+                continue  # a supply's fan stops with it
             trouble = sensor.read()
             if trouble is None:
                 self._seen_healthy[sensor.part] = True
@@ -133,6 +136,7 @@ class Sensors(Probe):
                 if sensor.part in unused_parts(look.root):
                     del self._seen_healthy[sensor.part]
                 else:
+                    troubled.add(sensor.part)
                     sight.findings.append(_finding(sensor, trouble))
         return sight
 
@@ -167,10 +171,10 @@ def _find_on_chips(root: Path) -> Iterator[_Sensor]:
         device = root / "sys/class/hwmon" / entry / "device"
         chip = printable(f"{chip}@{device.readlink().name}" if device.is_symlink() else chip)
         files = names_in(folder)
+        yield from _find_pmbus_supply(chip, folder, files)
         for number in (match[1] for file in files if (match := _FAN_INPUT.fullmatch(file))):
             least_rpm = read_number(f"{folder}/fan{number}_min") or 0
             yield _Fan(f"{chip}/fan{number}", str(folder), number, f"fan{number}_fault" in files, least_rpm)
-        yield from _find_pmbus_supply(chip, folder, files)
 
 
 def _find_pmbus_supply(chip: str, folder: Path, files: list[str]) -> Iterator[_PmbusSupply]:
