@@ -28,11 +28,12 @@ _SYSLOG = re.compile(
 )
 _DMESG = re.compile(
     rf"(?:\[ *(?P<uptime>{_UPTIME})(?: *<[ \d.]+>)?\]"
-    rf"|\[(?P<stamp>\D[^\]]{{0,24}} {_CLOCK} \d{{4}}|[^\]\s]{{2,8}} ?\d\d \d\d:\d\d|{_ISO}(?=\]: ))\]"
+    rf"|\[(?P<stamp>\D[^\]]{{0,24}} {_CLOCK} \d{{4}}|[^\]\s]{{2,8}} ?\d\d \d\d:\d\d|{_ISO}(?=\]: ))"
+    r"(?: <[ \d.]+>)?\]"
     r"|\[ *(?:[+-]\d+\.\d+|<[ \d.]+>)\]"
     rf"|(?P<iso>{_DMESG_ISO}|{_ISO}(?= (?:NVRM:|nvidia-nvswitch))))(?: ?\[ *[TC]\d+\])?(?::?\s|$)"
 )
-_REPEATED = re.compile(r" ?message repeated (\d{1,9}) times: \[ ?(.*)\]$", re.DOTALL)
+_REPEATED = re.compile(r" ?message repeated (\d{1,9}) times: \[ ?(.*?)\]?$", re.DOTALL)
 _LAST_REPEATED = re.compile(r"last message repeated (\d{1,9}) times?")
 
 _ISO_FIELDS = re.compile(

@@ -21,6 +21,7 @@ WITHOUT_HOST = [
     "[  +0.000012] ",
     "[Feb23 16:24] ",
     "[Sun Feb 23 16:24:18 2025] ",
+    "[Sun Feb 23 16:24:18 2025 <    0.000012>] ",
     "[日 2月 23 16:24:18 2025] ",
     "<4>[ 1843.308145] ",
     "kern  :warn  : [ 1843.308145] ",
@@ -161,6 +162,10 @@ def test_what_is_no_kernel_log_is_untested(read, lines):
 def test_a_node_that_refused_is_untested(read):
     refusal = "gpu02: dmesg: read kernel buffer failed: Operation not permitted"
     assert read(["gpu01: [ 1.500000] eth0: up", refusal]) == ([], [("gpu02", "untested")])
+
+
+def test_a_log_pasted_from_a_web_page(read):
+    assert read([(SYSLOG + XID).replace(" ", "\xa0")]) == ([48], [("gpu01/0000:1a:00", "faulty")])
 
 
 def test_gzip_and_utf16(read):

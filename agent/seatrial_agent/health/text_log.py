@@ -20,7 +20,7 @@ from seatrial_agent.health.log_source import LogRecord
 from seatrial_analysis.kernel_lines import BOOT_BANNER, KernelLine, parse_line, unix_seconds
 from seatrial_analysis.xid_records import DRIVER_PREFIX
 
-MAX_BYTES_PER_READ = 4 << 20  # of a file; with more than this to read, the newest counts
+MAX_BYTES_PER_READ = 2 << 20  # of a file; with more than this to read, the newest counts
 
 _CHECKED_BYTES = 256
 _MAX_REPEATS = 100

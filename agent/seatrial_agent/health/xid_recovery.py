@@ -13,7 +13,7 @@ from seatrial_analysis.inventory import Device, DeviceProblem, DriverProblem
 from seatrial_analysis.telemetry import DeviceSample
 from seatrial_analysis.xid_catalogue import REBOOTS, REMAP_FAILED, RESETS, UNCORRECTABLE_ECC
 from seatrial_analysis.xid_ledger import Tally
-from seatrial_analysis.xid_records import slot_of
+from seatrial_analysis.xid_records import OFF_THE_BUS, XidRecord, slot_of
 
 TRUSTED_S = 600.0  # a fault holds for this long on the log's word alone
 
@@ -64,7 +64,7 @@ class Recovery:
 def _weigh(look: Look, samples: dict[str, DeviceSample], tally: Tally) -> None:
     cards = _cards(look, tally)
     answers = [(card, samples[card.uuid]) for card in cards if card.uuid in samples]
-    if tally.record.kind == "xid" and _is_failing(look, tally.record.pci, cards):
+    if tally.record.kind == "xid" and _is_failing(look, tally.record, cards):
         tally.doubted = False
         return
     # The margin is for the drift of the kernel's clock.
@@ -81,10 +81,14 @@ def _weigh(look: Look, samples: dict[str, DeviceSample], tally: Tally) -> None:
             tally.doubted = look.now_s - tally.unreset_s > TRUSTED_S
 
 
-def _is_failing(look: Look, slot: str, cards: list[Device]) -> bool:
+def _is_failing(look: Look, record: XidRecord, cards: list[Device]) -> bool:
     inventory = look.inventory
     if not cards:
-        return inventory.driver_problem not in _BLIND and slot not in map(slot_of, inventory.hidden_pci_gpus)
+        problem = inventory.driver_problem
+        # It will not load with its only card off the bus. Otherwise an operator may be reloading it.
+        if problem in _BLIND or (problem is DriverProblem.NOT_LOADED and record.code != OFF_THE_BUS):
+            return False
+        return record.pci not in map(slot_of, inventory.hidden_pci_gpus)
     card = cards[0]
     sample = next((s for s in look.frames[-1].devices if s.uuid == card.uuid), None) if look.frames else None
     if sample is None:

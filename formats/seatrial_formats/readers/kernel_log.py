@@ -106,7 +106,8 @@ def _read_file(path: str) -> dict[str | None, _Host]:
     hosts: dict[str | None, _Host] = {}
     current: str | None = None  # the host of the line before
     for number, raw in enumerate(read_lines(path, limit_bytes=LIMIT_BYTES), 1):
-        text = without_colour(raw).rstrip()
+        # A log that was pasted from a web page has no-break spaces.
+        text = without_colour(raw).replace("\xa0", " ").rstrip()
         if not text:
             continue
         label, line, boot = _parse(text)

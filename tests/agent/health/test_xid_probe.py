@@ -166,6 +166,7 @@ def test_a_first_check_meets_an_old_xid(node, sample, action, states):
         Inventory((CARD,)),
         Inventory((PEER,), hidden_pci_gpus=(CARD.pci,)),
         Inventory(driver_problem=DriverProblem.NO_PERMISSION),
+        Inventory(driver_problem=DriverProblem.NOT_LOADED),
     ],
 )
 def test_an_old_xid_of_a_card_that_cannot_be_asked_drains_nothing(node, inventory):
