@@ -1,6 +1,7 @@
 """The node daemon: it makes what runs match what the collector wants, and streams telemetry."""
 
 import asyncio
+import contextlib
 import logging
 import uuid
 from collections import deque
@@ -10,6 +11,9 @@ from seatrial_agent import reach
 from seatrial_agent.clock import Clock, RealClock, ring
 from seatrial_agent.execution import Execution, Node
 from seatrial_agent.hardware import Hardware
+from seatrial_agent.health.checkup import Checkup
+from seatrial_agent.health.watch import Watch
+from seatrial_agent.idle_checks import IdleChecker
 from seatrial_agent.launcher import Launcher
 from seatrial_agent.lease import Lease
 from seatrial_agent.link import Link
@@ -23,6 +27,7 @@ from seatrial_proto.v1.agent_pb2 import (
     Assignment,
     CollectorMessage,
     Hello,
+    IdleChecks,
     Processes,
     ReachAnswer,
     ReachQuestion,
@@ -31,6 +36,7 @@ from seatrial_proto.v1.agent_pb2 import (
 from seatrial_proto.versions import MIN_PROTOCOL_VERSION, PROTOCOL_VERSION, RELEASE
 
 _INVENTORY_INTERVAL_S = 30.0
+_LEAST_INVENTORY_INTERVAL_S = 2.0
 _GOODBYE_TIMEOUT_S = 3.0
 _REMEMBERED_ASSIGNMENTS = 256
 
@@ -47,6 +53,7 @@ class Agent:
         launcher: Launcher,
         clock: Clock,
         spool: Spool,
+        checkup: Checkup,
         cluster: str | None = None,
         automatic: bool = False,
     ) -> None:
@@ -64,6 +71,8 @@ class Agent:
         self._lease = Lease(self._on_lapse, self._on_renewal)
         self._node = Node(hardware, launcher, clock, self._lease, self.link.report)
         self._spool = spool
+        self._watch = Watch(checkup, self.link)
+        self._idle = IdleChecker(self._node, lambda: bool(self._running) or self._stopping.is_set())
         self._running: dict[int, tuple[Execution, asyncio.Task[None]]] = {}
         # The collector goes on asking for an assignment until it has committed its end.
         self._started: deque[int] = deque(maxlen=_REMEMBERED_ASSIGNMENTS)
@@ -86,8 +95,8 @@ class Agent:
             tasks = [asyncio.create_task(job) for job in jobs]
             ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             self.stop()
-            if self._running:
-                await asyncio.wait([task for _, task in self._running.values()])
+            if working := [*(task for _, task in self._running.values()), *filter(None, [self._idle.task])]:
+                await asyncio.wait(working)
             self.link.leave()
             if self.link.connected.is_set():
                 await asyncio.wait(tasks[:1], timeout=_GOODBYE_TIMEOUT_S)
@@ -98,6 +107,7 @@ class Agent:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             self._lease.close()
+            self._watch.close()
             await self._node.hardware.close()
             self._spool.close()
 
@@ -105,7 +115,10 @@ class Agent:
         if message.HasField("welcome"):
             self._lease.duration_s = message.welcome.lease_s
             self._interval_s = message.welcome.telemetry_interval_s
+            self._idle.order(IdleChecks())
         self._lease.renew()
+        if message.HasField("idle_checks"):
+            self._idle.order(message.idle_checks)
         if message.HasField("work") and not self._stopping.is_set():
             self._reconcile(message.work)
         if message.HasField("reach"):
@@ -145,6 +158,9 @@ class Agent:
             for other, task in self._running.values()
             if any(worker.device_uuid in devices for worker in other.assignment.workers)
         ]
+        if self._idle.task:
+            self._idle.give_way("a run needs the node")
+            predecessors.append(self._idle.task)
         execution = Execution(assignment, self._node)
         if assignment.session != self._hello.session:
             execution.interrupt(Ending.INTERRUPTED, "the agent restarted")
@@ -169,17 +185,20 @@ class Agent:
         self._interrupt_all(f"the agent lost the collector for over {self._lease.duration_s:.0f} s")
 
     def _on_renewal(self, until_s: float) -> None:
+        self._idle.extend(until_s)
         for execution, _ in self._running.values():
             execution.extend(until_s)
 
     def _interrupt_all(self, why: str) -> None:
+        self._idle.give_way(why)
         for execution, _ in self._running.values():
             log.warning("stopping the load: %s", why)
             execution.interrupt(Ending.INTERRUPTED, why)
 
     async def _stream_telemetry(self) -> None:
         while True:
-            frame = await self._node.hardware.sample()
+            frame = self._watch.on_frame(await self._node.hardware.sample())
+            self._idle.on_frame(frame)
             loading = [execution for execution, _ in self._running.values() if execution.loading]
             for execution in loading:
                 execution.on_frame(frame)
@@ -191,9 +210,16 @@ class Agent:
             await self._next_reading
 
     async def _watch_inventory(self) -> None:
+        in_doubt = self._watch.inventory_in_doubt
         while True:
-            await asyncio.sleep(_INVENTORY_INTERVAL_S)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_INVENTORY_INTERVAL_S):
+                    await in_doubt.wait()
+            in_doubt.clear()
             await self._refresh_inventory()
+            await asyncio.sleep(_LEAST_INVENTORY_INTERVAL_S)
 
     async def _refresh_inventory(self) -> None:
-        self.link.update_inventory(to_message(await self._node.hardware.inventory(), types_pb2.Inventory))
+        inventory = await self._node.hardware.inventory()
+        self._watch.on_inventory(inventory)
+        self.link.update_inventory(to_message(inventory, types_pb2.Inventory))

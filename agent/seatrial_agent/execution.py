@@ -57,6 +57,10 @@ class Execution:
         """Whether its workers have started, so that telemetry is evidence."""
         return self._supervisor is not None
 
+    @property
+    def pids(self) -> list[int]:
+        return self._supervisor.crew.pids() if self._supervisor and self._supervisor.crew else []
+
     def update(self, assignment: Assignment) -> None:
         self.assignment, supervisor = assignment, self._supervisor
         if assignment.stop:

@@ -27,6 +27,9 @@ class Crew(Protocol):
 
     def kill(self, rank: int) -> None: ...
 
+    def pids(self) -> list[int]:
+        """Of the workers that are running."""
+
     def log(self, rank: int) -> str:
         """The end of the worker's output."""
 

@@ -50,6 +50,7 @@ class Link:
         self._spool = spool
         self._on_message = on_message
         self._next = AgentMessage()
+        self._health: types_pb2.NodeHealth | None = None
         self._wake = asyncio.Event()
         self._leaving = False
         self._sent_sequence = 0
@@ -72,6 +73,12 @@ class Link:
             self._hello.inventory.CopyFrom(inventory)
             self._next.inventory.CopyFrom(inventory)
             self._wake.set()
+
+    def update_health(self, health: types_pb2.NodeHealth) -> None:
+        self._health = health
+        self._next.health.SetInParent()
+        self._next.health.CopyFrom(health)
+        self._wake.set()
 
     def tell(self, answer: AgentMessage) -> None:
         """It is lost if the stream breaks."""
@@ -143,6 +150,8 @@ class Link:
             log.info("%s %s as %s", CONNECTED, endpoint.address, self._hello.node)
             self.connected.set()
             self._welcomed = True
+            if self._health is not None:
+                self.update_health(self._health)
             self._longest_retry_s = min(_LONGEST_RETRY_S, message.welcome.lease_s / 6)
             self._sent_sequence = message.acknowledged
             # The collector speaks every eighth of a lease, so this leaves time to connect again.
@@ -166,7 +175,7 @@ class Link:
         while True:
             message, self._next = self._next, AgentMessage()
             more = self._add_reports(message)
-            message.goodbye = self._leaving and not more
+            message.goodbye, message.sent_at = self._leaving and not more, time.time()
             self._wake.clear()
             if not await _write(call, message) or message.goodbye:
                 return

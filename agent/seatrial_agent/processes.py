@@ -95,6 +95,9 @@ class ProcessCrew:
     def kill(self, rank: int) -> None:
         self._workers[rank].kill()
 
+    def pids(self) -> list[int]:
+        return [worker.pid for worker in self._workers.values() if not worker.exited.done()]
+
     def log(self, rank: int) -> str:
         return self._workers[rank].output.decode(errors="replace")
 
@@ -130,6 +133,7 @@ class _Worker(asyncio.SubprocessProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
+        self.pid = self._transport.get_pid()
 
     def send(self, command: protocol.Command) -> None:
         pipe = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
@@ -140,7 +144,7 @@ class _Worker(asyncio.SubprocessProtocol):
         # The transport's own kill() polls, which can reap the child behind asyncio's back.
         if not self.exited.done():
             with contextlib.suppress(ProcessLookupError):
-                os.kill(self._transport.get_pid(), signal.SIGKILL)
+                os.kill(self.pid, signal.SIGKILL)
 
     def close(self) -> None:
         self._listener = None

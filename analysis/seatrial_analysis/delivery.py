@@ -73,7 +73,7 @@ def judge_delivery(nodes: Collection[NodeRecord]) -> Remarks:
     usual_counts = _usual_counts(working)
     most_cards: dict[str | None, int] = defaultdict(int)
     for each in working:
-        most_cards[_main_model(each)] = max(most_cards[_main_model(each)], _card_count(each))
+        most_cards[main_model(each)] = max(most_cards[main_model(each)], card_count(each))
     usual_model = _majority([gpu.model for inventory in working for gpu in _gpus(inventory)])
     for node in nodes:
         inventory = node.inventory
@@ -82,14 +82,11 @@ def judge_delivery(nodes: Collection[NodeRecord]) -> Remarks:
                 Finding(node.name, State.UNTESTED, Kind.OFFLINE, node.absence, Action.CHECK_NODE)
             )
         elif inventory.driver_problem and not inventory.devices:
-            state, what, action = _DRIVER_PROBLEMS[inventory.driver_problem]
-            reason = f"{count(len(inventory.pci_gpus), 'GPU')} on the PCI bus, but the NVIDIA driver {what}"
-            evidence = (inventory.driver_problem_detail,) if inventory.driver_problem_detail else ()
-            remarks.findings.append(Finding(node.name, state, Kind.DRIVER, reason, action, evidence=evidence))
+            remarks.findings.append(_driver_finding(node, inventory, inventory.driver_problem))
         else:
             remarks.findings += _device_findings(node, inventory)
-            model = _main_model(inventory)
-            short = list(_count_findings(node, inventory, usual_counts.get(model)))
+            model = main_model(inventory)
+            short = list(_count_findings(node, inventory, usual_counts.get(model), "most nodes have"))
             remarks.findings += short
             if not short and node.declared_gpus is None:
                 remarks.notes += _doubts(node, inventory, 0 if model in usual_counts else most_cards[model])
@@ -97,16 +94,36 @@ def judge_delivery(nodes: Collection[NodeRecord]) -> Remarks:
     return remarks
 
 
+def judge_presence(node: NodeRecord, most_gpus: int, source: str = "it has had") -> list[Finding]:
+    """For the health checks: against the most cards that it has had, since a fleet's nodes may differ.
+
+    MIG and the like keep a card from a test, but are nothing wrong with it.
+    """
+    inventory = node.inventory or Inventory()
+    if inventory.driver_problem and not inventory.devices:
+        return [_driver_finding(node, inventory, inventory.driver_problem)]
+    found = [*_device_findings(node, inventory), *_count_findings(node, inventory, most_gpus, source)]
+    return [finding for finding in found if finding.state is State.FAULTY]
+
+
+def _driver_finding(node: NodeRecord, inventory: Inventory, problem: DriverProblem) -> Finding:
+    state, what, action = _DRIVER_PROBLEMS[problem]
+    reason = f"{count(len(inventory.pci_gpus), 'GPU')} on the PCI bus, but the NVIDIA driver {what}"
+    evidence = (inventory.driver_problem_detail,) if inventory.driver_problem_detail else ()
+    return Finding(node.name, state, Kind.DRIVER, reason, action, evidence=evidence)
+
+
 def _gpus(inventory: Inventory) -> list[Device]:
     return [device for device in inventory.devices if device.kind is DeviceKind.GPU]
 
 
-def _main_model(inventory: Inventory) -> str | None:
+def main_model(inventory: Inventory) -> str | None:
     models = Counter(gpu.model for gpu in _gpus(inventory)).most_common(1)
     return models[0][0] if models else None
 
 
-def _card_count(inventory: Inventory) -> int:
+def card_count(inventory: Inventory) -> int:
+    """A card that is only hidden from the agent is still there."""
     return len(_gpus(inventory)) + len(inventory.hidden_pci_gpus)
 
 
@@ -118,8 +135,8 @@ def _usual_counts(inventories: list[Inventory]) -> dict[str | None, int]:
     """By model, the number of cards that most nodes have. Nodes with no card are held against all."""
     counts: dict[str | None, list[int]] = defaultdict(list)
     for inventory in inventories:
-        for model in {_main_model(inventory), None}:
-            counts[model].append(_card_count(inventory))
+        for model in {main_model(inventory), None}:
+            counts[model].append(card_count(inventory))
     usual = {}
     for model, numbers in counts.items():
         number, nodes = Counter(numbers).most_common(1)[0]
@@ -140,7 +157,7 @@ def _device_findings(node: NodeRecord, inventory: Inventory) -> Iterator[Finding
             yield about(Finding(subject, State.FAULTY, Kind.WRONG_MODEL, reason, Action.REPLACE), gpu)
 
 
-def _count_findings(node: NodeRecord, inventory: Inventory, usual: int | None) -> Iterator[Finding]:
+def _count_findings(node: NodeRecord, inventory: Inventory, usual: int | None, why: str) -> Iterator[Finding]:
     gpus = _gpus(inventory)
     listed = {gpu.pci for gpu in gpus}
     hidden = len(inventory.hidden_pci_gpus)
@@ -152,7 +169,7 @@ def _count_findings(node: NodeRecord, inventory: Inventory, usual: int | None) -
     elif node.declared_model and not usual:
         expected, source = 1, f"cluster {node.declared_by} declares a model, so at least"
     else:
-        expected, source = usual or 0, "most nodes have"
+        expected, source = usual or 0, why
     if node.declared_gpus is not None and len(gpus) >= expected:
         return
 
@@ -199,7 +216,7 @@ def _doubts(node: NodeRecord, inventory: Inventory, most_cards: int) -> Iterator
     gone = [device for device in node.former_devices if device.pci not in inventory.hidden_pci_gpus]
     if gone:
         yield Note(node.name, f"no longer has {', '.join(device.label for device in gone)}: {advice}")
-    elif (number := _card_count(inventory)) < most_cards:
+    elif (number := card_count(inventory)) < most_cards:
         yield Note(node.name, f"has {count(number, 'GPU')}, where another node has {most_cards}: {advice}")
 
 

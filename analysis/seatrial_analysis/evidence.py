@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from seatrial_analysis.conditions import Conditions
-from seatrial_analysis.findings import Note
+from seatrial_analysis.findings import Finding, Note
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.job_evidence import JobsEvidence, Values
 from seatrial_analysis.outcomes import Ending, Scope
@@ -87,3 +87,4 @@ class RunEvidence:
     in_progress: bool = False
     simulated: bool = False
     notes: Sequence[Note] = ()
+    health: Sequence[Finding] = ()  # that held on its nodes while it ran

@@ -1,5 +1,6 @@
 """What Seatrial says about hardware: findings, notes and the verdict that follows from them."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -81,6 +82,9 @@ class Kind(_Growing):
     UNCHECKED = "unchecked"
 
 
+HEALTH_KINDS = frozenset(list(Kind)[list(Kind).index(Kind.XID) : list(Kind).index(Kind.UNCHECKED) + 1])
+
+
 class Action(_Growing):
     RETEST = "retest"
     RESET = "reset"
@@ -143,3 +147,8 @@ def verdict_of(findings: Iterable[Finding]) -> Verdict:
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     order = list(State)
     return tuple(sorted(findings, key=lambda finding: (order.index(finding.state), finding.subject)))
+
+
+def tally(findings: Iterable[Finding]) -> str:
+    states = Counter(finding.state for finding in findings)
+    return ", ".join(f"{states[state]:,} {state}" for state in State if states[state]) or "No findings"

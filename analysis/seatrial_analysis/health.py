@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from seatrial_analysis.findings import Finding, Note
 
+# Of each of a node's findings, notes and ports.
+MAX_REMARKS = 256
+
 
 @dataclass(frozen=True, slots=True)
 class Port:
@@ -61,3 +64,12 @@ class Maintenance:
     until: float | None = None
     by: str = ""
     reason: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class AlertList:
+    alerts: tuple[Alert, ...] = ()
+    maintenance: tuple[Maintenance, ...] = ()
+    more: bool = False  # the limit left some out
+    watched_nodes: int = 0  # that are being checked now
+    known_nodes: int = 0

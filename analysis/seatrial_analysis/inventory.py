@@ -44,6 +44,7 @@ class Device:
     cores: tuple[int, ...] = ()
     problem: DeviceProblem | None = None
     problem_detail: str = ""
+    exclusive: bool = False  # its compute mode admits one process at a time
 
 
 @dataclass(frozen=True, slots=True)

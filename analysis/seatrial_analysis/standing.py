@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from seatrial_analysis.evidence import NodeRecord
-from seatrial_analysis.findings import FLEET, Finding, Kind, State
+from seatrial_analysis.findings import FLEET, HEALTH_KINDS, Finding, Kind, State
 from seatrial_analysis.hostlists import expand
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.live import Health, NodeResult, PastResult
 from seatrial_analysis.results import Judgement
 from seatrial_analysis.verdict import node_of
 
-# The node's inventory tells these as they are now.
+# The node's inventory tells these as they are now, as the health checks do theirs.
 _OF_THE_MOMENT = (Kind.OFFLINE, Kind.MISSING, Kind.DRIVER, Kind.WRONG_MODEL)
 _OF_SPEED = (Kind.SLOW, Kind.BELOW_FLOOR, Kind.FAST)
 _WORST_FIRST = list(Health)
@@ -71,7 +71,7 @@ class Standing:
                 self.passed.update([each.uuid or each.subject] if "/" in each.subject else result.uuids)
         found: dict[str, list[Finding]] = defaultdict(list)
         for finding in result.findings:
-            if finding.kind not in _OF_THE_MOMENT:
+            if finding.kind not in _OF_THE_MOMENT and finding.kind not in HEALTH_KINDS:
                 found[finding.subject].append(finding)
         for subject, findings in found.items():
             accused_before = any(each.state is not State.UNTESTED for each in self.findings.get(subject, ()))

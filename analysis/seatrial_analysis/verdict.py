@@ -19,6 +19,7 @@ from seatrial_analysis.findings import (
     Remarks,
     State,
     Verdict,
+    tally,
     verdict_of,
     worst_first,
 )
@@ -28,6 +29,7 @@ from seatrial_analysis.jobs import judge_jobs
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
 from seatrial_analysis.outliers import MIN_PEERS
 from seatrial_analysis.results import GroupResult, Judgement, StageResult, UnitResult
+from seatrial_analysis.run_health import add_health
 from seatrial_analysis.slowness import Handicap, Slowness, first_finished, judge_slowness
 from seatrial_analysis.wording import count
 
@@ -56,6 +58,9 @@ def judge_run(evidence: RunEvidence) -> Judgement:
         if evidence.stopped and (not stage.begun or stopped):
             cut_short.append(stage.name)
     remarks.findings += _declared_and_passed_over(evidence)
+    # Only at the end: a card with a finding still takes every test, since that is how it is looked into.
+    if not evidence.in_progress:
+        add_health(remarks, evidence.health)
     if cut_short:
         reason = f"the run was stopped before it finished {' and '.join(cut_short)}"
         remarks.findings.append(Finding(FLEET, State.UNTESTED, Kind.STOPPED, reason, Action.RETEST))
@@ -250,11 +255,9 @@ def _summary(evidence: RunEvidence, findings: Sequence[Finding], results: Sequen
     kinds = Counter(device.kind for inventory in inventories for device in inventory.devices)
     nouns = {DeviceKind.GPU: "GPU", DeviceKind.CPU: "CPU device"}
     devices = " and ".join(count(kinds[kind], noun) for kind, noun in nouns.items() if kinds[kind])
-    states = Counter(finding.state for finding in findings)
-    tally = ", ".join(f"{states[state]:,} {state}" for state in State if states[state]) or "No findings"
     simulated = " (simulated)" if evidence.simulated or any(each.simulated for each in inventories) else ""
     nodes = count(len(evidence.nodes), "node")
-    sentences = [f"{tally}: {devices or 'no devices'} on {nodes}{simulated}, rule {evidence.rule}."]
+    sentences = [f"{tally(findings)}: {devices or 'no devices'} on {nodes}{simulated}, rule {evidence.rule}."]
     if evidence.in_progress:
         sentences.append("The run has not ended.")
     if never := _passed_over(evidence):

@@ -13,8 +13,10 @@ from seatrial_cli.commands import (
     access,
     agent,
     analyze,
+    check,
     collector,
     doctor,
+    findings,
     nodes,
     report,
     run,
@@ -36,6 +38,9 @@ for command in (
     runs.delete,
     top.top,
     nodes.nodes,
+    check.check,
+    findings.findings,
+    findings.ack,
     doctor.doctor,
     collector.collector,
     agent.agent,
@@ -43,6 +48,7 @@ for command in (
     simulate.simulate,
 ):
     app.command()(command)
+app.add_typer(findings.maintenance_app, name="maintenance")
 app.add_typer(nodes.cluster_app, name="cluster")
 app.add_typer(access.app, name="access")
 app.add_typer(analyze.app, name="analyze")

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, is_dataclass
+from datetime import datetime
 from typing import Annotated, Any
 
 import typer
@@ -20,7 +21,7 @@ EXIT_USAGE = 2
 EXIT_INCOMPLETE = 3
 EXIT_STATUS = {Verdict.PASS: 0, Verdict.ABNORMAL: 1, Verdict.INCOMPLETE: EXIT_INCOMPLETE}
 VERDICT_STYLES = {Verdict.PASS: "green", Verdict.ABNORMAL: "red", Verdict.INCOMPLETE: "yellow"}
-_STATE_STYLES = {State.FAULTY: "bold red", State.WARNING: "bold yellow", State.UNTESTED: "bold cyan"}
+STATE_STYLES = {State.FAULTY: "bold red", State.WARNING: "bold yellow", State.UNTESTED: "bold cyan"}
 _SHOWN_REMARKS = 50
 
 
@@ -37,6 +38,10 @@ stderr = _console(stderr=True)
 
 def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style)
+
+
+def moment(unix_s: float | None) -> str:
+    return "" if unix_s is None else f"{datetime.fromtimestamp(unix_s):%Y-%m-%d %H:%M:%S}"
 
 
 def say(text: str, style: str = "") -> None:
@@ -68,20 +73,24 @@ def print_table(
     console.print(table)
 
 
+def print_finding(finding: Finding, *more: str) -> None:
+    state = plain(f"{finding.state.upper():<9}", STATE_STYLES[finding.state])
+    heading = Text.assemble(state, plain(finding.subject, "bold"), plain(f"  {finding.reason}"))
+    stdout.print(heading, soft_wrap=True)
+    facts = {
+        "action": finding.action.replace("_", " "),
+        "stage": finding.stage,
+        "serial": finding.serial,
+        "PCI": finding.pci,
+        "UUID": finding.uuid,
+    }
+    for line in (*finding.evidence, ", ".join(f"{k}: {v}" for k, v in facts.items() if v), *more):
+        say(f"{'':<9}{line}", "dim")
+
+
 def print_remarks(findings: Sequence[Finding], notes: Sequence[Note], *, limit: int = _SHOWN_REMARKS) -> None:
     for finding in findings[:limit]:
-        state = plain(f"{finding.state.upper():<9}", _STATE_STYLES[finding.state])
-        heading = Text.assemble(state, plain(finding.subject, "bold"), plain(f"  {finding.reason}"))
-        stdout.print(heading, soft_wrap=True)
-        facts = {
-            "action": finding.action.replace("_", " "),
-            "stage": finding.stage,
-            "serial": finding.serial,
-            "PCI": finding.pci,
-            "UUID": finding.uuid,
-        }
-        for line in (*finding.evidence, ", ".join(f"{k}: {v}" for k, v in facts.items() if v)):
-            say(f"{'':<9}{line}", "dim")
+        print_finding(finding)
     for note in notes[:limit]:
         say(f"{'note':<9}{note.subject}  {note.text}")
     for name, count in (("findings", len(findings)), ("notes", len(notes))):

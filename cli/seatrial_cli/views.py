@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from datetime import datetime
 from typing import NoReturn
 
 import typer
@@ -30,10 +29,6 @@ def describe_devices(run: RunSummary) -> str:
     devices = [count(n, noun) for n, noun in ((run.gpus, "GPU"), (run.cpu_devices, "CPU device")) if n]
     text = ", ".join([count(run.nodes, "node"), *devices])
     return f"{text} (simulated)" if run.simulated else text
-
-
-def moment(unix_s: float | None) -> str:
-    return "" if unix_s is None else f"{datetime.fromtimestamp(unix_s):%Y-%m-%d %H:%M:%S}"
 
 
 def conclude(detail: RunDetail, *, json: bool, all_units: bool = False) -> NoReturn:

@@ -102,6 +102,9 @@ class AgentService:
                 message = CollectorMessage(work=connection.work if connection.work_is_new else None)
                 connection.work_is_new = False
                 message.wants_processes, connection.wants_processes = connection.wants_processes, False
+                if connection.idle_checks is not None:
+                    message.idle_checks.CopyFrom(connection.idle_checks)
+                    connection.idle_checks = None
                 if connection.questions:
                     message.reach.CopyFrom(connection.questions.pop(0))
             if listener.done():

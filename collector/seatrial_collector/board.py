@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from pathlib import Path
 
+from seatrial_analysis.causes import key_of
 from seatrial_analysis.culprits import find_culprits
 from seatrial_analysis.delivery import about, judge_delivery
 from seatrial_analysis.failures import MEANINGS
-from seatrial_analysis.findings import FLEET, Finding, State, worst_first
+from seatrial_analysis.findings import FLEET, Finding, Kind, State, worst_first
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.live import UNKNOWN_READING, Health
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
@@ -17,6 +18,7 @@ from seatrial_analysis.results import RunState, RunSummary, TaskState
 from seatrial_analysis.standing import Standing, health_of
 from seatrial_analysis.verdict import node_of
 from seatrial_collector.fleet import Fleet
+from seatrial_collector.health.ledger import Ledger
 from seatrial_collector.runs import Runs
 from seatrial_collector.state import Run, Task
 from seatrial_collector.store.reader import reading
@@ -32,8 +34,8 @@ _HEALTH_CODES = {health: code for code, health in enumerate(Health)}
 
 
 class Board:
-    def __init__(self, store: Path, fleet: Fleet, runs: Runs) -> None:
-        self._store, self._fleet, self._runs = store, fleet, runs
+    def __init__(self, store: Path, fleet: Fleet, runs: Runs, ledger: Ledger) -> None:
+        self._store, self._fleet, self._runs, self._ledger = store, fleet, runs, ledger
         self._refreshing = asyncio.Lock()
         self._refreshed_s = 0.0
         self._standings: dict[str, Standing] = {}
@@ -42,7 +44,7 @@ class Board:
         self._healths: dict[str, bytes] = {}
         # Each is replaced whole when it changes, so a watcher compares by identity.
         self._views: dict[str, types.NodeView] = {}
-        self._findings: tuple[Finding, ...] = ()
+        self._findings = types.FleetUpdate(findings_changed=True)
 
     async def watch(self) -> AsyncGenerator[types.FleetUpdate, None]:
         """A slow watcher waits alone, and is then sent the difference: nothing queues up for it."""
@@ -65,8 +67,7 @@ class Board:
                 removed_runs=runs.keys() - summaries.keys(),
             )
             if findings is not self._findings:
-                update.findings_changed = True
-                update.findings.extend(to_message(each, types.Finding) for each in self._findings)
+                update.MergeFrom(self._findings)
             views, runs, findings = self._views, summaries, self._findings
             yield update
             await asyncio.sleep(interval_s)
@@ -83,9 +84,12 @@ class Board:
         failures = [finding for run in running for finding in _failures_so_far(run)]
         names = sorted({*fleet.nodes, *(host for each in fleet.clusters.values() for host in each.hosts)})
         online = {name for name in names if fleet.is_online(name)}
-        basis = (revision, fleet.revision, names, online, failures, [run.id for run in running])
+        watched = {name for name in online if fleet.is_watched(name)}
+        revisions = (revision, fleet.revision, self._ledger.revision)
+        basis = (revisions, names, online, watched, failures, [run.id for run in running])
         if basis != self._basis:
-            await self._judge(names, online, failures, {name for run in running for name in run.node_names})
+            testing = {name for run in running for name in run.node_names}
+            await self._judge(names, online, watched, failures, testing)
             self._basis = basis  # only now: the watcher that does this work may leave in the middle
         views = {}
         for number, name in enumerate(names, 1):
@@ -110,13 +114,29 @@ class Board:
         return dict(standings)
 
     async def _judge(
-        self, names: Sequence[str], online: set[str], failures: list[Finding], testing: set[str]
+        self,
+        names: Sequence[str],
+        online: set[str],
+        watched: set[str],
+        failures: list[Finding],
+        testing: set[str],
     ) -> None:
         fleet, nothing = self._fleet, Standing()
         delivery = await asyncio.to_thread(judge_delivery, list(fleet.snapshot(names, None).values()))
         by_node: dict[str, list[Finding]] = defaultdict(list)
+        alerts, maintenance = self._ledger.open_alerts(), list(self._ledger.maintenance.values())
+        for alert in alerts:
+            by_node[alert.node].append(alert.finding)
+        alerted = {
+            each
+            for alert in alerts
+            for each in (key_of(alert.finding), (alert.finding.subject, alert.finding.kind))
+        }
         for finding in (*delivery.findings, *failures):
-            by_node[node_of(finding.subject)].append(finding)
+            node = node_of(finding.subject)
+            in_production = finding.kind is Kind.UNSUPPORTED and node in watched and node not in testing
+            if not (in_production or alerted & {key_of(finding), (finding.subject, finding.kind)}):
+                by_node[node].append(finding)
         healths = {}
         for number, name in enumerate(names, 1):
             standing, devices, own = self._standings.get(name, nothing), self._devices(name), by_node[name]
@@ -125,10 +145,14 @@ class Board:
                 each for each in standing.open_findings(devices) if (each.subject, each.kind) not in fresh
             ]
             status = {"online": name in online, "testing": name in testing}
+            # A check of the host that cannot be made says nothing against its cards.
+            own = [each for each in own if each.kind is not Kind.UNCHECKED]
+            well = name in watched and name not in testing
             of_devices = [
-                health_of(name, d, own, **status, passed=standing.has_passed(name, d)) for d in devices
+                health_of(name, d, own, **status, passed=well or standing.has_passed(name, d))
+                for d in devices
             ]
-            # A card that is gone has no place of its own, and must not leave its node looking well.
+            # A port, or a card that is gone, has no tile, and must not leave its node looking well.
             subjects = {name, *(f"{name}/{device.label}" for device in devices)}
             if gone := [Health(each.state.value) for each in own if each.subject not in subjects]:
                 of_devices = [min(each, *gone, key=_HEALTH_CODES.__getitem__) for each in of_devices]
@@ -141,9 +165,15 @@ class Board:
             if number % _NODES_PER_TURN == 0:
                 await asyncio.sleep(0)
         found = [finding for name in names for finding in by_node[name]]
-        findings = worst_first([*found, *self._standings.get(FLEET, nothing).open_findings(())])[
-            :MAX_FINDINGS
-        ]
+        found += [*by_node[FLEET], *self._standings.get(FLEET, nothing).open_findings(())]
+        findings = await asyncio.to_thread(
+            lambda: types.FleetUpdate(
+                findings_changed=True,
+                findings=[to_message(each, types.Finding) for each in worst_first(found)[:MAX_FINDINGS]],
+                alerts=[to_message(each, types.Alert) for each in alerts[:MAX_FINDINGS]],
+                maintenance=[to_message(each, types.Maintenance) for each in maintenance],
+            )
+        )
         self._healths, self._findings = healths, self._findings if findings == self._findings else findings
 
     def _devices(self, name: str) -> Sequence[Device]:

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import grpc
@@ -20,7 +21,7 @@ MAX_CALLS = 1000
 _READERS = (Role.VIEWER, Role.OPERATOR)
 # A route that is not here, nor of the Watch service, is for operators.
 _OPEN_TO = {"GetInfo": tuple(Role)} | dict.fromkeys(
-    ("ListNodes", "ListClusters", "ListRuns", "PreviewRun", "GetRun", "WatchRun"), _READERS
+    ("ListNodes", "ListClusters", "ListRuns", "PreviewRun", "GetRun", "WatchRun", "ListAlerts"), _READERS
 )
 _STATUSES = {
     Unauthenticated: grpc.StatusCode.UNAUTHENTICATED,
@@ -30,6 +31,7 @@ _STATUSES = {
 # A status travels in a header, of at most 8 KiB, at up to twelve bytes a character.
 _MAX_REFUSAL_CHARS = 600
 
+CALLER: ContextVar[Credential] = ContextVar("caller")
 Context = grpc.aio.ServicerContext[Any, Any]
 
 
@@ -57,6 +59,7 @@ class Calls:
             self._open += 1
             try:
                 caller = self._keyring.admit(context, roles, f"call {route.name}")
+                CALLER.set(caller)
                 if self._open > MAX_CALLS and caller.role is not Role.OPERATOR:
                     raise InputError(f"the collector serves at most {MAX_CALLS:,} calls and watchers at once")
                 if route.server_streaming:

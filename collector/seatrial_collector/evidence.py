@@ -60,7 +60,7 @@ def gather(reader: Reader, run: Run, rule: Rule, *, in_progress: bool) -> RunEvi
         for task in run.tasks
         if task.deleted
     ]
-    return RunEvidence(rule, run.nodes, stages, stopped, in_progress, run.simulated, deleted)
+    return RunEvidence(rule, run.nodes, stages, stopped, in_progress, run.simulated, deleted, run.health)
 
 
 class _Series:

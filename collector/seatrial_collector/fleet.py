@@ -6,12 +6,15 @@ import math
 import socket
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
+from seatrial_analysis.clocks import READINGS
+from seatrial_analysis.delivery import card_count
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import NodeRecord
+from seatrial_analysis.health import NodeHealth
 from seatrial_analysis.hostlists import MAX_HOSTS, check_name, fold
 from seatrial_analysis.inventory import DeviceKind, Inventory
 from seatrial_analysis.live import NodeEvent
@@ -23,7 +26,7 @@ from seatrial_collector.state import Node
 from seatrial_collector.store.journal import Journal
 from seatrial_proto.convert import from_message
 from seatrial_proto.v1 import types_pb2
-from seatrial_proto.v1.agent_pb2 import Hello, ReachAnswer, ReachQuestion, Work
+from seatrial_proto.v1.agent_pb2 import Hello, IdleChecks, ReachAnswer, ReachQuestion, Work
 
 MAX_NODES = 20_000
 MAX_DEVICES_PER_NODE = 256
@@ -48,6 +51,11 @@ class Connection:
     open: bool = True
     said_goodbye: bool = False
     frame: bytes = b""
+    traffic: dict[str, types_pb2.Traffic] = field(default_factory=dict)  # the latest of each port and mount
+    health: NodeHealth | None = None
+    clock_offsets_s: deque[float] = field(default_factory=lambda: deque(maxlen=READINGS))
+    idle_orders: list[int] = field(default_factory=list)
+    idle_checks: IdleChecks | None = None  # until they are sent
     work: Work | None = None  # the latest that may be sent
     work_is_new: bool = False
     processes: dict[str, str] = field(default_factory=dict)
@@ -83,6 +91,8 @@ class Fleet:
         self.listening_since_s = time.monotonic()
         self.events: dict[str, deque[NodeEvent]] = defaultdict(lambda: deque(maxlen=_KEPT_EVENTS))
         self.revision = 0  # counts changes of inventories and declarations
+        self.on_node_changed: Callable[[str], None] = lambda _: None
+        self.on_node_forgotten: Callable[[Node], None] = lambda _: None
         self._journal = journal
         self._gpu_holders: dict[str, str] = {}
 
@@ -95,6 +105,10 @@ class Fleet:
 
     def is_online(self, name: str) -> bool:
         return self.presence(name, time.monotonic()).online
+
+    def is_watched(self, name: str) -> bool:
+        """Whether its health checks are heard. An agent of a release without them is online, but not that."""
+        return self.is_online(name) and self.connections[name].health is not None
 
     def address_of(self, name: str, peers: Sequence[str]) -> str:
         """Where those peers can reach a node. One beside the collector has this machine's address."""
@@ -123,6 +137,7 @@ class Fleet:
         node = self.nodes.get(name) or Node(name)
         self.update_inventory(node, inventory)
         node.cluster, node.agent_version, node.last_seen_at = cluster, hello.agent_version, time.time()
+        node.shut_down = False
         if old:
             old.close()
         self.nodes[name] = node
@@ -135,6 +150,7 @@ class Fleet:
     def disconnect(self, connection: Connection) -> None:
         connection.close()
         if self.nodes.get(connection.node.name) is connection.node:
+            connection.node.shut_down = connection.said_goodbye
             self._journal.save_node(connection.node)
             how = "was shut down" if connection.said_goodbye else "lost its connection"
             self.note_event(connection.node.name, f"its agent {how}")
@@ -168,8 +184,10 @@ class Fleet:
         node.inventory, node.former_devices = label(
             inventory, (*node.former_devices, *node.inventory.devices)
         )
+        node.most_gpus = max(node.most_gpus, card_count(inventory))
         self.revision += 1
         self._journal.save_node(node)
+        self.on_node_changed(node.name)
 
     def forget(self, names: Sequence[str]) -> None:
         if unknown := [name for name in names if name not in self.nodes]:
@@ -177,7 +195,8 @@ class Fleet:
         if online := [name for name in names if self.is_online(name)]:
             raise InputError(f"{brief(online)} is online: stop its agent first")
         for name in set(names):
-            del self.nodes[name]
+            self.on_node_forgotten(self.nodes.pop(name))
+            self.revision += 1
             self.events.pop(name, None)
             if connection := self.connections.pop(name, None):
                 connection.close()
@@ -239,11 +258,20 @@ class Fleet:
             raise InputError(f"there is no node {where}: start `seatrial agent` on each")
         return sorted(chosen)
 
+    def declarations(self, preferred: str | None = None) -> dict[str, Cluster]:
+        """By node, the cluster that declares its cards, without its hosts."""
+        # The preferred one comes last, and so prevails for a node that is in several.
+        clusters = sorted(self.all_clusters().values(), key=lambda each: each.name == preferred)
+        declaring = [(replace(c, hosts=()), c.hosts) for c in clusters if c.gpu_model or c.gpus_per_node]
+        return {host: cluster for cluster, hosts in declaring for host in hosts}
+
+    @staticmethod
+    def record(node: Node, order: Cluster | None) -> NodeRecord:
+        declared = (order.name, order.gpu_model, order.gpus_per_node) if order else (None, None, None)
+        return NodeRecord(node.name, node.inventory, "", node.former_devices, *declared)
+
     def snapshot(self, names: Sequence[str], cluster: str | None) -> dict[str, NodeRecord]:
-        clusters = sorted(self.all_clusters().values(), key=lambda each: each.name == cluster)
-        # The run's own cluster comes last, and so prevails for a node that is in several.
-        orders = {h: each for each in clusters if each.gpu_model or each.gpus_per_node for h in each.hosts}
-        records = {}
+        orders, records = self.declarations(cluster), {}
         for name in names:
             node = self.nodes.get(name)
             if node is None:
@@ -254,9 +282,7 @@ class Fleet:
                     name, absence=f"is offline: last seen {seen:%Y-%m-%d %H:%M:%S} UTC"
                 )
             else:
-                order = orders.get(name)
-                declared = (order.name, order.gpu_model, order.gpus_per_node) if order else (None, None, None)
-                records[name] = NodeRecord(name, node.inventory, "", node.former_devices, *declared)
+                records[name] = self.record(node, orders.get(name))
         return records
 
     def statuses(self, runs_by_node: dict[str, int], only: str | None = None) -> Iterable[NodeStatus]:

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from google.protobuf.message import Message
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.health import MAX_REMARKS, LogEvent, NodeHealth
 from seatrial_analysis.inventory import Inventory
 from seatrial_analysis.outcomes import Ending, Outcome
 from seatrial_collector.dispatch import Dispatch
 from seatrial_collector.fleet import Connection, Fleet
+from seatrial_collector.health.monitor import Monitor
 from seatrial_collector.runs import Runs
 from seatrial_collector.state import Assignment, Run, Task
 from seatrial_collector.store.journal import Journal
@@ -23,6 +25,11 @@ from seatrial_proto.v1.agent_pb2 import Address, AgentMessage, Report
 MAX_FRAME_BYTES = 128 << 10
 MAX_INVENTORY_BYTES = 256 << 10
 MAX_OUTCOME_BYTES = 128 << 10
+MAX_HEALTH_BYTES = 4 << 20
+_MAX_LOG_EVENT_BYTES = 4 << 10
+_MAX_TRAFFIC_COUNTERS = 1024
+# Beyond any clock that is merely wrong.
+_MAX_CLOCK_S = 1e12
 _MAX_NUMBER = 2**63 - 1
 # An agent has at most 64 reports unacknowledged. Well before that, it is told without waiting.
 _ACKNOWLEDGE_EVERY = 16
@@ -48,9 +55,11 @@ class Intake:
         fleet: Fleet,
         dispatch: Dispatch,
         runs: Runs,
+        monitor: Monitor,
         sequences: dict[tuple[str, str], int],
     ) -> None:
         self._journal, self._fleet, self._dispatch, self._runs = journal, fleet, dispatch, runs
+        self._monitor = monitor
         self._cursors = {key: Cursor(sequence) for key, sequence in sequences.items()}
         self._moved: dict[Cursor, Connection] = {}
         journal.writer.snapshots.append(self._snapshot)
@@ -62,6 +71,8 @@ class Intake:
         """Raises InputError for nonsense, before any of the report that holds it is applied."""
         node = connection.node
         node.last_seen_at = time.time()
+        if 0 < message.sent_at < _MAX_CLOCK_S:
+            connection.clock_offsets_s.append(message.sent_at - node.last_seen_at)
         for report in message.reports:
             if report.sequence > cursor.applied:
                 if cursor.uncommitted >= _MAX_UNCOMMITTED:
@@ -73,11 +84,13 @@ class Intake:
                 if cursor.uncommitted == _ACKNOWLEDGE_EVERY:
                     self._journal.writer.hurry()
         if message.HasField("frame"):
-            connection.frame = _serialize_frame(message.frame)
+            _keep_frame(connection, message.frame)
             if self._journal.writer.error:
                 node.dropped_frames += 1
             else:
-                self._journal.add_routine_frame(node.name, node.last_seen_at, connection.frame)
+                self._journal.routine_frames.add(
+                    node.name, node.last_seen_at, connection.frame, lambda: _full_frame(connection)
+                )
         if message.dropped_frames:
             node.dropped_frames = min(node.dropped_frames + message.dropped_frames, _MAX_NUMBER // 2)
         if connection.answers and (answer := connection.answers.get(message.reach.id)) and not answer.done():
@@ -86,6 +99,8 @@ class Intake:
         if message.HasField("inventory"):
             self._fleet.update_inventory(node, read_inventory(message.inventory))
             self._fleet.note_event(node.name, "its inventory changed")
+        if message.HasField("health"):
+            self._monitor.take_health(connection, _read_health(message.health))
         if message.HasField("processes"):
             _check_size(message.processes, MAX_FRAME_BYTES, "a list of processes")
             connection.processes = dict(message.processes.by_uuid)
@@ -94,8 +109,10 @@ class Intake:
         iterations = report.iterations
         if len(iterations) % RECORD_BYTES or max(report.sequence, report.assignment) > _MAX_NUMBER:
             raise InputError(f"report {report.sequence} is malformed")
-        frame = _serialize_frame(report.frame) if report.HasField("frame") else b""
-        connection.frame = frame or connection.frame
+        if not report.assignment:
+            self._apply_health(connection, report)
+            return
+        frame = _keep_frame(connection, report.frame) if report.HasField("frame") else b""
         # Looked up under the sender's own name, so that no node can report for another.
         placed = self._dispatch.placed[connection.node.name].get(report.assignment)
         if placed is None:
@@ -109,6 +126,19 @@ class Intake:
             self._apply_news(run, task, assignment, report)
         assignment.iterations = received
         self._journal.add_evidence(run.id, task.stage, assignment.id, iterations, frame)
+
+    def _apply_health(self, connection: Connection, report: Report) -> None:
+        for event in report.log_events:
+            _check_size(event, _MAX_LOG_EVENT_BYTES, "an event of the kernel log")
+        if not all(
+            each.ending in tuple(Ending) and 0 <= each.value < math.inf for each in report.idle_results
+        ):
+            raise InputError(f"report {report.sequence} has a malformed idle check")
+        if report.log_events:
+            events = [from_message(each, LogEvent) for each in report.log_events]
+            self._monitor.take_log_events(connection.node, events)
+        for result in report.idle_results:
+            self._monitor.take_idle_result(connection.node, result, Ending(result.ending))
 
     def _apply_news(self, run: Run, task: Task, assignment: Assignment, report: Report) -> None:
         uuids = {worker.rank: worker.device_uuid for worker in assignment.workers}
@@ -198,10 +228,36 @@ def _read_outcome(message: types_pb2.Outcome) -> Outcome:
         raise InputError(f"an outcome is malformed: {str(error)[:200]}") from None
 
 
-def _serialize_frame(frame: types_pb2.Frame) -> bytes:
+def _read_health(message: types_pb2.NodeHealth) -> NodeHealth:
+    _check_size(message, MAX_HEALTH_BYTES, "a node's health")
+    if max(len(message.findings), len(message.notes), len(message.ports)) > MAX_REMARKS:
+        raise InputError(f"a node has at most {MAX_REMARKS} findings, notes and ports each")
+    try:
+        return from_message(message, NodeHealth)
+    except ValueError as error:
+        raise InputError(f"a node's health is malformed: {str(error)[:200]}") from None
+
+
+def _full_frame(connection: Connection) -> bytes:
+    if not connection.traffic:
+        return connection.frame
+    frame = types_pb2.Frame.FromString(connection.frame)
+    frame.ClearField("traffic")
+    frame.traffic.extend(connection.traffic.values())
+    return frame.SerializeToString()
+
+
+def _keep_frame(connection: Connection, frame: types_pb2.Frame) -> bytes:
     data = frame.SerializeToString()
     if len(data) > MAX_FRAME_BYTES:
         raise InputError(f"a frame has at most {MAX_FRAME_BYTES >> 10} KiB")
+    connection.frame = data
+    if frame.traffic:
+        if len(connection.traffic) > _MAX_TRAFFIC_COUNTERS:  # mounts come and go
+            connection.traffic.clear()
+        for each in frame.traffic:
+            # A copy, since a part of a message keeps the whole of it alive.
+            connection.traffic[each.name] = types_pb2.Traffic.FromString(each.SerializeToString())
     return data
 
 

@@ -5,11 +5,13 @@ import contextlib
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from seatrial_analysis.causes import key_of
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.findings import Finding, worst_first
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.results import Judgement, Purpose, RunPreview, RunState, RunSummary, TaskState
@@ -65,6 +67,8 @@ class Runs:
         self._automatic = automatic
         self._wake = asyncio.Event()
         self.results_revision = 0  # counts commits that change what is known of nodes
+        self.health_of: Callable[[Iterable[str]], Sequence[Finding]] = lambda _: ()
+        self.on_ended: Callable[[Run, Judgement], None] = lambda *_: None
         with reading(store) as reader:
             self._last_id = reader.last_run_id()
             self._durations = Durations(journal, reader.durations())
@@ -171,6 +175,25 @@ class Runs:
         if len(events := self.activity[run.id].events) < _MAX_EVENTS:
             events.append(text)
 
+    def note_health(self) -> None:
+        """A run keeps what holds on its nodes, at its worst, since a finding may clear before the verdict."""
+        for run in self.live():
+            if run.state is RunState.QUEUED or self.activity[run.id].review:
+                continue
+            kept = {key_of(finding): finding for finding in run.health}
+            news = [
+                finding
+                for finding in self.health_of(run.node_names)
+                if (known := kept.get(key_of(finding))) is None
+                or (
+                    (finding.state, finding.kind) != (known.state, known.kind)
+                    and worst_first([finding, known])[0] is finding
+                )
+            ]
+            if news and len(kept) < _MAX_EVENTS:
+                run.health = [*(kept | {key_of(finding): finding for finding in news}).values()]
+                self._journal.save_run(run, summarize)
+
     def task_changed(self, run: Run, task: Task) -> None:
         before = task.state, task.aborted
         accused = [each for each in run.tasks if each.culprits] if task.group is not None else []
@@ -268,6 +291,7 @@ class Runs:
             case scheduling.Review(run):
                 activity = self.activity[run.id]
                 if activity.review is None:
+                    self.note_health()
                     activity.review = asyncio.create_task(self._review(run, activity))
 
     def _changed(self, run: Run) -> None:
@@ -324,6 +348,7 @@ class Runs:
         self._journal.save_judgement(run, document)
         self._journal.save_run(run, lambda _: summary)
         self._dispatch.remove(run)
+        self.on_ended(run, judgement)
         await self._journal.writer.committed()
         self.ended[run.id] = summary
         del self.open[run.id]

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -20,10 +20,14 @@ from seatrial_collector.calls import Calls
 from seatrial_collector.control_service import ControlService
 from seatrial_collector.dispatch import Dispatch
 from seatrial_collector.fleet import MAX_NODES, Fleet
+from seatrial_collector.health.monitor import HealthSettings, Monitor
+from seatrial_collector.health.service import HealthService
 from seatrial_collector.intake import Intake
+from seatrial_collector.outlets.opening import OutletSettings, open_outlets
 from seatrial_collector.runs import Runs
 from seatrial_collector.security.keyring import Keyring
 from seatrial_collector.security.listener import Listener, Network, new_identity
+from seatrial_collector.store.health import HealthJournal, StoredNotebook
 from seatrial_collector.store.journal import Journal
 from seatrial_collector.store.opening import connect_writer, exclusive
 from seatrial_collector.store.reader import reading
@@ -52,7 +56,8 @@ _OPTIONS = (
     ("grpc.http2.bdp_probe", 0),
 )
 _SERVICES = tuple(
-    service.full_name for service in (routes.AGENTS, routes.CONTROL, routes.WATCH, routes.ACCESS)
+    service.full_name
+    for service in (routes.AGENTS, routes.CONTROL, routes.WATCH, routes.HEALTH, routes.ACCESS)
 )
 
 log = logging.getLogger(__name__)
@@ -69,6 +74,8 @@ class Settings:
     max_connections: int = MAX_CONNECTIONS
     # Set for a collector that a command started: it exits after this long with nothing to do.
     idle_exit_s: float | None = None
+    health: HealthSettings = field(default_factory=HealthSettings)
+    outlets: OutletSettings = field(default_factory=OutletSettings)
 
 
 async def serve(settings: Settings, stopping: asyncio.Event, on_ready: Callable[[list[str]], None]) -> None:
@@ -90,7 +97,13 @@ class _Collector:
         keyring.on_node_withdrawn = fleet.hang_up
         dispatch = Dispatch(fleet, writer)
         self._runs = runs = Runs(settings.store, journal, fleet, dispatch, automatic)
-        intake = Intake(journal, fleet, dispatch, runs, sequences)
+        with reading(settings.store) as reader:
+            self._monitor = monitor = Monitor(
+                settings.health, HealthJournal(writer), reader.health, fleet, runs, automatic
+            )
+        self._outlets = open_outlets(settings.outlets, monitor.ledger, self._notebook, fleet, runs)
+        self._findings = HealthService(settings.store, writer, fleet, monitor.ledger)
+        intake = Intake(journal, fleet, dispatch, runs, monitor, sequences)
         self._agents = AgentService(keyring, writer, fleet, dispatch, intake, runs)
         self._info = Info(
             version=RELEASE,
@@ -109,7 +122,7 @@ class _Collector:
             self._info,
             stopping.set,
         )
-        self._watch = WatchService(settings.store, fleet, runs, self._control.reading_turn)
+        self._watch = WatchService(settings.store, fleet, runs, monitor.ledger, self._control.reading_turn)
         self._access = AccessService(keyring, writer)
         self._calls = Calls(keyring)
         self._health = health.aio.HealthServicer()
@@ -132,14 +145,15 @@ class _Collector:
             for server in servers:
                 await server.start()
             self._fleet.listening_since_s = time.monotonic()
-            tasks += map(
-                asyncio.create_task, (self._runs.schedule(), self._keep_house(), self._stopping.wait())
-            )
+            duties = [self._runs.schedule(), self._monitor.run(), self._keep_house()]
+            duties += [outlet.run() for outlet in self._outlets]
+            tasks += map(asyncio.create_task, (*duties, self._stopping.wait()))
             on_ready([*self._info.addresses, private])
             ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in ended:
                 task.result()
-            tasks[1].cancel()
+            for task in tasks[1:]:
+                task.cancel()
             await asyncio.gather(*(server.stop(_SHUTDOWN_GRACE_S) for server in servers))
             await self._writer.settle()
         finally:
@@ -148,11 +162,16 @@ class _Collector:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
+    def _notebook(self, outlet: str) -> StoredNotebook:
+        with reading(self._settings.store) as reader:
+            return StoredNotebook(self._writer, outlet, reader.health.notebook(outlet))
+
     def _new_server(self, *options: tuple[str, int]) -> grpc.aio.Server:
         handlers = [
             routes.handler(routes.AGENTS, lambda route: getattr(self._agents, route.name.lower())),
             routes.handler(routes.CONTROL, partial(self._calls.behavior, self._control)),
             routes.handler(routes.WATCH, partial(self._calls.behavior, self._watch)),
+            routes.handler(routes.HEALTH, partial(self._calls.behavior, self._findings)),
             routes.handler(routes.ACCESS, partial(self._calls.behavior, self._access)),
         ]
         server = grpc.aio.server(handlers=handlers, options=(*_OPTIONS, *options))
@@ -191,7 +210,7 @@ class _Collector:
                 reported_error = self._writer.error
                 await self._report_health()
             if now_s - trimmed_s > _TRIM_INTERVAL_S:
-                self._journal.trim_routine_frames()
+                self._journal.routine_frames.trim(time.time())
                 trimmed_s = now_s
             if idle_exit_s is None:
                 continue

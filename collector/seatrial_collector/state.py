@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from seatrial_analysis.evidence import NodeRecord
+from seatrial_analysis.findings import Finding
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.job_evidence import Rank, Refusal
 from seatrial_analysis.outcomes import Ending, Outcome
@@ -26,6 +27,8 @@ class Node:
     agent_version: str = ""
     last_seen_at: float = 0.0
     dropped_frames: int = 0
+    most_gpus: int = 0  # that it has ever had at once
+    shut_down: bool = False  # its agent said goodbye
 
 
 @dataclass(eq=False, slots=True)
@@ -146,6 +149,7 @@ class Run:
     started_at: float | None = None
     ended_at: float | None = None
     stages: list[Stage] = field(default_factory=list)  # those begun
+    health: list[Finding] = field(default_factory=list)  # of the health checks, on its nodes while it ran
     # These two are stored apart: they are large, and change at another pace.
     nodes: dict[str, NodeRecord] = field(default_factory=dict)
     tasks: list[Task] = field(default_factory=list)

@@ -7,12 +7,13 @@ import grpc
 from google.protobuf.message import Message
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.health import AlertList
 from seatrial_analysis.live import FleetUpdate, NodeDetail, Series, Template
 from seatrial_analysis.results import Cluster, NodeStatus, RunDetail, RunPreview, RunSummary, RunUpdate
 from seatrial_proto.channels import Endpoint
 from seatrial_proto.convert import from_message, to_message
 from seatrial_proto.failures import ConnectionFailure, explain
-from seatrial_proto.routes import ACCESS, CONTROL, WATCH, stub
+from seatrial_proto.routes import ACCESS, CONTROL, HEALTH, WATCH, stub
 from seatrial_proto.v1 import control_pb2 as control
 from seatrial_proto.v1 import types_pb2
 from seatrial_proto.versions import incompatibility
@@ -118,6 +119,22 @@ class Client:
     def templates(self) -> list[Template]:
         return [_read(each, Template) for each in self._call("ListTemplates", control.Empty()).templates]
 
+    def alerts(
+        self, *, history: bool = False, nodes: Sequence[str] = (), card: str = "", limit: int = 0
+    ) -> AlertList:
+        """`card` is a serial number or a UUID."""
+        query = control.AlertQuery(history=history, nodes=nodes, card=card, limit=limit)
+        return _read(self._call("ListAlerts", query), AlertList)
+
+    def acknowledge(self, alerts: Sequence[int], comment: str = "", *, undo: bool = False) -> None:
+        self._call("Acknowledge", control.AcknowledgeRequest(alerts=alerts, comment=comment, undo=undo))
+
+    def start_maintenance(self, nodes: Sequence[str], reason: str = "", seconds: float | None = None) -> None:
+        self._call("SetMaintenance", control.MaintenanceRequest(nodes=nodes, reason=reason, seconds=seconds))
+
+    def end_maintenance(self, nodes: Sequence[str]) -> None:
+        self._call("SetMaintenance", control.MaintenanceRequest(nodes=nodes, end=True))
+
     def stop_run(self, run: int | str) -> RunSummary:
         return _read(self._call("StopRun", control.RunName(run=str(run))), RunSummary)
 
@@ -170,7 +187,7 @@ class Client:
             call.cancel()
 
     def _stub(self, method: str) -> Any:
-        service = next(each for each in (CONTROL, WATCH, ACCESS) if method in each.methods_by_name)
+        service = next(each for each in (CONTROL, WATCH, HEALTH, ACCESS) if method in each.methods_by_name)
         return stub(self._channel, service, method)
 
 

@@ -21,3 +21,7 @@ def pack(
 ) -> bytes:
     compute_seconds = math.nan if compute_seconds is None else compute_seconds
     return _RECORD.pack(rank, index, value, seconds, compute_seconds, ended_at_s)
+
+
+def values(records: bytes) -> list[float]:
+    return [record[2] for record in _RECORD.iter_unpack(records)]

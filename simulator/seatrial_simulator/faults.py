@@ -10,6 +10,7 @@ from seatrial_analysis.hostlists import expand, fold
 
 _FAULT = re.compile(r"(?P<kind>\w+):(?P<nodes>[^/=]+)(/gpu(?P<gpu>[0-9]{1,4}))?(=(?P<amount>.*))?", re.I)
 _DEFAULT_SLOWDOWN = 0.2
+_DEFAULT_XID = 79
 
 
 class FaultKind(StrEnum):
@@ -17,6 +18,8 @@ class FaultKind(StrEnum):
     CRASH = "crash"
     HANG = "hang"
     OFFLINE = "offline"
+    THERMAL = "thermal"
+    XID = "xid"
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +59,11 @@ def _parse(text: str, nodes: Collection[str], gpus: int) -> list[Fault]:
 
 
 def _amount(kind: FaultKind, text: str | None) -> float:
-    if kind is not FaultKind.SLOW:
+    if kind is FaultKind.XID:
+        if text is not None and not re.fullmatch(r"[1-9][0-9]{0,2}", text):
+            raise InputError("the amount is the Xid's number, such as 79")
+        return int(text or _DEFAULT_XID)
+    if kind not in (FaultKind.SLOW, FaultKind.THERMAL):
         if text is not None:
             raise InputError(f"{kind} takes no amount")
         return 0.0

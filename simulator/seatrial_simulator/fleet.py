@@ -7,12 +7,15 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from seatrial_agent.agent import Agent
+from seatrial_agent.health.catalogue import PROBES
+from seatrial_agent.health.checkup import Checkup
 from seatrial_agent.membership import Membership
 from seatrial_agent.spool import Spool
 from seatrial_proto.channels import Endpoint
 from seatrial_simulator.clock import FastClock, WallClock
 from seatrial_simulator.faults import Fault, FaultKind
 from seatrial_simulator.hardware import PretendNode
+from seatrial_simulator.kernel_log import PretendKernelLog
 from seatrial_simulator.launcher import Fabric, PretendLauncher
 
 CLUSTER = "sim"
@@ -53,6 +56,7 @@ async def pretend_fleet(design: Design, invitation: Endpoint) -> AsyncIterator[d
     clock = WallClock() if design.speed == 1 else FastClock(design.speed, backlogged)
     for name in design.nodes:
         node = nodes[name] = PretendNode(name, design.gpus, faults[name], design.seed, clock)
+        kernel_log = PretendKernelLog([card.device for card in node.cards.values()], faults[name])
         agents[name] = Agent(
             name,
             Membership(name, lambda: invitation),
@@ -60,6 +64,7 @@ async def pretend_fleet(design: Design, invitation: Endpoint) -> AsyncIterator[d
             launcher=PretendLauncher(node, fabric, f"{design.seed}/{name}"),
             clock=clock,
             spool=spools[name],
+            checkup=Checkup(node, PROBES, kernel_log, root=None, memory_path=None),
             cluster=CLUSTER,
         )
     turns = asyncio.Semaphore(_CONNECTING_AT_ONCE)

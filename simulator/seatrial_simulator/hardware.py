@@ -3,11 +3,13 @@
 import math
 import random
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from seatrial_agent.hardware import DriverState
+from seatrial_agent.probes.vitals import CardVitals
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
-from seatrial_analysis.telemetry import DeviceSample, Frame, HostSample
+from seatrial_analysis.telemetry import ClockEvent, DeviceSample, Frame, HostSample
 from seatrial_simulator.clock import SimulatedClock
 from seatrial_simulator.faults import Fault, FaultKind
 
@@ -19,8 +21,15 @@ _MEMORY_BYTES = 81_559 << 20
 _POWER_LIMIT_W = 700.0
 _IDLE_W, _LOADED_W = 72.0, 688.0
 _IDLE_C, _LOADED_C = 31.0, 68.0
+_OVERHEATED_C = 91.0
 _HEATING_S = 8.0
 _IDLE_EVENT, _POWER_CAP_EVENT = 0x1, 0x4
+_THERMAL_EVENTS = int(
+    ClockEvent.SOFTWARE_THERMAL | ClockEvent.HARDWARE_THERMAL | ClockEvent.HARDWARE_SLOWDOWN
+)
+_ANSWERS = DriverState()
+# No real process has this id.
+WORKER_PID = 0
 
 
 @dataclass(slots=True)
@@ -29,6 +38,7 @@ class Card:
     speed: float  # of a typical card's
     failure: FaultKind | None
     warmth_c: float  # above or below a typical card
+    overheats: bool = False
     fails_after_share: float = 0.3  # of the measurement
     loaded: bool = False
     temperature_c: float = _IDLE_C
@@ -68,6 +78,15 @@ class PretendNode:
     async def busy_devices(self) -> dict[str, str]:
         return {uuid: "in use by a simulated worker" for uuid, card in self.cards.items() if card.loaded}
 
+    def vitals(self) -> Mapping[str, CardVitals]:
+        return {}
+
+    def driver_state(self) -> DriverState:
+        return _ANSWERS
+
+    async def processes(self) -> dict[str, list[int]]:
+        return {uuid: [WORKER_PID] * card.loaded for uuid, card in self.cards.items()}
+
     async def close(self) -> None:
         """There is nothing to let go of."""
 
@@ -77,6 +96,9 @@ class PretendNode:
         card.energy_j += power_w * elapsed_s
         target_c = (_LOADED_C if loaded else _IDLE_C) + card.warmth_c
         card.temperature_c += (target_c - card.temperature_c) * settling
+        events = _POWER_CAP_EVENT if loaded else _IDLE_EVENT
+        if card.overheats:
+            card.temperature_c, events = _OVERHEATED_C, _THERMAL_EVENTS
         return DeviceSample(
             card.device.uuid,
             utilization_percent=100.0 if loaded else 0.0,
@@ -87,7 +109,7 @@ class PretendNode:
             energy_j=card.energy_j,
             sm_clock_mhz=round(1450 * card.speed) if loaded else 345,
             memory_clock_mhz=2619,
-            clock_events=_POWER_CAP_EVENT if loaded else _IDLE_EVENT,
+            clock_events=events,
             ecc_corrected=0,
             ecc_uncorrected=0,
             pcie_generation=5,
@@ -102,7 +124,8 @@ def _make_card(node: str, index: int, faults: Sequence[Fault], seed: int) -> Car
     while abs(deviations := draws.gauss()) > _FURTHEST_DEVIATIONS:
         pass
     own = [fault for fault in faults if fault.gpu in (None, index)]
-    speed = (1 + SPREAD * deviations) * math.prod(1 - f.amount for f in own if f.kind is FaultKind.SLOW)
+    losses = [fault.amount for fault in own if fault.kind in (FaultKind.SLOW, FaultKind.THERMAL)]
+    speed = (1 + SPREAD * deviations) * math.prod(1 - loss for loss in losses)
     failure = next((fault.kind for fault in own if fault.kind in (FaultKind.CRASH, FaultKind.HANG)), None)
     identity = uuid.uuid5(uuid.NAMESPACE_URL, f"seatrial:simulated/{node}/{index}")
     device = Device(
@@ -115,4 +138,5 @@ def _make_card(node: str, index: int, faults: Sequence[Fault], seed: int) -> Car
         compute_capability="9.0",
         power_limit_w=_POWER_LIMIT_W,
     )
-    return Card(device, speed, failure, warmth_c=draws.gauss(0, 2.5))
+    overheats = any(fault.kind is FaultKind.THERMAL for fault in own)
+    return Card(device, speed, failure, draws.gauss(0, 2.5), overheats)

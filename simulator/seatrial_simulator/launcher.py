@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from seatrial_agent.launcher import Listener
 from seatrial_agent.supervisor import TICK_S
 from seatrial_analysis.outcomes import Scope
-from seatrial_simulator.hardware import PretendNode
+from seatrial_simulator.hardware import WORKER_PID, PretendNode
 from seatrial_simulator.jobs import PretendJob, PretendWorker
 from seatrial_workloads import protocol
 from seatrial_workloads.catalogue import WORKLOADS
@@ -77,6 +77,9 @@ class _Crew:
 
     def kill(self, rank: int) -> None:
         self._workers[rank].exit(-signal.SIGKILL)
+
+    def pids(self) -> list[int]:
+        return [WORKER_PID for worker in self._workers.values() if worker.running]
 
     def log(self, rank: int) -> str:
         return "(a simulated worker has no output)"

@@ -15,6 +15,7 @@ from seatrial_tui.screens.dashboard import DashboardScreen
 from seatrial_tui.screens.dialogs import Page
 from seatrial_tui.screens.fleet import FleetScreen
 from seatrial_tui.screens.help import help_lines
+from seatrial_tui.screens.history import HistoryScreen
 from seatrial_tui.screens.new_run import Helpers, NewRunScreen
 from seatrial_tui.screens.runs import RunsScreen
 
@@ -41,6 +42,7 @@ class Top(App[None]):
         Binding("1", "go('fleet')", "fleet"),
         Binding("2", "go('runs')", "runs"),
         Binding("3", "go('dashboard')", "models"),
+        Binding("4", "go('history')", "history"),
         Binding("n", "go('new')", "new"),
         Binding("question_mark", "help", "keys"),
         Binding("escape", "leave", "back", show=False),
@@ -57,6 +59,7 @@ class Top(App[None]):
         self.add_mode("fleet", lambda: FleetScreen(feed))
         self.add_mode("runs", lambda: RunsScreen(feed))
         self.add_mode("dashboard", lambda: DashboardScreen(feed))
+        self.add_mode("history", lambda: HistoryScreen(feed))
         self.add_mode("new", lambda: NewRunScreen(feed, helpers))
 
     async def on_mount(self) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import Finding
+from seatrial_analysis.health import Alert, Maintenance
 from seatrial_analysis.live import FleetUpdate, NodeView
 from seatrial_analysis.results import RunSummary
 from seatrial_proto.client import Client
@@ -25,6 +26,8 @@ class Picture:
     runs: dict[int, RunSummary] = field(default_factory=dict)
     heard_s: float | None = None
     trouble: str = ""
+    alerts: dict[Finding, Alert] = field(default_factory=dict)  # for the findings of the health checks
+    maintenance: dict[str, Maintenance] = field(default_factory=dict)
 
     @property
     def age_s(self) -> float:
@@ -44,8 +47,14 @@ class Picture:
             runs = {
                 run.id: run for run in (*runs.values(), *update.runs) if run.id not in update.removed_runs
             }
-        return Picture(
-            nodes, update.findings if update.findings_changed else self.findings, runs, time.monotonic()
+        picture = replace(self, nodes=nodes, runs=runs, heard_s=time.monotonic(), trouble="")
+        if not update.findings_changed:
+            return picture
+        return replace(
+            picture,
+            findings=update.findings,
+            alerts={alert.finding: alert for alert in update.alerts},
+            maintenance={period.node: period for period in update.maintenance},
         )
 
 

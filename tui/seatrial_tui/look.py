@@ -82,8 +82,9 @@ def devices_of(run: RunSummary) -> str:
     return f"{text} (simulated)" if run.simulated else text
 
 
-def finding_line(finding: Finding) -> Text:
-    return line(badge(finding.state, 10), plain(finding.subject, "bold"), finding.reason, gap=" ")
+def finding_line(finding: Finding, tag: str = "") -> Text:
+    subject = plain(finding.subject, "bold")
+    return line(badge(finding.state, 10), subject, plain(tag, "blue"), finding.reason, gap=" ")
 
 
 def finding_details(finding: Finding) -> list[Text]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from seatrial_agent.hardware import DriverState
 from seatrial_agent.health.log_source import LogRecord
 from seatrial_agent.probes.vitals import CardVitals
 from seatrial_analysis.findings import Finding, Note
@@ -35,6 +36,7 @@ class Look:
     cards: Mapping[str, CardVitals] = field(default_factory=dict)  # by UUID, of those that answered
     log: Sequence[LogRecord] = ()  # new since the last look; only for probes that do not block
     log_error: str | None = None  # why the kernel log cannot be read
+    driver: DriverState = field(default_factory=DriverState)
 
 
 @dataclass(slots=True)

@@ -3,16 +3,18 @@
 import asyncio
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from seatrial_agent.hardware import DriverState
 from seatrial_agent.probes.cpu import find_cpu_devices
 from seatrial_agent.probes.fabric import with_fabric
 from seatrial_agent.probes.gpus import Gpus
 from seatrial_agent.probes.host import Host
 from seatrial_agent.probes.nvml.failure import DriverFailure
-from seatrial_agent.probes.versions import software_versions
+from seatrial_agent.probes.versions import network_versions, software_versions
+from seatrial_agent.probes.vitals import CardVitals
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.inventory import Device, Inventory
 from seatrial_analysis.telemetry import DeviceSample, Frame
@@ -54,6 +56,7 @@ class Machine:
         self._looking = asyncio.Lock()
         self._latest: Inventory | None = None
         self._looks = 0
+        self._failure: DriverFailure | None = None
 
     async def inventory(self) -> Inventory:
         """Raises InputError where `cpu_devices` or `only_gpus` does not fit this machine."""
@@ -64,8 +67,7 @@ class Machine:
                 return self._latest
             found = await self._gpus.inventory()
             self._cpu_devices = () if found else find_cpu_devices(self._name, self._cpu_count, self._root)
-            found = await asyncio.to_thread(with_fabric, found or Inventory(self._cpu_devices), self._root)
-            self._latest = replace(found, versions={**found.versions, **software_versions()})
+            self._latest = await asyncio.to_thread(self._with_host, found or Inventory(self._cpu_devices))
             self._looks += 1
             return self._latest
 
@@ -73,10 +75,23 @@ class Machine:
         devices: tuple[DeviceSample, ...] = ()
         error = None
         try:
-            devices = await self._sample_devices()
-        except (DriverFailure, InputError) as failure:
+            devices, self._failure = await self._sample_devices(), None
+        except DriverFailure as failure:
+            error, self._failure = str(failure), failure
+        except InputError as failure:
             error = str(failure)
         return Frame(time.monotonic(), self._host.sample(), devices, error)
+
+    def vitals(self) -> Mapping[str, CardVitals]:
+        return self._gpus.vitals()
+
+    def driver_state(self) -> DriverState:
+        if failure := self._failure:
+            return DriverState(self._gpus.waiting_s, failure.problem, failure.detail)
+        return DriverState(self._gpus.waiting_s)
+
+    async def processes(self) -> dict[str, list[int]]:
+        return {} if self._cpu_devices else await self._gpus.processes() or {}
 
     async def busy_devices(self) -> dict[str, str]:
         if self._latest is None:
@@ -85,6 +100,10 @@ class Machine:
 
     async def close(self) -> None:
         await self._gpus.close()
+
+    def _with_host(self, found: Inventory) -> Inventory:
+        versions = {**found.versions, **software_versions(), **network_versions(self._root)}
+        return replace(with_fabric(found, self._root), versions=versions)
 
     async def _sample_devices(self) -> tuple[DeviceSample, ...]:
         latest = self._latest or await self.inventory()

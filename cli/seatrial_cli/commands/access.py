@@ -9,7 +9,7 @@ import typer
 
 from seatrial_analysis.errors import InputError
 from seatrial_cli.connecting import CollectorOption, connect
-from seatrial_cli.output import JsonOption, print_json, print_table, say
+from seatrial_cli.output import JsonOption, moment, print_json, print_table, say
 
 app = typer.Typer(help="Manage who may use the collector.", no_args_is_help=True)
 NameArgument = Annotated[
@@ -34,8 +34,6 @@ def list_credentials(collector: CollectorOption = None, json: JsonOption = False
     Example:
       seatrial access list
     """
-    from seatrial_cli.views import moment
-
     with connect(collector) as client:
         listed = client.credentials()
     if json:

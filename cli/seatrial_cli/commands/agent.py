@@ -13,6 +13,10 @@ SystemRootOption = Annotated[
         metavar="FOLDER", exists=True, file_okay=False, help="Where the host's sys, proc and dev are."
     ),
 ]
+KernelLogOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Follow this text log, such as /var/log/kern.log, not /dev/kmsg."),
+]
 
 
 def agent(
@@ -27,13 +31,14 @@ def agent(
         int | None, typer.Option(metavar="N", help="With no NVIDIA hardware: split the cores into N devices.")
     ] = None,
     system_root: SystemRootOption = Path("/"),
+    kernel_log: KernelLogOption = None,
     detach: Annotated[
         bool, typer.Option("--detach", help="Return once it has registered, and leave it running.")
     ] = False,
     stop: Annotated[bool, typer.Option("--stop", help="Stop this node's running agent instead.")] = False,
     automatic: Annotated[bool, typer.Option("--automatic", hidden=True)] = False,
 ) -> None:
-    """Run this node's agent, which does what the collector assigns.
+    """Run this node's agent, which watches its health and does what the collector assigns.
 
     Without --join, it works for this machine's own collector.
 
@@ -46,6 +51,9 @@ def agent(
 
     from seatrial_agent.agent import Agent
     from seatrial_agent.clock import RealClock
+    from seatrial_agent.health.catalogue import PROBES
+    from seatrial_agent.health.checkup import Checkup
+    from seatrial_agent.health.kmsg import open_kernel_log
     from seatrial_agent.membership import Membership
     from seatrial_agent.probes.machine import Machine
     from seatrial_agent.processes import WORKER_COMMAND, ProcessLauncher
@@ -73,15 +81,16 @@ def agent(
     start_log()
 
     async def serve(folder: Path) -> None:
+        machine = Machine(name=node, cpu_devices=cpu_devices, only_gpus=only_gpus, system_root=system_root)
+        log = open_kernel_log(system_root, kernel_log)
         daemon = Agent(
             node,
             Membership(node, lambda: find_invitation(collector, join)[0], token_path),
-            hardware=Machine(
-                name=node, cpu_devices=cpu_devices, only_gpus=only_gpus, system_root=system_root
-            ),
+            hardware=machine,
             launcher=ProcessLauncher(folder / "scratch", WORKER_COMMAND),
             clock=RealClock(),
             spool=Spool(folder / "spool.db"),
+            checkup=Checkup(machine, PROBES, log, system_root, folder / "health.json"),
             cluster=cluster,
             automatic=automatic,
         )

@@ -49,14 +49,36 @@ def collector(
         float, typer.Option(min=0.1, max=60, help="The time between readings of a node.")
     ] = 1.0,
     telemetry_limit_mb: Annotated[
-        int, typer.Option(min=1, help="The room for telemetry from outside runs. The oldest goes first.")
+        int, typer.Option(min=1, help="The room for telemetry from outside runs. It is thinned with age.")
     ] = 2048,
     max_connections: Annotated[
         int | None, typer.Option(min=1, max=10**6, help="On the network. By default, 22,000.")
     ] = None,
+    clear_seconds: Annotated[
+        float, typer.Option(min=1, max=86_400, help="How long a fault must be gone for its finding to clear.")
+    ] = 60.0,
+    idle_check_hours: Annotated[
+        float | None,
+        typer.Option(min=0.0001, max=10**5, help="Test each idle card this often. By default, never."),
+    ] = None,
+    idle_minutes: Annotated[
+        float, typer.Option(min=0, max=10**5, help="How long a card must have been idle for that.")
+    ] = 10.0,
+    metrics: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Serve /metrics for Prometheus there.")
+    ] = None,
+    webhook_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Post findings to the URL in this file, as for Slack.")
+    ] = None,
+    slurm_drain: Annotated[
+        bool, typer.Option("--slurm-drain", help="Drain faulty nodes in Slurm, and resume them once cleared.")
+    ] = False,
+    slurm_drain_limit: Annotated[
+        str, typer.Option(metavar="N|N%", help="The most nodes that it may have drained at once.")
+    ] = "5%",
     automatic: Annotated[bool, typer.Option("--automatic", hidden=True)] = False,
 ) -> None:
-    """Run the collector, which schedules runs and keeps their results.
+    """Run the collector, which schedules runs, keeps their results and watches the fleet.
 
     With --listen, it writes a join file to copy to the nodes.
 
@@ -68,6 +90,8 @@ def collector(
 
     from seatrial_cli.daemon import collect_garbage_less_often, raise_file_limit, start_log
     from seatrial_cli.home import credentials_folder, default_store, network_file_system, socket_path
+    from seatrial_collector.health.monitor import HealthSettings
+    from seatrial_collector.outlets.opening import OutletSettings
     from seatrial_collector.security.certificates import SiteFiles
     from seatrial_collector.security.listener import Network
     from seatrial_collector.server import MAX_CONNECTIONS, Settings
@@ -94,9 +118,10 @@ def collector(
         logging.info("`ulimit -Hn` leaves room for %d connections", connections)
     timing = lease_seconds, telemetry_seconds
     idle_exit_s = _IDLE_EXIT_S if automatic else None
-    _serve(
-        Settings(store, socket_path(), network, *timing, telemetry_limit_mb << 20, connections, idle_exit_s)
-    )
+    limits = telemetry_limit_mb << 20, connections
+    health = HealthSettings(clear_seconds, idle_check_hours and 3600 * idle_check_hours, 60 * idle_minutes)
+    outlets = OutletSettings(metrics, webhook_file, slurm_drain, slurm_drain_limit)
+    _serve(Settings(store, socket_path(), network, *timing, *limits, idle_exit_s, health, outlets))
 
 
 def backup(

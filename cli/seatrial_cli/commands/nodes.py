@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from seatrial_cli.connecting import CollectorOption, connect
-from seatrial_cli.output import JsonOption, plain, print_json, print_table, say
+from seatrial_cli.output import JsonOption, moment, plain, print_json, print_table, say
 
 if TYPE_CHECKING:
     from seatrial_analysis.results import NodeStatus
@@ -121,8 +121,6 @@ def delete_cluster(name: ClusterName, collector: CollectorOption = None) -> None
 
 
 def _state(node: "NodeStatus") -> str:
-    from seatrial_cli.views import moment
-
     if node.online:
         return f"online, in run {node.run}" if node.run else "online"
     return f"offline since {moment(node.last_seen_at)}" if node.last_seen_at else "never seen"

@@ -9,7 +9,7 @@ from seatrial_analysis.errors import InputError
 from seatrial_analysis.wording import duration
 from seatrial_cli.choices import RuleOption
 from seatrial_cli.connecting import CollectorOption, RunArgument, connect
-from seatrial_cli.output import VERDICT_STYLES, JsonOption, plain, print_json, print_table, say
+from seatrial_cli.output import VERDICT_STYLES, JsonOption, moment, plain, print_json, print_table, say
 
 if TYPE_CHECKING:
     from seatrial_analysis.results import RunDetail
@@ -26,7 +26,7 @@ def runs(collector: CollectorOption = None, json: JsonOption = False) -> None:
     Example:
       seatrial runs --json
     """
-    from seatrial_cli.views import describe_devices, moment
+    from seatrial_cli.views import describe_devices
 
     with connect(collector) as client:
         summaries = client.runs()

@@ -22,7 +22,10 @@ def simulate(
     seed: Annotated[int, typer.Option(help="The same seed gives the same cards.")] = 0,
     fault: Annotated[
         list[str] | None,
-        typer.Option(metavar="KIND:NODE[/gpuN][=AMOUNT]", help="slow, crash, hang or offline. Repeatable."),
+        typer.Option(
+            metavar="KIND:NODE[/gpuN][=AMOUNT]",
+            help="slow, crash, hang, offline, thermal or xid. Repeatable.",
+        ),
     ] = None,
     speed: Annotated[
         float | None,

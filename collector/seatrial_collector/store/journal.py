@@ -1,4 +1,4 @@
-"""Every change that the collector makes to its store."""
+"""The changes that runs, nodes and credentials make to the store."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -6,18 +6,15 @@ from seatrial_analysis.results import Cluster, RunSummary
 from seatrial_collector.security.records import Credential, Identity
 from seatrial_collector.state import Node, Run, Task
 from seatrial_collector.store.documents import dump
+from seatrial_collector.store.routine import RoutineFrames
 from seatrial_collector.store.schema import RUN_TABLES
 from seatrial_collector.store.writer import RECLAIM_SPACE, Statement, Writer
-
-_ROW_OVERHEAD_BYTES = 40
 
 
 class Journal:
     def __init__(self, writer: Writer, routine_limit_bytes: int) -> None:
         self.writer = writer
-        self._routine_limit_bytes = routine_limit_bytes
-        self._routine_frames = 0
-        self._routine_bytes = 0
+        self.routine_frames = RoutineFrames(writer, routine_limit_bytes)
 
     def save_identity(self, identity: Identity) -> None:
         self.writer.append("INSERT INTO identity", (dump(identity),))
@@ -103,20 +100,6 @@ class Journal:
             if blob
         ]
         self.writer.change(object(), lambda: statements)
-
-    def add_routine_frame(self, node: str, received_at: float, frame: bytes) -> None:
-        self.writer.append(
-            "INSERT INTO routine_frames (node, received_at, frame)", (node, received_at, frame)
-        )
-        self._routine_frames += 1
-        self._routine_bytes += len(frame) + _ROW_OVERHEAD_BYTES
-
-    def trim_routine_frames(self) -> None:
-        """Keeps as many of the newest as fit the limit, at their usual size."""
-        if self._routine_frames:
-            kept = self._routine_limit_bytes * self._routine_frames // self._routine_bytes
-            statement = "DELETE FROM routine_frames WHERE id <= (SELECT max(id) FROM routine_frames) - ?"
-            self.writer.change("trim", lambda: [(statement, (kept,))])
 
     def delete_run(self, run: int) -> None:
         statements: list[Statement] = [(f"DELETE FROM {table} WHERE run = ?", (run,)) for table in RUN_TABLES]

@@ -12,6 +12,7 @@ from seatrial_analysis.results import Cluster, Judgement, RunSummary
 from seatrial_collector.security.records import Credential, Identity
 from seatrial_collector.state import Node, Run, Task
 from seatrial_collector.store.documents import load
+from seatrial_collector.store.health import HealthReader
 from seatrial_collector.store.opening import connect_reader
 from seatrial_proto.iterations import RECORD_BYTES
 
@@ -29,6 +30,7 @@ def reading(path: Path) -> Iterator["Reader"]:
 class Reader:
     def __init__(self, connection: Connection) -> None:
         self._db = connection
+        self.health = HealthReader(connection)
 
     def identity(self) -> Identity | None:
         row = self._db.execute("SELECT document FROM identity").fetchone()

@@ -34,10 +34,33 @@ _FIRST_TABLES = (
     """CREATE TABLE routine_frames (id INTEGER PRIMARY KEY, node TEXT NOT NULL, received_at REAL NOT NULL,
        frame BLOB NOT NULL)""",
 )
+_HEALTH_TABLES = (
+    # `history` is what a finding is counted against: a card's serial number, or else the subject.
+    """CREATE TABLE alerts (id INTEGER PRIMARY KEY AUTOINCREMENT, node TEXT NOT NULL, history TEXT NOT NULL,
+       uuid TEXT, kind TEXT NOT NULL, open INTEGER NOT NULL, simulated INTEGER NOT NULL,
+       document TEXT NOT NULL)""",
+    "CREATE INDEX alerts_by_node ON alerts (node)",
+    "CREATE INDEX alerts_by_history ON alerts (history, kind)",
+    "CREATE TABLE maintenance (node TEXT PRIMARY KEY, document TEXT NOT NULL)",
+    "CREATE TABLE log_events (node TEXT, key TEXT, document TEXT NOT NULL, PRIMARY KEY (node, key))",
+    "CREATE TABLE baselines (uuid TEXT PRIMARY KEY, document TEXT NOT NULL)",
+    "CREATE TABLE notebooks (outlet TEXT, key TEXT, text TEXT NOT NULL, PRIMARY KEY (outlet, key))",
+    *(
+        f"""CREATE TABLE {table} (id INTEGER PRIMARY KEY, node TEXT NOT NULL, received_at REAL NOT NULL,
+           frame BLOB NOT NULL)"""
+        for table in ("minute_frames", "quarter_hour_frames")
+    ),
+)
 RUN_TABLES = ("run_nodes", "judgements", "node_results", "tasks", "assignments", "iterations", "task_frames")
 
 
 @migrations()
 def first_tables(db: Database) -> None:
     for statement in _FIRST_TABLES:
+        db.execute(statement)
+
+
+@migrations()
+def health_tables(db: Database) -> None:
+    for statement in _HEALTH_TABLES:
         db.execute(statement)

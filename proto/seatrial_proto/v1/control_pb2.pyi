@@ -199,18 +199,6 @@ class AlertQuery(_message.Message):
     limit: int
     def __init__(self, history: bool = ..., nodes: _Optional[_Iterable[str]] = ..., card: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
 
-class AlertList(_message.Message):
-    __slots__ = ("alerts", "maintenance", "more", "watched_nodes")
-    ALERTS_FIELD_NUMBER: _ClassVar[int]
-    MAINTENANCE_FIELD_NUMBER: _ClassVar[int]
-    MORE_FIELD_NUMBER: _ClassVar[int]
-    WATCHED_NODES_FIELD_NUMBER: _ClassVar[int]
-    alerts: _containers.RepeatedCompositeFieldContainer[_types_pb2.Alert]
-    maintenance: _containers.RepeatedCompositeFieldContainer[_types_pb2.Maintenance]
-    more: bool
-    watched_nodes: int
-    def __init__(self, alerts: _Optional[_Iterable[_Union[_types_pb2.Alert, _Mapping]]] = ..., maintenance: _Optional[_Iterable[_Union[_types_pb2.Maintenance, _Mapping]]] = ..., more: bool = ..., watched_nodes: _Optional[int] = ...) -> None: ...
-
 class AcknowledgeRequest(_message.Message):
     __slots__ = ("alerts", "comment", "undo")
     ALERTS_FIELD_NUMBER: _ClassVar[int]

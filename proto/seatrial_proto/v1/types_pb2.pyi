@@ -6,7 +6,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Device(_message.Message):
-    __slots__ = ("uuid", "kind", "model", "label", "serial", "pci", "memory_bytes", "compute_capability", "vbios", "power_limit_w", "cores", "problem", "problem_detail")
+    __slots__ = ("uuid", "kind", "model", "label", "serial", "pci", "memory_bytes", "compute_capability", "vbios", "power_limit_w", "cores", "problem", "problem_detail", "exclusive")
     UUID_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -20,6 +20,7 @@ class Device(_message.Message):
     CORES_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_DETAIL_FIELD_NUMBER: _ClassVar[int]
+    EXCLUSIVE_FIELD_NUMBER: _ClassVar[int]
     uuid: str
     kind: str
     model: str
@@ -33,7 +34,8 @@ class Device(_message.Message):
     cores: _containers.RepeatedScalarFieldContainer[int]
     problem: str
     problem_detail: str
-    def __init__(self, uuid: _Optional[str] = ..., kind: _Optional[str] = ..., model: _Optional[str] = ..., label: _Optional[str] = ..., serial: _Optional[str] = ..., pci: _Optional[str] = ..., memory_bytes: _Optional[int] = ..., compute_capability: _Optional[str] = ..., vbios: _Optional[str] = ..., power_limit_w: _Optional[float] = ..., cores: _Optional[_Iterable[int]] = ..., problem: _Optional[str] = ..., problem_detail: _Optional[str] = ...) -> None: ...
+    exclusive: bool
+    def __init__(self, uuid: _Optional[str] = ..., kind: _Optional[str] = ..., model: _Optional[str] = ..., label: _Optional[str] = ..., serial: _Optional[str] = ..., pci: _Optional[str] = ..., memory_bytes: _Optional[int] = ..., compute_capability: _Optional[str] = ..., vbios: _Optional[str] = ..., power_limit_w: _Optional[float] = ..., cores: _Optional[_Iterable[int]] = ..., problem: _Optional[str] = ..., problem_detail: _Optional[str] = ..., exclusive: bool = ...) -> None: ...
 
 class Inventory(_message.Message):
     __slots__ = ("devices", "pci_gpus", "hidden_pci_gpus", "driver_problem", "driver_problem_detail", "versions", "simulated", "rdma_ports", "memlock_bytes", "shm_bytes", "fabric_manager_missing")
@@ -787,3 +789,17 @@ class Maintenance(_message.Message):
     by: str
     reason: str
     def __init__(self, node: _Optional[str] = ..., since: _Optional[float] = ..., until: _Optional[float] = ..., by: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class AlertList(_message.Message):
+    __slots__ = ("alerts", "maintenance", "more", "watched_nodes", "known_nodes")
+    ALERTS_FIELD_NUMBER: _ClassVar[int]
+    MAINTENANCE_FIELD_NUMBER: _ClassVar[int]
+    MORE_FIELD_NUMBER: _ClassVar[int]
+    WATCHED_NODES_FIELD_NUMBER: _ClassVar[int]
+    KNOWN_NODES_FIELD_NUMBER: _ClassVar[int]
+    alerts: _containers.RepeatedCompositeFieldContainer[Alert]
+    maintenance: _containers.RepeatedCompositeFieldContainer[Maintenance]
+    more: bool
+    watched_nodes: int
+    known_nodes: int
+    def __init__(self, alerts: _Optional[_Iterable[_Union[Alert, _Mapping]]] = ..., maintenance: _Optional[_Iterable[_Union[Maintenance, _Mapping]]] = ..., more: bool = ..., watched_nodes: _Optional[int] = ..., known_nodes: _Optional[int] = ...) -> None: ...

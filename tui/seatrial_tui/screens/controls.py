@@ -1,7 +1,8 @@
-"""Stopping and deleting, which always ask first."""
+"""What an operator changes. All but an acknowledgement, which the same key undoes, asks first."""
 
 from collections.abc import Callable
 
+from seatrial_analysis.health import Alert
 from seatrial_analysis.results import RunSummary, TaskStatus
 from seatrial_proto.client import Client
 from seatrial_tui.screens.base import View
@@ -39,6 +40,26 @@ class Controls(View):
             "What it showed still counts in the verdict."
         )
         self._confirm(question, lambda client: client.delete_task(run, task.number))
+
+    def acknowledge(self, alert: Alert | None) -> None:
+        if alert is None or alert.cleared_at is not None:
+            self.notify("Only an open finding of the health checks can be acknowledged.")
+        else:
+            undo = alert.acknowledged_at is not None
+            self.ask(
+                "acknowledge",
+                lambda client: client.acknowledge([alert.id], undo=undo),
+                lambda _: self.changed(),
+            )
+
+    def switch_maintenance(self, node: str) -> None:
+        if node in self.feed.picture.maintenance:
+            self._confirm(f"End the maintenance of {node}?", lambda client: client.end_maintenance([node]))
+        else:
+            question = (
+                f"Put {node} in maintenance? Until you end it, its findings alert nobody and drain nothing."
+            )
+            self._confirm(question, lambda client: client.start_maintenance([node]))
 
     def _confirm(self, question: str, call: Callable[[Client], object]) -> None:
         def answered(yes: bool | None) -> None:

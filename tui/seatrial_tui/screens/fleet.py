@@ -13,19 +13,19 @@ from textual.widgets import Input
 from seatrial_analysis.findings import FLEET, Finding
 from seatrial_analysis.live import Health, NodeView
 from seatrial_analysis.wording import count
+from seatrial_tui.alerts import open_details, open_line
 from seatrial_tui.feed import Feed, Picture
 from seatrial_tui.look import (
     badge,
     bar,
-    finding_details,
-    finding_line,
     line,
     mark,
     plain,
     progress_of,
     time_left,
 )
-from seatrial_tui.screens.base import Lines, View
+from seatrial_tui.screens.base import Lines
+from seatrial_tui.screens.controls import Controls
 from seatrial_tui.screens.dialogs import Page
 from seatrial_tui.screens.node import NodeScreen
 from seatrial_tui.tiles import HEALTHS, Metric
@@ -65,8 +65,9 @@ class Filter:
         return any(name in subject or name.partition("/")[0] == subject for name in self._names)
 
 
-class FleetScreen(View):
+class FleetScreen(Controls):
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("a", "acknowledge", "ack"),
         Binding("m", "next_metric", "metric"),
         Binding("slash", "filter", "filter", priority=True),
         Binding("exclamation_mark", "only_trouble", "trouble", show=False),
@@ -78,10 +79,13 @@ class FleetScreen(View):
         super().__init__(feed, "fleet")
         self._map = HeatMap()
         self._findings: Rows[Finding] = Rows(
-            finding_line, lambda each: (each.subject, each.kind), id="findings"
+            lambda each: open_line(each, feed.picture),
+            lambda each: (each.subject, each.kind, each.part),
+            id="findings",
         )
         self._filter = Input(placeholder="names, and states: " + " ".join(Health), compact=True, id="filter")
         self._presented: object = None
+        self._tagged_for: object = None
         self._labels: tuple[Text, Text] | None = None
 
     def body(self) -> ComposeResult:
@@ -94,6 +98,9 @@ class FleetScreen(View):
 
     def present(self, picture: Picture) -> None:
         self.query_one("#activity", Lines).show(_activity(picture))
+        if picture.alerts is not self._tagged_for:
+            self._tagged_for = picture.alerts
+            self._findings.refresh()
         heard = picture.heard_s is not None
         basis = (picture.nodes, picture.findings, heard, picture.stale, self._filter.value, self._map.metric)
         if basis == self._presented:
@@ -124,9 +131,7 @@ class FleetScreen(View):
     @on(Rows.Chosen)
     def _open_finding(self) -> None:
         if (finding := self._findings.current) and finding.subject == FLEET:
-            self.app.push_screen(
-                Page(self.feed, "fleet > finding", [finding_line(finding), *finding_details(finding)])
-            )
+            self.app.push_screen(Page(self.feed, "fleet > finding", open_details(finding, self.feed.picture)))
         elif finding:
             self.app.push_screen(NodeScreen(self.feed, finding.subject, finding.uuid))
 
@@ -141,6 +146,10 @@ class FleetScreen(View):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "filter" or self.focused is not self._filter
+
+    def action_acknowledge(self) -> None:
+        if finding := self._findings.current:
+            self.acknowledge(self.feed.picture.alerts.get(finding))
 
     def action_next_metric(self) -> None:
         metrics = list(Metric)

@@ -7,17 +7,19 @@ from seatrial_tui.look import badge, cell, line, plain
 
 _KEYS = {
     "Everywhere": {
-        "1 2 3 n": "Fleet, runs, dashboard, new run",
+        "1 2 3 4 n": "Fleet, runs, dashboard, history of findings, new run",
         "Tab, arrows": "The next panel; move (or h j k l)",
         "Enter, Escape": "Open; go back",
         "q": "Quit. Runs go on",
     },
     "Fleet": {
+        "a": "Acknowledge the finding, or take that back",
         "m": "Health, utilisation, temperature or power",
         "/": "Filter by name or state, such as: gpu01 faulty",
         "!": "Only what is faulty, warned or offline",
     },
-    "Node": {"c": "The card's iterations in its latest run"},
+    "Node": {"c p M": "The card's iterations; past findings; maintenance on or off"},
+    "History": {"Enter": "Only that card, in whichever node it was"},
     "Runs": {
         "s d": "Stop; delete: a run, or inside one the chosen task",
         "S": "Inside a run, stop all of it",
@@ -41,5 +43,5 @@ def help_lines() -> list[Text]:
         Text(),
         line(*map(badge, Health)),
         plain("A tile for many shows the worst: the idlest, the hottest, the hungriest."),
-        plain("A card is ok once a run has passed it, until a later run finds otherwise."),
+        plain("A card is ok while neither the health checks nor its last runs find a fault."),
     ]

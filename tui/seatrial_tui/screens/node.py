@@ -15,9 +15,12 @@ from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.live import NodeDetail
 from seatrial_analysis.telemetry import CLOCK_EVENT_NAMES, ClockEvent, DeviceSample, Frame
 from seatrial_analysis.wording import figure
+from seatrial_tui.alerts import open_details
 from seatrial_tui.feed import Feed, Picture
-from seatrial_tui.look import badge, cell, clock, finding_details, finding_line, line, mark, plain
-from seatrial_tui.screens.base import Lines, View
+from seatrial_tui.look import badge, cell, clock, line, mark, plain
+from seatrial_tui.screens.base import Lines
+from seatrial_tui.screens.controls import Controls
+from seatrial_tui.screens.history import HistoryScreen
 from seatrial_tui.screens.series import SeriesScreen
 from seatrial_tui.tiles import health_at
 from seatrial_tui.widgets.chart import Chart, Curve
@@ -34,8 +37,13 @@ _CHARTS = {
 DeviceRow = tuple[Device, str]  # with its health
 
 
-class NodeScreen(View):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("c", "chart", "iterations")]
+class NodeScreen(Controls):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("a", "acknowledge", "ack"),
+        Binding("c", "chart", "chart"),
+        Binding("p", "past", "past"),
+        Binding("M", "maintenance", show=False),
+    ]
     AUTO_FOCUS = "#devices"
 
     def __init__(self, feed: Feed, subject: str, uuid: str | None = None) -> None:
@@ -44,6 +52,7 @@ class NodeScreen(View):
         self._wanted_uuid = uuid
         self._detail: NodeDetail | None = None
         self._frames: deque[Frame] = deque()
+        self._findings: list[Finding] = []
         self._devices: Rows[DeviceRow] = Rows(
             _device_line, lambda row: row[0].uuid, id="devices", empty="none"
         )
@@ -60,8 +69,20 @@ class NodeScreen(View):
         self._draw()
 
     def failed(self, topic: str, message: str, *, quiet: bool) -> None:
+        super().failed(topic, message, quiet=quiet)
         if self._detail is None:
             self.query_one("#facts", Lines).show(plain(message))
+
+    def action_acknowledge(self) -> None:
+        """The first in view that is not acknowledged yet."""
+        alerts = [alert for each in self._findings if (alert := self.feed.picture.alerts.get(each))]
+        self.acknowledge(min(alerts, key=lambda alert: alert.acknowledged_at is not None, default=None))
+
+    def action_past(self) -> None:
+        self.app.push_screen(HistoryScreen(self.feed, node=self._name_shown))
+
+    def action_maintenance(self) -> None:
+        self.switch_maintenance(self._name_shown)
 
     def action_chart(self) -> None:
         row = self._devices.current
@@ -116,14 +137,16 @@ class NodeScreen(View):
         device = self._devices.current[0] if self._devices.current else None
         subject = f"{self._name_shown}/{device.label}" if device else self._name_shown
         listed = {f"{self._name_shown}/{each.label}" for each, _ in self._devices.items} - {subject}
-        findings = [
+        self._findings = [
             finding
             for finding in self.feed.picture.findings
             if finding.subject.partition("/")[0] == self._name_shown and finding.subject not in listed
         ]
         self.query_one("#about").border_title = plain(subject, "bold")
         if self._detail:
-            self.query_one("#facts", Lines).show(_facts(self._detail, device, subject, findings))
+            self.query_one("#facts", Lines).show(
+                _facts(self._detail, device, subject, self._findings, self.feed.picture)
+            )
         for field, (title, span) in _CHARTS.items():
             self._chart(self.query_one(f"#{field}", Chart), device, field, title, span)
 
@@ -150,14 +173,19 @@ def _device_line(row: DeviceRow) -> Text:
 
 
 def _facts(
-    detail: NodeDetail, device: Device | None, subject: str, findings: list[Finding]
+    detail: NodeDetail, device: Device | None, subject: str, findings: list[Finding], picture: Picture
 ) -> Iterator[Text]:
     def fact(name: str, *parts: str | Text | None) -> Text:
         return line(cell(plain(name, "dim"), 9), line(*filter(None, parts), gap=", ") or "-", gap=" ")
 
     status = detail.status
     for finding in findings:
-        yield from (finding_line(finding), *finding_details(finding), Text())
+        yield from (*open_details(finding, picture), Text())
+    if period := picture.maintenance.get(status.name):
+        until = f"until {clock(period.until)}" if period.until else None
+        yield fact(
+            "node", f"in maintenance since {clock(period.since)}", until, f"by {period.by}", period.reason
+        )
     if not status.online:
         seen = (
             f"last seen {clock(status.last_seen_at, '%m-%d %H:%M:%S')}"
@@ -198,6 +226,10 @@ def _facts(
             "" if number else "results",
             line(plain(*mark(each.state or "ok")), f"run {run.run} {each.stage}: {value}", gap=" "),
         )
+    for number, note in enumerate(detail.notes):
+        yield fact("" if number else "notes", note.subject.partition("/")[2], note.text)
+    for number, logged in enumerate(reversed(detail.log_events)):
+        yield fact("" if number else "kernel", f"{clock(logged.at)} ({logged.origin}) {logged.text}")
     for number, event in enumerate(reversed(detail.events)):
         yield fact("" if number else "events", f"{clock(event.at, '%H:%M:%S')} {event.text}")
 

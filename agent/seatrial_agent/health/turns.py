@@ -1,0 +1,83 @@
+"""Gives one probe its turns, so that neither its hang nor its error stops the others."""
+
+import logging
+import math
+import queue
+import threading
+from dataclasses import replace
+
+from seatrial_agent.health.probe import THIS_NODE, Look, Probe, Sight
+from seatrial_analysis.findings import Action, Finding, Kind, State
+
+# Looks come about a second apart, a little sooner or later.
+_SLACK_S = 0.2
+
+log = logging.getLogger(__name__)
+
+
+class Turns:
+    def __init__(self, probe: Probe) -> None:
+        self.probe = probe
+        self._sight = self._told = Sight()
+        self._error: str | None = None
+        self._began_s = -math.inf
+        self._looks: queue.SimpleQueue[Look | None] | None = None
+        self._idle = threading.Event()
+        self._idle.set()
+
+    @property
+    def busy(self) -> bool:
+        return not self._idle.is_set()
+
+    def offer(self, look: Look) -> None:
+        if look.now_s - self._began_s < self.probe.period_s - _SLACK_S or self.busy:
+            return
+        self._began_s = look.now_s
+        if not self.probe.blocks:
+            self._look(look)
+            return
+        if self._looks is None:
+            self._looks = queue.SimpleQueue()
+            # A daemon: one that is stuck in the kernel must not keep the process from ending.
+            threading.Thread(
+                target=self._serve, args=[self._looks], name=self.probe.name, daemon=True
+            ).start()
+        self._idle.clear()
+        self._looks.put(replace(look, log=()))
+
+    def wait(self, timeout_s: float) -> None:
+        self._idle.wait(timeout_s)
+
+    def sight(self, now_s: float, patience_s: float) -> Sight:
+        """The last one, whose events and traffic are told once. What cannot be seen to end goes on."""
+        sight, trouble = self._sight, self._error
+        if sight is self._told and (sight.events or sight.traffic):
+            sight = Sight(sight.findings, sight.notes, sight.ports)
+        else:
+            self._told = sight
+        if self.busy and now_s - self._began_s >= patience_s:
+            trouble = f"it has not answered within {patience_s:g} s"
+        if trouble is None:
+            return sight
+        reason = f"the {self.probe.name} check is not working: {trouble}"
+        unchecked = Finding(
+            THIS_NODE, State.UNTESTED, Kind.UNCHECKED, reason, Action.CHECK_NODE, part=self.probe.name
+        )
+        return replace(sight, findings=[*sight.findings, unchecked])
+
+    def close(self) -> None:
+        if self._looks:
+            self._looks.put(None)
+
+    def _serve(self, looks: queue.SimpleQueue[Look | None]) -> None:
+        while look := looks.get():
+            self._look(look)
+            self._idle.set()
+
+    def _look(self, look: Look) -> None:
+        try:
+            self._sight, self._error = self.probe.look(look), None
+        except Exception as error:
+            if self._error is None:
+                log.exception("the %s check failed", self.probe.name)
+            self._error = f"it failed with {type(error).__name__}"

@@ -1,0 +1,38 @@
+"""What the health checks saw during a run, as part of its verdict. A card can be fast and failing."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from seatrial_analysis.findings import Finding, Kind, Note, Remarks, State
+
+# None of these is a defect of what was delivered.
+_CIRCUMSTANCES = {Kind.DISK, Kind.HOST_MEMORY, Kind.CLOCK_SKEW, Kind.DRIFT, Kind.DRIVER, Kind.UNCHECKED}
+# A run's own measure of these is the better one.
+_LEFT_TO_THE_RUN = {Kind.OFFLINE, Kind.SLOW, Kind.CRASH, Kind.HANG, Kind.WRONG_MODEL}
+_OUTAGES = {Kind.MISSING, Kind.DEVICE_ERROR, Kind.DRIVER}
+
+
+def add_health(remarks: Remarks, seen: Iterable[Finding]) -> None:
+    """A card that the run accuses keeps its one finding, and the checks become the evidence."""
+    accused = {f.subject: index for index, f in enumerate(remarks.findings) if f.state is not State.UNTESTED}
+    failed = {f.subject.partition("/")[0] for f in remarks.findings if f.state is State.FAULTY}
+    reported = {(f.subject, f.kind) for f in remarks.findings}
+    for finding in seen:
+        subject, node = finding.subject, finding.subject.partition("/")[0]
+        if finding.kind in _LEFT_TO_THE_RUN or (subject, finding.kind) in reported:
+            continue
+        if finding.state is State.UNTESTED or (
+            finding.kind in _CIRCUMSTANCES and finding.state is not State.FAULTY
+        ):
+            remarks.notes.append(Note(subject, f"health checks: {finding.reason}"))
+        elif subject in accused and subject != node:
+            own = remarks.findings[accused[subject]]
+            if finding.state is State.FAULTY and own.state is not State.FAULTY:
+                evidence = (*finding.evidence, f"in {own.stage or 'the run'}: {own.reason}")
+                own = replace(finding, stage=own.stage, evidence=evidence)
+            else:
+                action = finding.action if finding.state is State.FAULTY else own.action
+                own = replace(own, action=action, evidence=(*own.evidence, f"also: {finding.reason}"))
+            remarks.findings[accused[subject]] = own
+        elif not (finding.kind in _OUTAGES and node in failed):
+            remarks.findings.append(finding)
