@@ -16,15 +16,20 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+
+import psutil
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 ROOTS = sorted({str(package.parents[1]) for package in CHECKOUT.glob("*/seatrial_*/__init__.py")})
 sys.path[:0] = ROOTS
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*ROOTS, os.environ.get("PYTHONPATH")]))
 
+from seatrial_agent.health.card_probe import CardProbe  # noqa: E402
+from seatrial_agent.health.catalogue import PROBES  # noqa: E402
+from seatrial_agent.health.probe import Look, Memory  # noqa: E402
 from seatrial_agent.probes.machine import Machine  # noqa: E402
 from seatrial_analysis.gpus import DTYPES, find_gpu  # noqa: E402
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory  # noqa: E402
@@ -143,6 +148,58 @@ def check_telemetry(bench):
     )
 
 
+def check_health(bench):
+    probes = [probe(Memory()) for probe in PROBES if issubclass(probe, CardProbe)]
+    findings = watch_health(bench, probes, "idle")
+    with bench.load():
+        findings += watch_health(bench, probes, "under load")
+    require(
+        not findings, "; ".join(dict.fromkeys(f"{f.pci or 'node'}: {f.state}, {f.reason}" for f in findings))
+    )
+    if not bench.on_gpu:
+        return f"{len(probes)} GPU probes say nothing of CPU devices"
+    silent = [d.uuid for d in bench.devices if d.uuid not in bench.machine.vitals()]
+    require(not silent, f"no vitals of {', '.join(silent)}")
+    return f"{len(probes)} probes find nothing, idle or under load"
+
+
+def watch_health(bench, probes, label):
+    """Samples for five seconds, as the agent does, and prints what the probes were given."""
+    frames, times_ms, findings = [], [], []
+    cpu_before_s = nvml_child_cpu_s()
+    for _ in range(5):
+        time.sleep(1 if bench.on_gpu else 0.1)
+        started_s = time.monotonic()
+        frames.append(bench.ask(bench.machine.sample()))
+        times_ms.append(1000 * (time.monotonic() - started_s))
+        require(frames[-1].error is None, frames[-1].error)
+        cards = bench.machine.vitals()
+        look = Look(time.monotonic(), time.time(), Path("/"), bench.inventory, frames[-3:], cards)
+        sights = [probe.look(look) for probe in probes]
+        findings += [finding for sight in sights for finding in sight.findings]
+    cost = f", and {1000 * (nvml_child_cpu_s() - cpu_before_s) / 5:.0f} ms of the NVML child's CPU time"
+    print(f"  {label}: a sample takes {min(times_ms):.1f} to {max(times_ms):.1f} ms{cost if cards else ''}")
+    for sample in frames[-1].devices:
+        require(sample.error is None, sample.error)
+        if sample.uuid in cards:
+            values = asdict(sample) | asdict(cards[sample.uuid])
+            absent = [name for name, value in values.items() if value is None]
+            print("    " + ", ".join(f"{name} {values[name]}" for name in values if name not in absent))
+            print("      unsupported: " + ", ".join(n for n in absent if n not in ("error", "unreadable")))
+    for note in (note for sight in sights for note in sight.notes):
+        print(f"    note: {note.text}")
+    return findings
+
+
+def nvml_child_cpu_s():
+    total_s = 0.0
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if "seatrial_agent.probes.nvml.server" in child.cmdline():
+                total_s += sum(child.cpu_times()[:2])
+    return total_s
+
+
 def check_matmul(dtype, bench):
     matmul = WORKLOADS["matmul"]
     parameters = {"dtype": dtype, **bench.timing} | ({} if bench.on_gpu else {"size": 128})
@@ -245,6 +302,7 @@ CHECKS = [
     ("inventory", check_inventory),
     ("busy probe", check_busy_probe),
     ("telemetry", check_telemetry),
+    ("health probes", check_health),
     *((f"matmul {dtype}", partial(check_matmul, dtype)) for dtype in DTYPES),
     *(
         (f"model {model}", partial(check_model, {"model": model}))

@@ -140,6 +140,12 @@ def test_links_that_need_not_be_up(gpu_node, cards):
     assert gpu_node(cards).look() == []
 
 
+def test_the_counters_of_unused_links_may_fail(gpu_node):
+    node = gpu_node([A100_PCIE, A100_PCIE | {"nvlinks": (Link.UP,) * 12}])
+    node.fake.fail(Code.UNKNOWN, "field52")
+    assert node.verdicts() == [(1, "untested unchecked check_node")]
+
+
 def test_a_bridge_that_fails_is_noticed(gpu_node):
     node = gpu_node(2, **A100_PCIE | {"nvlinks": (Link.UP,) * 12})
     assert node.look() == []

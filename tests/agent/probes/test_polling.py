@@ -62,7 +62,7 @@ def test_what_is_fixed_or_unsupported_is_not_asked_again(fake, gpus, run, monkey
     first = fake.take_calls()
     run(gpus.sample())
     second = fake.take_calls()
-    once = {"field 82", "field 29", "field 165", "field 161"} | {
+    once = {"field 82", "field 29", "field 165"} | {
         f"nvmlDeviceGet{name}"
         for name in ("TotalEnergyConsumption", "NvLinkState", "MaxPcieLinkWidth", "EccMode")
     }

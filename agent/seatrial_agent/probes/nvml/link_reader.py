@@ -23,14 +23,18 @@ class LinkReader:
             self._kinds, self._scopes = layouts.NVLINK_ERROR_TOTALS, range(1)
         errors = [(field, link) for field in self._kinds.values() for link in self._scopes]
         self._errors = Fields(line, errors)
-        self._error_positions = range(len(errors))
+        self._up: list[int] = []
         self._error_counts: dict[str, list[int]] = {}
         self._last_errors: list[int | None] = []
         self._state_failure: str | None = None
 
     @property
     def failure(self) -> str | None:
-        return self._state_failure or self._errors.failure_of(self._error_positions)
+        if self._state_failure or not self._up:
+            return self._state_failure
+        # What a link that is down says of its counters does not matter.
+        width = len(self._scopes)
+        return self._errors.failure_of([p for p in self._errors.codes if width == 1 or p % width in self._up])
 
     def read_up(self) -> list[int] | None:
         states = self._states.read()
@@ -40,9 +44,12 @@ class LinkReader:
             self._state_failure = next((call.failure for call in self._state_calls if call.failure), None)
         if self._state_failure or (states.count(None) == len(states) and self._count != 0):
             return None
-        return [link for link, state in enumerate(states) if state]  # 1 is active, 2 asleep
+        self._up = [link for link, state in enumerate(states) if state]  # 1 is active, 2 asleep
+        return self._up
 
     def read_errors(self) -> dict[str, list[int]] | None:
+        if not self._up:
+            return None
         values = self._errors.read()
         if values is not self._last_errors:
             self._last_errors, width = values, len(self._scopes)

@@ -129,7 +129,7 @@ class Fields(_Prepared):
             self._decode(answers)
         return self._values
 
-    def failure_of(self, positions: range) -> str | None:
+    def failure_of(self, positions: Sequence[int]) -> str | None:
         for position, code in self.codes.items():
             if position in positions:
                 return explain(f"field {self._fields[position][0]}", code)
