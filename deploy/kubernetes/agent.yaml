@@ -46,7 +46,7 @@ spec:
             exec:
               command: [seatrial, check, --fail-on, faulty, --system-root, /host]
             periodSeconds: 120
-            timeoutSeconds: 30
+            timeoutSeconds: 60
             failureThreshold: 1
           # No limits: a run's workers are in this container, and a throttled one would look like a slow card.
           resources:

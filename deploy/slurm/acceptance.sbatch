@@ -34,8 +34,9 @@ clean_up() {
     trap '' TERM
     # To the steps. srun itself would answer a signal by killing them before they could clean up.
     scancel --signal TERM "$SLURM_JOB_ID" || true
-    [[ ${agents-} ]] && { wait "$agents" || true; }
-    [[ ${collector-} ]] && { kill "$collector" 2>/dev/null && wait "$collector" || true; }
+    [[ -z ${agents-} ]] || wait "$agents" || true
+    kill "${collector-}" 2>/dev/null || true
+    wait
     rm -rf "$SEATRIAL_HOME"
 }
 

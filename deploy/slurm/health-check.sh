@@ -6,7 +6,7 @@ export SEATRIAL_HOME=/var/lib/seatrial-check
 # It must lead to scontrol and sinfo.
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
-answer=$(timeout --kill-after 5 30 "$bin/seatrial" check --fail-on faulty --json)
+answer=$(timeout --kill-after 3 50 "$bin/seatrial" check --fail-on faulty --json)
 status=$?
 ((status == 0)) && exit 0
 

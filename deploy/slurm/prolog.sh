@@ -5,7 +5,7 @@ bin=/opt/seatrial/bin
 export SEATRIAL_HOME=/var/lib/seatrial-check
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 
-answer=$(timeout --kill-after 5 30 "$bin/seatrial" check --fail-on faulty --json)
+answer=$(timeout --kill-after 3 50 "$bin/seatrial" check --fail-on faulty --json)
 status=$?
 ((status == 0)) && exit 0
 

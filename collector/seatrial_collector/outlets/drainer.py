@@ -114,12 +114,12 @@ class Drainer:
             for alert in self._findings.open_alerts()
             if is_fault(alert) or (alert.node in ours and alert.finding.state is State.UNTESTED)
         }
-        return alerts, set(self._findings.maintenance), {n for n in ours if not self._fleet.is_online(n)}
+        return alerts, set(self._findings.maintenance), {n for n in ours if not self._fleet.is_watched(n)}
 
     def _situation(self) -> Situation:
         fleet, findings = self._fleet, self._findings
         nodes = {name for name, node in fleet.nodes.items() if not node.inventory.simulated}
-        online = set(filter(fleet.is_online, nodes))
+        online = set(filter(fleet.is_watched, nodes))
         return Situation(tuple(findings.open_alerts()), nodes, online, set(findings.maintenance), time.time())
 
     async def _drain(self, node: SlurmNode, drain: Drain, errors: list[str]) -> bool:

@@ -50,7 +50,7 @@ def promtool(*arguments, **options):
 
 
 class Slurm:
-    """`nodes` gives each NodeName its NodeHostName. All have four GPUs, which are empty files."""
+    """`nodes` gives each NodeName its NodeHostName. All have four GPUs, whose device files are /dev/null."""
 
     def __init__(self, nodes, settings=""):
         need("slurmctld", "slurmd", "scontrol", "munged", packages="slurmctld slurmd slurm-client munge")
@@ -71,7 +71,8 @@ class Slurm:
             StateSaveLocation={folder}/state SlurmctldPidFile={folder}/slurmctld.pid
             SlurmdSpoolDir={folder}/spool-%n SlurmdPidFile={folder}/%n.pid SlurmdLogFile={folder}/%n.log
             ProctrackType=proctrack/linuxproc TaskPlugin=task/none MpiDefault=none MailProg=/bin/true
-            SelectType=select/cons_tres GresTypes=gpu SlurmdParameters=config_overrides MessageTimeout=5
+            SelectType=select/cons_tres SelectTypeParameters=CR_CPU GresTypes=gpu
+            SlurmdParameters=config_overrides MessageTimeout=5
             SchedulerParameters=batch_sched_delay=0,sched_interval=1 ReturnToService=2 {settings}
         """.split()
         lines.append("PartitionName=all Nodes=ALL Default=YES")
@@ -79,7 +80,7 @@ class Slurm:
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         (folder / "gres.conf").write_text(f"Name=gpu File={folder}/nvidia[0-3]\n")
         for number in range(4):
-            (folder / f"nvidia{number}").touch()
+            (folder / f"nvidia{number}").symlink_to(os.devnull)
         (folder / "munge.key").touch(0o600)
         (folder / "munge.key").write_bytes(os.urandom(128))
 
@@ -99,17 +100,14 @@ class Slurm:
         return self
 
     def __exit__(self, *_):
-        # A job's processes leave their parents, but all inherit this Slurm's own configuration.
-        for process in psutil.process_iter(["environ"]):
-            ours = (process.info["environ"] or {}).get("SLURM_CONF") == self.environment["SLURM_CONF"]
-            if ours and process.pid != os.getpid() and is_alive(process):
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    process.kill()
+        for process in self._processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
         for daemon in self._daemons.values():
             daemon.kill()
             daemon.wait()
         for path in sorted(self.folder.glob("*.out")):
-            print(f"--- {path.name}\n{path.read_text()[-2000:]}")
+            print(f"--- {path.name}\n{path.read_text()[-1000:]}")
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def start_controller(self):
@@ -143,6 +141,19 @@ class Slurm:
 
     def job(self, number):
         return dict(re.findall(r"(\w+)=(\S*)", self.run("scontrol", "show", "job", number)))
+
+    def processes_of(self, job):
+        return [each for each in self._processes() if each.info["environ"].get("SLURM_JOB_ID") == job]
+
+    def _processes(self):
+        """A job's processes leave their parents, but all inherit the path of this Slurm's configuration."""
+        return [
+            each
+            for each in psutil.process_iter(["environ"])
+            if (each.info["environ"] or {}).get("SLURM_CONF") == self.environment["SLURM_CONF"]
+            and each.pid != os.getpid()
+            and is_alive(each)
+        ]
 
     def _start(self, name, *command):
         with (self.folder / f"{name}.out").open("a") as output:

@@ -4,13 +4,19 @@ import asyncio
 import contextlib
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 from unittest.mock import Mock
 
 from seatrial_analysis.findings import Action, Finding, Kind, State
-from seatrial_analysis.health import Alert, Maintenance
+from seatrial_analysis.health import Alert, Maintenance, NodeHealth
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_collector.fleet import Fleet
+from seatrial_collector.outlets.metric_families import DEVICE_READINGS, HOST_READINGS
 from seatrial_proto.v1.agent_pb2 import Hello
+from seatrial_proto.v1.types_pb2 import DeviceSample, Frame, HostSample, Traffic
+
+NO_RUNS = SimpleNamespace(open={}, ended={})
+AWKWARD = '/mnt/a "b"\\\n# c'
 
 
 def alert(number, node, state=State.FAULTY, reason="2 uncorrected errors", kind=Kind.ECC, **fields):
@@ -67,7 +73,21 @@ def fleet_of(*names, gpus=1, simulated=(), **fields):
             for n in range(gpus)
         )
         fleet.connect(Hello(node=name), Inventory(devices, simulated=name in simulated), "")
+        fleet.connections[name].health = NodeHealth()
     return fleet
+
+
+def report(fleet, name, *samples, **fields):
+    fleet.connections[name].frame = Frame(devices=samples, **fields).SerializeToString()
+
+
+def report_everything(fleet, name):
+    readings = {reading.field: 40 for reading in DEVICE_READINGS}
+    devices = fleet.nodes[name].inventory.devices
+    samples = [DeviceSample(uuid=device.uuid, clock_events=0x20, **readings) for device in devices]
+    report(fleet, name, *samples, host=HostSample(**{reading.field: 40 for reading in HOST_READINGS}))
+    for part in ("mlx5_0", AWKWARD):
+        fleet.connections[name].traffic[part] = Traffic(name=part, received_bytes=5, sent_bytes=6)
 
 
 @contextlib.asynccontextmanager
