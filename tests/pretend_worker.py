@@ -3,6 +3,7 @@
 `pretend_worker.py seatrial ...` is the real command, with this file as its worker.
 PRETEND_SLOW lists the UUIDs of cards that are 30% slow. Each iteration's value carries its number.
 PRETEND_CLOCK names a file with the seconds by which the command's wall clock is off.
+PRETEND_CARD names a folder: a worker waits there for a file named by its id, which holds its share of speed.
 """
 
 import os
@@ -33,6 +34,11 @@ def work():
 
     threading.Thread(target=listen, daemon=True).start()
     value = TYPICAL_VALUE * (0.7 if spec.device_uuid in os.environ.get("PRETEND_SLOW", "") else 1)
+    if "PRETEND_CARD" in os.environ:
+        admission = Path(os.environ["PRETEND_CARD"], str(os.getpid()))
+        while not (admission.exists() and admission.read_text()):
+            time.sleep(0.02)
+        value *= float(admission.read_text())
     seconds = spec.settings["iteration_seconds"]
     print("pretending", file=sys.stderr)
     say(protocol.Loaded())

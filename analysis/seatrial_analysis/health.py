@@ -17,6 +17,7 @@ class Port:
     active: bool
     state: str = ""  # such as "DOWN, Polling"
     rate_gbit_s: float | None = None  # while it is active
+    excused: bool = False  # it is out of use on purpose, or cannot be read
 
 
 @dataclass(frozen=True, slots=True)

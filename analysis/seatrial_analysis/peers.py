@@ -67,6 +67,16 @@ def judge_peers(nodes: Iterable[Peer]) -> list[Finding]:
     return findings
 
 
+def beyond(own: Sequence[Finding], by_peers: Iterable[Finding]) -> Iterator[Finding]:
+    """Those that say more than the node has said of itself."""
+    said = {(finding.subject, finding.kind) for finding in own}
+    for finding in by_peers:
+        only_a_count = finding.kind is Kind.PORT_DOWN and "/" not in finding.subject
+        explained = only_a_count and any(kind is Kind.PORT_DOWN for _, kind in said)
+        if not explained and (finding.subject, finding.kind) not in said:
+            yield finding
+
+
 def _majority(values: Sequence[V]) -> tuple[V | None, int]:
     value, number = Counter(values).most_common(1)[0] if values else (None, 0)
     return (value, number) if len(values) >= _LEAST_PEERS and 2 * number > len(values) else (None, 0)
@@ -140,18 +150,16 @@ def _odd_ports(ports: Mapping[str, Sequence[Port]]) -> Iterator[Finding]:
         for name in usual_names
     }
     for node, own in active.items():
-        if len(own) < due:
-            lacking = [name for name in usual_names if name not in own]
-            yield from _ports_down(node, ports[node], lacking, len(own), due)
-        if (
-            len(own) >= due
-            and usual_rates
-            and all(a >= b for a, b in zip(rates[node], usual_rates, strict=False))
-        ):
+        excused = {port.name for port in ports[node] if port.excused}
+        own_due = due - len(excused.intersection(usual_names) - own.keys())
+        if len(own) < own_due:
+            lacking = [name for name in usual_names if name not in own and name not in excused]
+            yield from _ports_down(node, ports[node], lacking, len(own), own_due)
+        elif usual_rates and all(a >= b for a, b in zip(rates[node], usual_rates, strict=False)):
             continue
         for name, port in own.items():
             rate, usual = port.rate_gbit_s, rate_by_name.get(name)
-            if rate and usual and rate < usual:
+            if rate and usual and rate < usual and not port.excused:
                 reason = f"runs at {rate:g} Gb/s, where it runs at {usual:g} on most of the node's peers"
                 yield _port_finding(f"{node}/{name}", Kind.PORT_SLOW, reason, rate, usual, "Gb/s")
 

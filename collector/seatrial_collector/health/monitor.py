@@ -14,7 +14,7 @@ from seatrial_analysis.delivery import judge_presence
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State
 from seatrial_analysis.health import Alert, LogEvent, NodeHealth, Port
 from seatrial_analysis.outcomes import Ending
-from seatrial_analysis.peers import Peer, judge_peers
+from seatrial_analysis.peers import Peer, beyond, judge_peers
 from seatrial_analysis.results import Cluster, Judgement
 from seatrial_analysis.verdict import node_of
 from seatrial_analysis.wording import figure
@@ -182,12 +182,10 @@ class Monitor:
             # Nothing can be seen to clear, and what is known of its inventory is old.
             found = self._silent.get(name, [])
         else:
-            own = [*health.findings, *self._idle.findings(node)]
-            found = [
-                *judge_presence(fleet.record(node, self._declarations.get(name)), node.most_gpus),
-                *with_subjects(name, own, (*node.former_devices, *node.inventory.devices)),
-                *found,
-            ]
+            cards = (*node.former_devices, *node.inventory.devices)
+            own = with_subjects(name, [*health.findings, *self._idle.findings(node)], cards)
+            presence = judge_presence(fleet.record(node, self._declarations.get(name)), node.most_gpus)
+            found = [*presence, *own, *beyond(own, found)]
         self.ledger.observe(
             name, one_for_each_cause(found), now_s, blind=health is None, simulated=node.inventory.simulated
         )

@@ -105,7 +105,7 @@ def _read_file(path: str) -> dict[str | None, _Host]:
     name, now_s = display_name(path), time.time()
     hosts: dict[str | None, _Host] = {}
     current: str | None = None  # the host of the line before
-    for number, raw in enumerate(read_lines(path, limit_bytes=LIMIT_BYTES), 1):
+    for number, raw in enumerate(read_lines(path, limit_bytes=LIMIT_BYTES, is_log=True), 1):
         # A log that was pasted from a web page has no-break spaces.
         text = without_colour(raw).replace("\xa0", " ").rstrip()
         if not text:

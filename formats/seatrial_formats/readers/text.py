@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -32,6 +33,8 @@ _NOT_TEXT = {
     b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip",
     b"BZh91AY": "compressed with bzip2; unpack it, or use gzip",
 }
+# What a crash leaves in a log, where the last lines had not reached the disk.
+_HOLE = re.compile("\0+")
 _WINDOWS_FALLBACK = "seatrial-cp1252"
 
 
@@ -55,10 +58,10 @@ def read_text(path: str, *, limit_bytes: int) -> str:
     return "".join(_decoded(path, limit_bytes))
 
 
-def read_lines(path: str, *, limit_bytes: int) -> Iterator[str]:
+def read_lines(path: str, *, limit_bytes: int, is_log: bool = False) -> Iterator[str]:
     """The file's lines, each ending in "\\n", in constant memory."""
     rest, count = "", 0
-    for text in _decoded(path, limit_bytes):
+    for text in _decoded(path, limit_bytes, is_log):
         *lines, rest = (rest + text).split("\n")
         if len(lines[0] if lines else rest) > MAX_LINE_CHARACTERS:
             raise InputError(
@@ -72,7 +75,7 @@ def read_lines(path: str, *, limit_bytes: int) -> Iterator[str]:
         yield rest + "\n"
 
 
-def _decoded(path: str, limit_bytes: int) -> Iterator[str]:
+def _decoded(path: str, limit_bytes: int, is_log: bool = False) -> Iterator[str]:
     name, decoder, encoding = display_name(path), None, ""
     try:
         for chunk in _chunks(path, limit_bytes):
@@ -81,6 +84,8 @@ def _decoded(path: str, limit_bytes: int) -> Iterator[str]:
                 errors = _WINDOWS_FALLBACK if encoding == "utf-8" else "strict"
                 decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
             text = decoder.decode(chunk, final=not chunk)
+            if is_log:
+                text = _HOLE.sub("\n", text)
             if "\0" in text:
                 raise InputError(f"{name}: this is not a text file (it holds NUL bytes); save it as UTF-8")
             # Files that were joined have marks in the middle too. Ctrl-Z is DOS's end of file.

@@ -711,18 +711,20 @@ class Template(_message.Message):
     def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Port(_message.Message):
-    __slots__ = ("name", "link_layer", "active", "state", "rate_gbit_s")
+    __slots__ = ("name", "link_layer", "active", "state", "rate_gbit_s", "excused")
     NAME_FIELD_NUMBER: _ClassVar[int]
     LINK_LAYER_FIELD_NUMBER: _ClassVar[int]
     ACTIVE_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     RATE_GBIT_S_FIELD_NUMBER: _ClassVar[int]
+    EXCUSED_FIELD_NUMBER: _ClassVar[int]
     name: str
     link_layer: str
     active: bool
     state: str
     rate_gbit_s: float
-    def __init__(self, name: _Optional[str] = ..., link_layer: _Optional[str] = ..., active: bool = ..., state: _Optional[str] = ..., rate_gbit_s: _Optional[float] = ...) -> None: ...
+    excused: bool
+    def __init__(self, name: _Optional[str] = ..., link_layer: _Optional[str] = ..., active: bool = ..., state: _Optional[str] = ..., rate_gbit_s: _Optional[float] = ..., excused: bool = ...) -> None: ...
 
 class LogEvent(_message.Message):
     __slots__ = ("key", "at", "kind", "code", "pci", "origin", "text")

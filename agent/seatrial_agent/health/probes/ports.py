@@ -126,7 +126,9 @@ class Ports(Probe):
         self._details.pop(port.key, None)
         physical = state and port.read_state("phys_state")
         words = ", ".join(filter(None, (state, physical))) or "unreadable"
-        sight.ports.append(Port(port.name, port.link_layer, False, words))
+        sight.ports.append(
+            Port(port.name, port.link_layer, False, words, excused=not state or port.name in self._unused)
+        )
         known = self._expected(port.key, look)
         if not state:
             if known and port.pci and not answers_on_bus(look.root, port.pci):
@@ -144,7 +146,9 @@ class Ports(Probe):
 
     def _examine(self, port: RdmaPort, look: Look) -> _Details:
         rate = port.read_rate_gbit_s()
-        details = _Details(Port(port.name, port.link_layer, True, "ACTIVE", rate))
+        details = _Details(
+            Port(port.name, port.link_layer, True, "ACTIVE", rate, excused=port.name in self._unused)
+        )
         if port.name in self._unused:
             return details
         used = self._used.get(port.key)

@@ -48,6 +48,7 @@ class Card:
             "serial": nvml.call("nvmlDeviceGetSerial", handle) or None,
             "vbios": nvml.call("nvmlDeviceGetVbiosVersion", handle) or None,
             "memory_bytes": None if memory is None else memory.total,
+            "exclusive": mode == pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS,
             "compute_capability": None if capability is None else f"{capability[0]}.{capability[1]}",
             "power_limit_w": _from_milli(nvml.call("nvmlDeviceGetEnforcedPowerLimit", handle)),
         }
