@@ -23,17 +23,13 @@ async def measure(nodes: int) -> None:
     task, turns_s = asyncio.create_task(Metrics(findings, fleet, NO_RUNS).page()), []
     while not task.done():
         began_s = time.thread_time()
-        await asyncio.sleep(0)
+        await asyncio.sleep(0.003)  # shorter than a rest, so that each slice is timed alone
         turns_s.append(time.thread_time() - began_s)
     page = b"".join(task.result())
     series = sum(not line.startswith(b"#") for line in page.splitlines())
-    packed = gzip.compress(page, compresslevel=1)
-    print(
-        f"{8 * nodes:,} GPUs: {series:,} series, {len(page) / 1e6:.1f} MB, {len(packed) / 1e6:.1f} MB gzipped"
-    )
-    print(
-        f"CPU {sum(turns_s):.2f} s in {len(turns_s)} turns of the loop; the longest {1e3 * max(turns_s):.1f} ms"
-    )
+    size = f"{len(page) / 1e6:.1f} MB, {len(gzip.compress(page, compresslevel=1)) / 1e6:.1f} MB gzipped"
+    print(f"{8 * nodes:,} GPUs: {series:,} series, {size}")
+    print(f"CPU {sum(turns_s):.2f} s; the longest slice {1e3 * max(turns_s):.1f} ms")
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ rule_files:
 
 scrape_configs:
   - job_name: seatrial # the rules use this name
-    scrape_interval: 30s
-    # The page of a large fleet takes some seconds, since the collector serves its agents meanwhile.
-    scrape_timeout: 25s
+    scrape_interval: 60s
+    # The page of 16,000 GPUs takes over the default 10 s, since the collector serves its agents meanwhile.
+    scrape_timeout: 55s
     static_configs:
       - targets: ["collector.example.com:9431"]

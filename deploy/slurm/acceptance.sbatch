@@ -21,7 +21,8 @@ run_agent() {
     SEATRIAL_HOME=$(mktemp -d) || exit
     export SEATRIAL_HOME
     trap 'kill $(jobs -p) 2>/dev/null; wait; rm -rf "$SEATRIAL_HOME"' EXIT
-    trap 'trap "" TERM; exit 0' TERM
+    # The folder goes first too: when the job is cancelled, SIGKILL may not wait for the agent.
+    trap 'trap "" TERM; rm -rf "$SEATRIAL_HOME"; exit 0' TERM
     (umask 077 && cat >"$SEATRIAL_HOME/join.toml")
     # Under a device cgroup, Slurm and NVML both count the step's cards from 0. Without one, both count the
     # node's. So these indices hold here, unlike SLURM_STEP_GPUS, and the agent ties each to its UUID.
@@ -33,7 +34,7 @@ run_agent() {
 clean_up() {
     trap '' TERM
     # To the steps. srun itself would answer a signal by killing them before they could clean up.
-    scancel --signal TERM "$SLURM_JOB_ID" || true
+    scancel --signal TERM "$SLURM_JOB_ID" 2>/dev/null || true
     [[ -z ${agents-} ]] || wait "$agents" || true
     kill "${collector-}" 2>/dev/null || true
     wait

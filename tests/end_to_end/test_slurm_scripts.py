@@ -131,7 +131,7 @@ def test_the_sbatch_example_tests_the_allocated_cards_alone_and_leaves_nothing(r
 
         job = submit(slurm, folder, *example, rig.plan(plan_text("matmul", iterations=5000)))
         output = folder / f"slurm-{job}.out"
-        wait_for(lambda: output.exists() and "run 1: plan" in output.read_text(), "the run")
+        wait_for(lambda: output.exists() and "matmul: measuring" in output.read_text(), "the run")
         slurm.run("scancel", job)
         wait_job(slurm, job)
 

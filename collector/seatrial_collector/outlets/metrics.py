@@ -26,6 +26,8 @@ _FRESH_INTERVALS = 5
 # Ports and mounts are read less often than cards.
 _TRAFFIC_FRESH_S = 120.0
 _SAMPLES_PER_TURN = 500
+_REST_FACTOR = 1.5
+_LONGEST_REST_S = 0.02
 _MAX_LABEL_CHARACTERS = 256
 
 Labels = dict[str, str]
@@ -50,11 +52,14 @@ class Metrics:
         figures = [figure for source in self._figures for figure in source()]
         page = _Page(families.HELP | {figure.name: figure.help for figure in figures})
         page.add(Sample(each.name, {}, each.value) for each in figures)
+        began_s = time.monotonic()
         for samples in self._parts():
             page.add(samples)
             if page.waiting >= _SAMPLES_PER_TURN:
                 page.encode()
-                await asyncio.sleep(0)
+                # A true rest: gRPC's own thread starves beside a loop that only yields.
+                await asyncio.sleep(min(_REST_FACTOR * (time.monotonic() - began_s), _LONGEST_REST_S))
+                began_s = time.monotonic()
         return page.finish()
 
     def _arrival(self, name: str, now_s: float) -> tuple[bytes, float]:
