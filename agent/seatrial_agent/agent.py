@@ -71,7 +71,7 @@ class Agent:
         self._lease = Lease(self._on_lapse, self._on_renewal)
         self._node = Node(hardware, launcher, clock, self._lease, self.link.report)
         self._spool = spool
-        self._watch = Watch(checkup, self.link)
+        self._watch = Watch(checkup, hardware, self.link)
         self._idle = IdleChecker(self._node, lambda: bool(self._running) or self._stopping.is_set())
         self._running: dict[int, tuple[Execution, asyncio.Task[None]]] = {}
         # The collector goes on asking for an assignment until it has committed its end.

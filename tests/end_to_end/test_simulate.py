@@ -49,3 +49,13 @@ def test_without_a_plan_it_stays_up_for_other_commands(rig):
     assert "another simulation" in rig.refused("simulate", "--nodes", 1)
     fleet.send_signal(signal.SIGTERM)
     assert fleet.wait(60) == 0
+
+
+def test_heat_and_xids_are_named_once_each_and_an_applications_xid_accuses_nothing(rig):
+    faults = ("thermal:sim0001/gpu2", "xid:sim0002/gpu0=79", "xid:sim0003/gpu1=13")
+    options = [word for fault in faults for word in ("--fault", fault)]
+
+    result = rig.json("simulate", "--nodes", 4, "--plan", "quick", *options)
+
+    assert named(result) == {"sim0001/gpu2": ("faulty", "thermal"), "sim0002/gpu0": ("faulty", "xid")}
+    assert rig.json("findings", "--history")["findings"] == []

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -27,6 +28,7 @@ TOURS = {
         ((), ["No node has registered", "No findings"]),
         (("2",), ["No runs yet"]),
         (("3",), ["No model"]),
+        (("4",), ["found nothing yet"]),
         (("n",), ["there is no node to test"]),
     ],
 }
@@ -51,17 +53,21 @@ def steady(text):
 @pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "160x45"])
 def test_screens_look_as_they_did(scene, size):
     name, rig = scene
-    screens = []
+    path, screens = SNAPSHOTS / f"{name}-{size[0]}x{size[1]}.txt", []
+    before = "" if os.environ.get("UPDATE_SNAPSHOTS") else path.read_text(encoding="utf-8")
 
     async def script(top):
         for keys, texts in TOURS[name]:
             await top.press(*keys)
             await top.sees(*texts, "q quit")
-            await top.pilot.pause()
+            # A chart is laid out some frames after its text is there.
+            deadline_s = time.monotonic() + (20 if before else 2)
+            while steady(top.text) not in before and time.monotonic() < deadline_s:
+                await top.pilot.pause(0.05)
             screens.append(steady(top.text))
 
     drive(rig, script, size)
-    path, text = SNAPSHOTS / f"{name}-{size[0]}x{size[1]}.txt", "\n\n".join(screens) + "\n"
+    text = "\n\n".join(screens) + "\n"
     if os.environ.get("UPDATE_SNAPSHOTS"):
         path.write_text(text, encoding="utf-8")
     assert text == path.read_text(encoding="utf-8")

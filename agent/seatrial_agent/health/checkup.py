@@ -48,10 +48,6 @@ class Checkup:
         self._seen: tuple[list[Finding], list[Note], list[Port]] = ([], [], [])
         self._health = NodeHealth()
 
-    @property
-    def driver_is_polled(self) -> bool:
-        return self._hardware.driver_state().waiting_s > 0
-
     def look(self, inventory: Inventory, frames: Sequence[Frame]) -> Outlook:
         records: Sequence[LogRecord] = ()
         log_error = None

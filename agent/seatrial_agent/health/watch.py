@@ -6,6 +6,7 @@ import time
 from collections import deque
 from dataclasses import replace
 
+from seatrial_agent.hardware import Hardware
 from seatrial_agent.health.checkup import Checkup
 from seatrial_agent.link import Link
 from seatrial_analysis.health import NodeHealth
@@ -25,15 +26,16 @@ _EVENTS_PER_REPORT = 200
 
 
 class Watch:
-    def __init__(self, checkup: Checkup, link: Link) -> None:
+    def __init__(self, checkup: Checkup, hardware: Hardware, link: Link) -> None:
         self.inventory_in_doubt = asyncio.Event()
-        self._checkup, self._link = checkup, link
+        self._checkup, self._hardware, self._link = checkup, hardware, link
         self._inventory = Inventory()
         self._bus_paths: list[str] = []
         self._frames: deque[Frame] = deque(maxlen=_KEPT_FRAMES)
         self._traffic: dict[str, Traffic] = {}
         self._health: NodeHealth | None = None
         self._signs: object = (False, [], [])
+        self._settings: object = None
         self._looked_s = self._remembered_s = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
@@ -83,15 +85,16 @@ class Watch:
             self._checkup.remember()
 
     def _look_unprompted(self) -> None:
-        self._look(_OVERDUE_GAP_S if self._checkup.driver_is_polled else _LONGEST_GAP_S)
+        self._look(_OVERDUE_GAP_S if self._hardware.driver_state().waiting_s else _LONGEST_GAP_S)
 
     def _doubt_inventory(self, frame: Frame) -> None:
-        """Only a new inventory can tell a lost card from a passing error, or that one is back."""
+        """Only a new inventory can tell a lost card from a passing error, or tell of a new setting."""
         signs = (
             bool(frame.error),
             [(sample.uuid, sample.error) for sample in frame.devices if sample.error],
             [path for path in self._bus_paths if not os.access(path, os.F_OK)],
         )
-        if signs != self._signs:
-            self._signs = signs
+        settings = [(card.power_limit_mw, card.mig) for card in self._hardware.vitals().values()]
+        if signs != self._signs or settings != (self._settings or settings):
             self.inventory_in_doubt.set()
+        self._signs, self._settings = signs, settings

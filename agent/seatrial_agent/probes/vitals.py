@@ -13,6 +13,7 @@ class CardVitals:
     uuid: str
     recovery_action: int | None = None  # NVML's number; 0 is none
     mig: bool | None = None
+    power_limit_mw: int | None = None
     virtual: bool | None = None  # we see it from inside a virtual machine
     ecc_enabled: bool | None = None
     sram_threshold_exceeded: bool | None = None  # only root may ask

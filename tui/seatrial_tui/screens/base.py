@@ -67,12 +67,12 @@ class View(Screen[None]):
 
     def _list_keys(self) -> None:
         shown = [each.binding for each in self.active_bindings.values() if each.binding.show]
-        keys = (
-            line(plain(self.app.get_key_display(each), "bold blue"), each.description, gap=" ")
-            for each in shown
-        )
+        keys = {self.app.get_key_display(each): each.description for each in shown}
+        if sum(len(key) + len(meaning) + 2 for key, meaning in keys.items()) > self.size.width:
+            keys = dict(("1-4", "screens") if key.isdigit() else (key, keys[key]) for key in keys)
+        entries = [line(plain(key, "bold blue"), meaning, gap=" ") for key, meaning in keys.items()]
         for footer in self.query("#keys").results(Lines):
-            footer.show(line(*keys, gap=" " if self.size.width < _ROOMY_WIDTH else "  "))
+            footer.show(line(*entries, gap=" " if self.size.width < _ROOMY_WIDTH else "  "))
 
     def update_view(self) -> None:
         if not (self.is_current and self.is_running and self.query("#title")):

@@ -18,8 +18,7 @@ _KEYS = {
         "/": "Filter by name or state, such as: gpu01 faulty",
         "!": "Only what is faulty, warned or offline",
     },
-    "Node": {"c p M": "The card's iterations; past findings; maintenance on or off"},
-    "History": {"Enter": "Only that card, in whichever node it was"},
+    "Node": {"c p M": "Chart its iterations; past findings; maintenance"},
     "Runs": {
         "s d": "Stop; delete: a run, or inside one the chosen task",
         "S": "Inside a run, stop all of it",
@@ -43,5 +42,5 @@ def help_lines() -> list[Text]:
         Text(),
         line(*map(badge, Health)),
         plain("A tile for many shows the worst: the idlest, the hottest, the hungriest."),
-        plain("A card is ok while neither the health checks nor its last runs find a fault."),
+        plain("A card is ok while neither health checks nor its last runs find a fault."),
     ]

@@ -40,6 +40,7 @@ class VitalsReader:
         self._line = line
         self._major = major
         self._mig = Call(line, "MigMode", into=(c_uint(), c_uint()))
+        self._power_limit = Call(line, "EnforcedPowerLimit")
         self._fields = Fields(line, [(field, 0) for field in _FIELDS])
         self._rows = Call(line, "RemappedRows", into=[c_uint() for _ in range(4)], answer=_values)
         margin = layouts.versioned(layouts.Margin, 1)
@@ -76,6 +77,7 @@ class VitalsReader:
         vitals = {
             "recovery_action": action,
             "mig": _flag(mig),
+            "power_limit_mw": self._power_limit.read(),
             "remapped_rows_corrected": rows[0],
             "remapped_rows_uncorrected": rows[1],
             "remap_pending": _flag(rows[2]),
