@@ -37,7 +37,7 @@ def test_a_newer_or_foreign_store_is_refused_untouched(rig):
     collector.terminate()
     collector.wait()
     for name, statement, cause in (
-        ("newer.db", "UPDATE _sqlite_migrations SET name = 'from_the_future'", "newer release"),
+        ("newer.db", "UPDATE _sqlite_migrations SET name = name || '_from_the_future'", "newer release"),
         ("foreign.db", "CREATE TABLE recipes (name)", "some other program's"),
     ):
         with closing(sqlite3.connect(rig.folder / name)) as db, db:

@@ -119,7 +119,7 @@ def test_a_real_agents_readings_show_and_its_text_stays_text(rig, tmp_path):
         await top.sees(r"[red]\x1b[2J[/]", "power cap, ! hardware thermal", "processes in use by process 77")
         assert "\x1b" not in top.text
 
-    drive(rig, script, size=(100, 30))
+    drive(rig, script, size=(100, 50))
 
 
 def test_no_color_leaves_the_terminals_own_colours(rig, monkeypatch):

@@ -25,7 +25,7 @@ def agent(
     name: Annotated[str | None, typer.Option(help="This node's name. By default, its host name.")] = None,
     cluster: Annotated[str | None, typer.Option(metavar="NAME", help="A cluster that it is in.")] = None,
     gpus: Annotated[
-        str | None, typer.Option(metavar="LIST", help="Only these cards, by UUID or PCI address.")
+        str | None, typer.Option(metavar="LIST", help="Only these cards, by UUID or NVML index.")
     ] = None,
     cpu_devices: Annotated[
         int | None, typer.Option(metavar="N", help="With no NVIDIA hardware: split the cores into N devices.")
