@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from seatrial_agent.execution import Execution, Node
+from seatrial_agent.supervisor import KILLED_BY, SHUTDOWN_SIGNALS
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending
 from seatrial_analysis.telemetry import Frame
 from seatrial_proto import iterations
@@ -21,6 +22,8 @@ _GUARD_INTERVAL_S = 0.25
 _GUARD_PATIENCE_S = 1.0
 _HANG_TIMEOUT_S = 60.0
 _REMEMBERED_ORDERS = 1024
+# As by a scheduler's epilog, which clears a node of strangers.
+_KILLED_FROM_OUTSIDE = tuple(f"{KILLED_BY} {number:d} " for number in SHUTDOWN_SIGNALS)
 _CONCLUSIVE = {Ending.FINISHED, Ending.SETUP, *HARDWARE_ENDINGS}
 
 log = logging.getLogger(__name__)
@@ -99,7 +102,8 @@ class _Trial:
         # A job that has only just come may be why it failed.
         if self._outcome.ending != Ending.FINISHED and await self._processes():
             return None
-        if self._gave_way or self._outcome.ending not in _CONCLUSIVE:
+        killed = any(words in self._outcome.message for words in _KILLED_FROM_OUTSIDE)
+        if self._gave_way or killed or self._outcome.ending not in _CONCLUSIVE:
             return None
         return IdleResult(
             order=self.order.id,

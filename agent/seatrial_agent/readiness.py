@@ -17,6 +17,7 @@ _DRIVER_CODES = {
     DriverProblem.NO_PERMISSION: "driver-no-permission",
     DriverProblem.HUNG: "driver-hung",
     DriverProblem.FAILED: "driver-failed",
+    DriverProblem.UNASKED: "nvml-process-failed",
 }
 _DEVICE_CODES = {
     DeviceProblem.FAULT: "gpu-fault",
@@ -31,6 +32,7 @@ REMEDIES = {
     "driver-no-permission": "Give this user, job or container access to the GPUs and to /dev/nvidia*.",
     "driver-hung": "Look for Xid messages in dmesg, then reboot the node.",
     "driver-failed": "Run nvidia-smi, and look for NVRM messages in dmesg.",
+    "nvml-process-failed": "Install Seatrial again, and look for a lack of memory or of processes.",
     "driver-too-old": "Upgrade the NVIDIA driver, or install a torch built for the driver's CUDA version.",
     "gpu-missing": "Read dmesg for NVRM lines and power-cycle the node; if it stays away, call the vendor.",
     "gpu-fault": "Read dmesg for Xid lines and reset the card or reboot; if it recurs, call the vendor.",

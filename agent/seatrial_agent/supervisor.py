@@ -25,7 +25,8 @@ _FIRST_STEP_ALLOWANCE = 3
 _SLOWEST_PACE = 20
 # A shutdown signals workers and agent alike, and a victim may speak before its culprit is seen dead.
 _SETTLING_TICKS = 2
-_SHUTDOWN_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
+SHUTDOWN_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
+KILLED_BY = "was killed by signal"
 _MAX_MESSAGE_CHARS = 2000
 
 
@@ -178,7 +179,7 @@ class Supervisor:
     def on_exit(self, number: int, exit: Exit) -> None:
         rank = self._ranks[number]
         if not (rank.failed or rank.exited or self._released_s is not None):
-            self._fail(rank, *_explain_exit(exit, rank), signalled=-exit.status in _SHUTDOWN_SIGNALS)
+            self._fail(rank, *_explain_exit(exit, rank), signalled=-exit.status in SHUTDOWN_SIGNALS)
         rank.exited = True
 
     def on_frame(self, frame: Frame) -> None:
@@ -306,8 +307,8 @@ def _explain_exit(exit: Exit, rank: _Rank) -> tuple[Ending, str]:
     if exit.status >= 0:
         how = f"exited with status {exit.status}"
     else:
-        how = f"was killed by signal {-exit.status} ({signal.strsignal(-exit.status)})"
+        how = f"{KILLED_BY} {-exit.status} ({signal.strsignal(-exit.status)})"
     # A library that will not load may abort or crash the process. It has not yet touched the card.
-    if not rank.loaded and -exit.status not in _SHUTDOWN_SIGNALS:
+    if not rank.loaded and -exit.status not in SHUTDOWN_SIGNALS:
         return Ending.SETUP, f"the worker {how} while importing its libraries"
     return Ending.CRASHED, f"the worker {how} {_moment(rank) if rank.stepped else 'while starting'}"

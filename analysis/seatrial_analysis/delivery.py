@@ -17,6 +17,7 @@ _DRIVER_PROBLEMS = {
     DriverProblem.NO_PERMISSION: (State.UNTESTED, "refuses the agent access", Action.FIX_CONFIGURATION),
     DriverProblem.HUNG: (State.FAULTY, "hangs", Action.RESET),
     DriverProblem.FAILED: (State.FAULTY, "fails to start", Action.RESET),
+    DriverProblem.UNASKED: (State.UNTESTED, "could not be asked", Action.CHECK_NODE),
 }
 _DEVICE_PROBLEMS = {
     DeviceProblem.FAULT: (State.FAULTY, Kind.DEVICE_ERROR, "the driver reports a fault", Action.RESET),
@@ -100,10 +101,24 @@ def judge_presence(node: NodeRecord, most_gpus: int, source: str = "it has had")
     MIG and the like keep a card from a test, but are nothing wrong with it.
     """
     inventory = node.inventory or Inventory()
-    if inventory.driver_problem and not inventory.devices:
+    # With its last card gone, the driver has nothing to start on.
+    bus_is_empty = inventory.driver_problem is DriverProblem.FAILED and most_gpus and not inventory.pci_gpus
+    if inventory.driver_problem and not inventory.devices and not bus_is_empty:
         return [_driver_finding(node, inventory, inventory.driver_problem)]
     found = [*_device_findings(node, inventory), *_count_findings(node, inventory, most_gpus, source)]
-    return [finding for finding in found if finding.state is State.FAULTY]
+
+    def only_differs_from_order(finding: Finding) -> bool:
+        """A declaration may be mistyped, and must not drain a fleet."""
+        none_lost = card_count(inventory) >= most_gpus and finding.pci not in inventory.pci_gpus
+        return finding.kind is Kind.WRONG_MODEL or (finding.kind is Kind.MISSING and none_lost)
+
+    return [
+        replace(each, state=State.WARNING, action=Action.CHECK_NODE)
+        if only_differs_from_order(each)
+        else each
+        for each in found
+        if each.state is State.FAULTY
+    ]
 
 
 def _driver_finding(node: NodeRecord, inventory: Inventory, problem: DriverProblem) -> Finding:

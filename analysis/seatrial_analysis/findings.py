@@ -82,9 +82,6 @@ class Kind(_Growing):
     UNCHECKED = "unchecked"
 
 
-HEALTH_KINDS = frozenset(list(Kind)[list(Kind).index(Kind.XID) : list(Kind).index(Kind.UNCHECKED) + 1])
-
-
 class Action(_Growing):
     RETEST = "retest"
     RESET = "reset"
@@ -142,6 +139,12 @@ def verdict_of(findings: Iterable[Finding]) -> Verdict:
     if states - {State.UNTESTED}:
         return Verdict.ABNORMAL
     return Verdict.INCOMPLETE if states else Verdict.PASS
+
+
+def gravity(state: str, action: str) -> tuple[int, int]:
+    """Higher is graver: by state, and then by how much a card's remedy takes."""
+    remedies = (Action.RESET, Action.REBOOT, Action.RESEAT, Action.REPLACE)
+    return -list(State).index(State(state)), remedies.index(action) if action in remedies else -1
 
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

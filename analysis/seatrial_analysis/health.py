@@ -6,6 +6,7 @@ from seatrial_analysis.findings import Finding, Note
 
 # Of each of a node's findings, notes and ports.
 MAX_REMARKS = 256
+IDLE_CHECK = "idle check"  # as a finding's part
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,7 @@ class NodeHealth:
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()
     ports: tuple[Port, ...] = ()
+    ports_unread: bool = False  # as yet, so that none is listed
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,7 @@ class DriverProblem(StrEnum):
     NO_PERMISSION = "no_permission"
     HUNG = "hung"
     FAILED = "failed"
+    UNASKED = "unasked"  # our own side failed, which says nothing of the driver
 
 
 @dataclass(frozen=True, slots=True)

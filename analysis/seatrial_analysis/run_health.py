@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from seatrial_analysis.findings import Finding, Kind, Note, Remarks, State
+from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, State
+from seatrial_analysis.health import IDLE_CHECK
 
+FROM_HEALTH_CHECKS = "seen by the health checks during the run; it may have cleared since"
 # None of these is a defect of what was delivered.
 _CIRCUMSTANCES = {Kind.DISK, Kind.HOST_MEMORY, Kind.CLOCK_SKEW, Kind.DRIFT, Kind.DRIVER, Kind.UNCHECKED}
 # A run's own measure of these is the better one.
-_LEFT_TO_THE_RUN = {Kind.OFFLINE, Kind.SLOW, Kind.CRASH, Kind.HANG, Kind.WRONG_MODEL}
+_LEFT_TO_THE_RUN = {Kind.OFFLINE, Kind.WRONG_MODEL}
 _OUTAGES = {Kind.MISSING, Kind.DEVICE_ERROR, Kind.DRIVER}
 
 
@@ -19,11 +21,15 @@ def add_health(remarks: Remarks, seen: Iterable[Finding]) -> None:
     reported = {(f.subject, f.kind) for f in remarks.findings}
     for finding in seen:
         subject, node = finding.subject, finding.subject.partition("/")[0]
-        if finding.kind in _LEFT_TO_THE_RUN or (subject, finding.kind) in reported:
-            continue
-        if finding.state is State.UNTESTED or (
-            finding.kind in _CIRCUMSTANCES and finding.state is not State.FAULTY
+        if (
+            finding.kind in _LEFT_TO_THE_RUN
+            or finding.part == IDLE_CHECK
+            or (subject, finding.kind) in reported
         ):
+            continue
+        # Where all that it asks for is a retest, this run is that.
+        excused = finding.kind in _CIRCUMSTANCES or finding.action is Action.RETEST
+        if finding.state is State.UNTESTED or (excused and finding.state is State.WARNING):
             remarks.notes.append(Note(subject, f"health checks: {finding.reason}"))
         elif subject in accused and subject != node:
             own = remarks.findings[accused[subject]]
@@ -35,4 +41,4 @@ def add_health(remarks: Remarks, seen: Iterable[Finding]) -> None:
                 own = replace(own, action=action, evidence=(*own.evidence, f"also: {finding.reason}"))
             remarks.findings[accused[subject]] = own
         elif not (finding.kind in _OUTAGES and node in failed):
-            remarks.findings.append(finding)
+            remarks.findings.append(replace(finding, evidence=(*finding.evidence, FROM_HEALTH_CHECKS)))

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from seatrial_analysis.evidence import NodeRecord
-from seatrial_analysis.findings import FLEET, HEALTH_KINDS, Finding, Kind, State
+from seatrial_analysis.findings import FLEET, Finding, Kind, State
 from seatrial_analysis.hostlists import expand
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.live import Health, NodeResult, PastResult
 from seatrial_analysis.results import Judgement
+from seatrial_analysis.run_health import FROM_HEALTH_CHECKS
 from seatrial_analysis.verdict import node_of
 
 # The node's inventory tells these as they are now, as the health checks do theirs.
@@ -71,7 +72,7 @@ class Standing:
                 self.passed.update([each.uuid or each.subject] if "/" in each.subject else result.uuids)
         found: dict[str, list[Finding]] = defaultdict(list)
         for finding in result.findings:
-            if finding.kind not in _OF_THE_MOMENT and finding.kind not in HEALTH_KINDS:
+            if finding.kind not in _OF_THE_MOMENT and FROM_HEALTH_CHECKS not in finding.evidence:
                 found[finding.subject].append(finding)
         for subject, findings in found.items():
             accused_before = any(each.state is not State.UNTESTED for each in self.findings.get(subject, ()))

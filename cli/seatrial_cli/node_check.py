@@ -1,8 +1,9 @@
 """This node's health, once: the agent's own probes, and the collector's rules for one node."""
 
 import asyncio
+import math
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from seatrial_agent.health.catalogue import PROBES
@@ -15,7 +16,7 @@ from seatrial_analysis.delivery import card_count, judge_presence
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.findings import Note, Remarks
-from seatrial_analysis.inventory import Device, DeviceKind, Inventory
+from seatrial_analysis.inventory import Device, DeviceKind, DriverProblem, Inventory
 from seatrial_analysis.telemetry import Frame
 from seatrial_cli.home import state_folder
 from seatrial_collector.labels import label
@@ -23,6 +24,7 @@ from seatrial_collector.labels import label
 _FRAMES, _FRAME_GAP_S = 3, 0.1
 _POLL_TIMEOUT_S = 10.0
 _HOST_PATIENCE_S = 3.0
+_HUNG_FACTOR = 4
 _KNOWN_CARDS = "known cards"
 
 
@@ -54,14 +56,16 @@ async def check_node(options: CheckOptions) -> tuple[Inventory, Remarks]:
     probes = [probe for probe in PROBES if not probe.slow]
     checkup = Checkup(machine, probes, open_kernel_log(root, options.kernel_log), root, path)
     try:
-        inventory = await machine.inventory()
+        known, began_s = checkup.memory.of(_KNOWN_CARDS), time.monotonic()
+        inventory = _with_doubt(
+            await machine.inventory(), known, time.monotonic() - began_s, options.timeout_s
+        )
         frames = await _sample(machine) if card_count(inventory) and not inventory.driver_problem else []
         deadline_s = time.monotonic() + options.timeout_s
         checkup.look(inventory, frames)
         while not checkup.log_is_caught_up and time.monotonic() < deadline_s:
             checkup.look(inventory, frames)
         health = checkup.settle(min(_HOST_PATIENCE_S, options.timeout_s)).health
-        known = checkup.memory.of(_KNOWN_CARDS)
         inventory, former, most_gpus = _recall(known, inventory)
         checkup.remember()
     finally:
@@ -87,6 +91,19 @@ async def check_node(options: CheckOptions) -> tuple[Inventory, Remarks]:
     if checkup.memory.error:
         remarks.notes.append(Note(node, f"nothing is remembered for the next check: {checkup.memory.error}"))
     return inventory, remarks
+
+
+def _with_doubt(inventory: Inventory, memory: Memory, took_s: float, timeout_s: float) -> Inventory:
+    """Without persistence mode a sound driver starts slowly, so only one that was quick can hang."""
+    if not inventory.driver_problem:
+        memory.lasting["start_s"] = took_s
+    elif (
+        inventory.driver_problem is DriverProblem.HUNG
+        and memory.lasting.get("start_s", math.inf) > timeout_s / _HUNG_FACTOR
+    ):
+        detail = f"{inventory.driver_problem_detail}; it may only be slow: try a longer --timeout"
+        return replace(inventory, driver_problem=DriverProblem.UNASKED, driver_problem_detail=detail)
+    return inventory
 
 
 async def _sample(machine: Machine) -> list[Frame]:

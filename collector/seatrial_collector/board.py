@@ -146,7 +146,7 @@ class Board:
             ]
             status = {"online": name in online, "testing": name in testing}
             # A check of the host that cannot be made says nothing against its cards.
-            own = [each for each in own if each.kind is not Kind.UNCHECKED]
+            own = [each for each in own if each.kind is not Kind.UNCHECKED or each.uuid]
             well = name in watched and name not in testing
             of_devices = [
                 health_of(name, d, own, **status, passed=well or standing.has_passed(name, d))

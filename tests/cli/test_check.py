@@ -56,8 +56,13 @@ def test_it_remembers_cards_and_ports_until_told_to_forget(node):
     node.nvml.update(1, listed=False, on_bus=False)
     node.host.take_down("mlx5_1")
     assert found(node) == {"gpu1": ("faulty", "missing"), "mlx5_1": ("faulty", "port_down")}
+    node.reboot()
+    assert found(node) == {"gpu1": ("faulty", "missing"), "mlx5_1": ("faulty", "port_down")}
 
     assert found(node, "--forget") == {}
+    for gpu in (0, 2, 3):
+        node.nvml.update(gpu, listed=False, on_bus=False)
+    assert set(found(node).values()) == {("faulty", "missing")}
 
 
 def test_an_xid_holds_from_check_to_check_until_a_reboot(node):
@@ -68,11 +73,39 @@ def test_an_xid_holds_from_check_to_check_until_a_reboot(node):
     assert found(node) == {}
 
 
-@pytest.mark.parametrize(("code", "state"), [(Code.HANG, "faulty"), (Code.DRIVER_NOT_LOADED, "untested")])
-def test_it_ends_and_says_so_when_the_driver_does_not_work(node, code, state):
-    node.nvml.fail(code)
+def test_a_driver_hangs_only_if_it_is_known_to_be_quick(node):
+    node.nvml.fail(Code.HANG)
+    assert found(node, "--timeout", 1) == {"": ("untested", "driver")}
 
-    assert found(node, "--timeout", 2) == {"": (state, "driver")}
+    node.nvml.heal()
+    assert found(node) == {}
+    node.nvml.fail(Code.HANG)
+    assert found(node, "--timeout", 8) == {"": ("faulty", "driver")}
+
+
+def test_a_broken_installation_drains_nothing(node, tmp_path):
+    (tmp_path / "pynvml.py").write_text("raise ImportError('half installed')")
+
+    assert [status(node, *words, PYTHONPATH=str(tmp_path)) for words in ((), ("--fail-on", "faulty"))] == [
+        3,
+        0,
+    ]
+
+
+def test_a_call_that_fails_hides_no_other_fault_and_clears_none(node):
+    node.nvml.fail(Code.UNKNOWN, "nvmlDeviceGetPowerUsage", gpu=0)
+    node.nvml.update(0, clock_events=0x88)
+    node.nvml.update(1, remap_failed=True)
+    words, options = node.check()
+
+    def faults():
+        findings = node.rig.json(*words, **options)["findings"]
+        return {(each["subject"][-4:], each["kind"]) for each in findings if each["state"] == "faulty"}
+
+    assert faults() == {("gpu0", "power_brake"), ("gpu1", "row_remap")}
+    node.nvml.fail(Code.UNKNOWN, "nvmlDeviceGetCurrentClocksEventReasons", gpu=0)
+    node.nvml.update(1, mig=True, remapped_rows_corrected=None)
+    assert faults() == {("gpu0", "power_brake"), ("gpu1", "row_remap")}
 
 
 def test_trouble_with_its_own_state_drains_nothing(node, rig):

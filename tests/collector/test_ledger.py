@@ -73,14 +73,21 @@ def test_it_worsens_at_once_and_is_unacknowledged_then_but_mellows_only_after_th
 
 
 def test_nothing_clears_unseen(tmp_path):
-    hung = Finding("n1", State.FAULTY, Kind.DRIVER, "hangs", Action.RESET)
-    lost = replace(HOT, kind=Kind.DEVICE_ERROR)
     with opened(tmp_path / "db") as (ledger, _):
-        play(ledger, (1, HOT), (3 * WAIT_S, hung), (3 * WAIT_S, lost))
+        play(ledger, (1, HOT))
         for now_s in (1000, 2000, 3000):
-            ledger.observe("n1", [], now_s, blind=True)
+            ledger.observe("n1", [], now_s, unseen=lambda _: True)
 
-        assert {alert.finding for alert in ledger.open_alerts()} == {HOT, lost}
+        assert [alert.finding for alert in ledger.open_alerts()] == [HOT]
+
+
+def test_a_graver_remedy_takes_the_acknowledgement_back(tmp_path):
+    with opened(tmp_path / "db") as (ledger, told):
+        play(ledger, (1, replace(HOT, kind=Kind.XID, action=Action.RESET)))
+        ledger.acknowledge([1], "ana", "tonight", undo=False)
+        play(ledger, (1, replace(HOT, kind=Kind.ROW_REMAP, action=Action.REPLACE)), start_s=1)
+
+        assert (told, ledger.open_alerts()[0].acknowledged_at) == ([(1, "opened"), (1, "worsened")], None)
 
 
 def test_a_restart_keeps_numbers_history_and_maintenance_until_it_expires(tmp_path):

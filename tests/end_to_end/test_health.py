@@ -154,6 +154,7 @@ def test_peers_show_drift_and_dead_ports_and_a_port_unused_everywhere_is_no_faul
     )
     parts = {alert.finding.part for alert in client.alerts().alerts}
     assert parts == {"driver", "VBIOS", "NCCL plugins", None}
+    assert len(client.alerts(history=True).alerts) == 6  # nothing came and went as they started
 
     clock.write_text("0")
     nodes[1].host.list_as_unused("mlx5_0")
@@ -211,6 +212,7 @@ def test_wrong_requests_are_refused_by_name(rig):
     watch(rig)
 
     assert "no finding 7 is open" in rig.refused("ack", 7)
+    assert "no card has the serial number or UUID '77'" in rig.refused("findings", "--card", 77)
     assert "unknown node n9" in rig.refused("maintenance", "start", "n9")
     assert "n1 is not in maintenance" in rig.refused("maintenance", "end", "n1")
     assert "at most a year" in rig.refused("maintenance", "start", "n1", "--hours", "nan")

@@ -73,6 +73,9 @@ def test_it_gives_way_to_any_process_and_to_a_run_and_signals_only_its_own(rig):
     card.serve(1.0, listed=False)
     assert "does not show this agent the card's processes" in log.read_text()
 
+    for _ in range(2):
+        card.next_worker().kill()
+
     worker = card.next_worker()
     card.accept()
     assert not is_alive(worker)

@@ -134,7 +134,7 @@ static int enter(int owner, const char *function) {
         refresh();
         if (calls && !waits) fprintf(calls, "%s\n", function);
         int code = planned_error(owner, function);
-        if (code == CRASH) raise(SIGKILL);
+        if (code == CRASH) raise(SIGSEGV);
         if (code != HANG) return code;
         if (!waits) note_hang();
         usleep(10000);

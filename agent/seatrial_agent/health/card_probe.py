@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
 from seatrial_agent.probes.vitals import CardVitals
 from seatrial_analysis.findings import Action, Finding, Kind, Note, State
-from seatrial_analysis.inventory import Device, DeviceKind
+from seatrial_analysis.inventory import Device, DeviceKind, DeviceProblem
 from seatrial_analysis.telemetry import DeviceSample
 
 Remark = Finding | Note
@@ -98,17 +98,23 @@ class CardProbe(Probe):
     def _cards(self, look: Look) -> list[Card]:
         if not look.frames:
             return []
-        latest = {each.uuid: each for each in look.frames[-1].devices if not each.error}
+        latest = {each.uuid: each for each in look.frames[-1].devices if _answered(each)}
         earlier = look.frames[-2].devices if len(look.frames) > 1 else ()
-        before = {each.uuid: each for each in earlier if not each.error}
+        before = {each.uuid: each for each in earlier if _answered(each)}
         cards = []
         for device in look.inventory.devices:
             uuid = device.uuid
             vitals = look.cards.get(uuid)
-            if uuid in latest and device.kind is DeviceKind.GPU and (vitals or not self.needs_vitals):
+            sound = device.kind is DeviceKind.GPU and device.problem is not DeviceProblem.FAULT
+            if uuid in latest and sound and (vitals or not self.needs_vitals):
                 memory = self.memory.of_boot.setdefault(uuid, {})
                 cards.append(Card(device, latest[uuid], before.get(uuid), vitals or CardVitals(uuid), memory))
         return cards
+
+
+def _answered(sample: DeviceSample) -> bool:
+    """One call that fails must not hide what the others say."""
+    return not sample.error or sample.memory_used_bytes is not None or sample.temperature_c is not None
 
 
 def counted(count: int, thing: str) -> str:

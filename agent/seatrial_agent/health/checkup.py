@@ -44,8 +44,12 @@ class Checkup:
         self.memory = MemoryFile(memory_path, _boot_id(root) if root else "")
         self.log_is_caught_up = True
         self._hardware, self._kernel_log = hardware, kernel_log
-        self._turns = [Turns(kind(self.memory.of(kind.name))) for kind in probes if root or not kind.of_host]
-        self._seen: tuple[list[Finding], list[Note], list[Port]] = ([], [], [])
+        self._turns = [
+            Turns(kind(self.memory.of(kind.name)), self.memory.of(f"said by {kind.name}"))
+            for kind in probes
+            if root or not kind.of_host
+        ]
+        self._seen: object = None
         self._health = NodeHealth()
 
     def look(self, inventory: Inventory, frames: Sequence[Frame]) -> Outlook:
@@ -81,6 +85,8 @@ class Checkup:
         return self._gather(time.monotonic(), patience_s)
 
     def remember(self) -> None:
+        for turns in self._turns:
+            turns.note_findings()
         self.memory.save(in_use={turns.probe.name for turns in self._turns if turns.busy})
 
     def close(self) -> None:
@@ -94,6 +100,8 @@ class Checkup:
         ports: list[Port] = []
         events: list[LogEvent] = []
         traffic: list[Traffic] = []
+        # First: a thread may finish at any moment.
+        ports_unread = any(turns.probe.lists_ports and not turns.has_looked for turns in self._turns)
         for turns in self._turns:
             sight = turns.sight(now_s, patience_s or turns.probe.patience_s)
             findings += sight.findings
@@ -101,13 +109,14 @@ class Checkup:
             ports += sight.ports
             events += sight.events
             traffic += sight.traffic
-        if (findings, notes, ports) != self._seen:
-            self._seen = findings, notes, ports
+        if (findings, notes, ports, ports_unread) != self._seen:
+            self._seen = findings, notes, ports, ports_unread
             worst = sorted(findings, key=lambda finding: list(State).index(finding.state))
             self._health = NodeHealth(
                 tuple(map(_tidy, worst[:MAX_REMARKS])),
                 tuple(Note(_short(note.subject), _short(note.text)) for note in notes[:MAX_REMARKS]),
                 tuple(ports[:MAX_REMARKS]),
+                ports_unread,
             )
         return Outlook(
             self._health,

@@ -62,6 +62,7 @@ class Probe(ABC):
     blocks: ClassVar[bool] = False
     period_s: ClassVar[float] = 0.0  # by default, every look
     patience_s: ClassVar[float] = 10.0
+    lists_ports: ClassVar[bool] = False
     # Too slow for `seatrial check`, which leaves it out and says so.
     slow: ClassVar[bool] = False
 

@@ -4,9 +4,10 @@ import logging
 import math
 import queue
 import threading
-from dataclasses import replace
+from dataclasses import asdict, replace
+from typing import Any
 
-from seatrial_agent.health.probe import THIS_NODE, Look, Probe, Sight
+from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
 from seatrial_analysis.findings import Action, Finding, Kind, State
 
 # Looks come about a second apart, a little sooner or later.
@@ -16,9 +17,11 @@ log = logging.getLogger(__name__)
 
 
 class Turns:
-    def __init__(self, probe: Probe) -> None:
-        self.probe = probe
-        self._sight = self._told = Sight()
+    def __init__(self, probe: Probe, said: Memory) -> None:
+        """`said` keeps its last findings, which stand after a restart until it has looked again."""
+        self.probe, self._said = probe, said
+        self._sight = self._told = Sight([_finding(each) for each in said.of_boot.get("findings", ())])
+        self.has_looked = False
         self._error: str | None = None
         self._began_s = -math.inf
         self._looks: queue.SimpleQueue[Look | None] | None = None
@@ -65,6 +68,12 @@ class Turns:
         )
         return replace(sight, findings=[*sight.findings, unchecked])
 
+    def note_findings(self) -> None:
+        findings = self._sight.findings
+        self._said.of_boot["findings"] = [
+            asdict(each) for each in findings if each.kind is not Kind.UNCHECKED
+        ]
+
     def close(self) -> None:
         if self._looks:
             self._looks.put(None)
@@ -76,8 +85,36 @@ class Turns:
 
     def _look(self, look: Look) -> None:
         try:
-            self._sight, self._error = self.probe.look(look), None
+            sight = self.probe.look(look)
+            self._sight, self._error = self._with_unseen(sight) if sight.findings else sight, None
+            self.has_looked = True
         except Exception as error:
             if self._error is None:
                 log.exception("the %s check failed", self.probe.name)
             self._error = f"it failed with {type(error).__name__}"
+
+    def _with_unseen(self, sight: Sight) -> Sight:
+        """What it can no longer read has not mended."""
+        unread = {
+            (each.subject, each.uuid)
+            for each in sight.findings
+            if each.kind is Kind.UNCHECKED and each.part == self.probe.name
+        }
+        if not unread:
+            return sight
+        seen = set(map(_identity, sight.findings))
+        unseen = [
+            each
+            for each in self._sight.findings
+            if (each.subject, each.uuid) in unread and _identity(each) not in seen
+        ]
+        return replace(sight, findings=[*sight.findings, *unseen])
+
+
+def _identity(finding: Finding) -> tuple[object, ...]:
+    return finding.subject, finding.uuid, finding.pci, finding.kind, finding.part
+
+
+def _finding(fields: dict[str, Any]) -> Finding:
+    readers: dict[str, Any] = {"state": State, "kind": Kind, "action": Action, "evidence": tuple}
+    return Finding(**fields | {name: read(fields[name]) for name, read in readers.items()})

@@ -25,7 +25,12 @@ _LOGGING_DELAY_S = 10.0
 _WATCHED_S = 10.0  # between looks as close as this, a reset would show as a fall
 _CALLS_FOR_RESET = RESETS | REBOOTS
 # With these, a card's absence says nothing of the card.
-_BLIND = (DriverProblem.NOT_INSTALLED, DriverProblem.NO_PERMISSION, DriverProblem.VERSION_MISMATCH)
+_BLIND = (
+    DriverProblem.NOT_INSTALLED,
+    DriverProblem.NO_PERMISSION,
+    DriverProblem.VERSION_MISMATCH,
+    DriverProblem.UNASKED,
+)
 
 
 class Recovery:

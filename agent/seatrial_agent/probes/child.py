@@ -13,10 +13,15 @@ from typing import Any
 _LONGEST_TICK_S = 0.25
 _EXIT_POLL_S = 0.01
 _EXIT_POLLS = 100
+_CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
 
 
 class ChildEnded(Exception):
     """The child went away without an answer. The message says how."""
+
+    def __init__(self, how: str, *, crashed: bool = False) -> None:
+        super().__init__(how)
+        self.crashed = crashed  # in native code; not by an exception, and not killed from outside
 
 
 class Child:
@@ -75,7 +80,8 @@ class Child:
             elif chunk:
                 self._received += chunk
             else:
-                raise ChildEnded(await self._describe_end())
+                how = await self._describe_end()
+                raise ChildEnded(how, crashed=-(self._process.returncode or 0) in _CRASH_SIGNALS)
         line, _, self._received = self._received.partition(b"\n")
         message: dict[str, Any] = json.loads(line)
         return message

@@ -65,7 +65,7 @@ def check(
         inventory, remarks = Inventory(), Remarks([failure])
     findings, verdict = worst_first(remarks.findings), verdict_of(remarks.findings)
     gpus = sum(device.kind is DeviceKind.GPU for device in inventory.devices)
-    summary = f"{tally(findings)}: {node}, with {count(gpus, 'GPU') if gpus else 'no GPU'}."
+    summary = f"{tally(findings)}: {node}, with {count(gpus, 'GPU')} checked."
     if json:
         document = {"verdict": verdict, "summary": summary, "findings": findings, "notes": remarks.notes}
         print_json(document | {"node": node, "gpus": gpus})

@@ -6,11 +6,11 @@ from typing import Any
 
 from seatrial_analysis.failures import MEANINGS
 from seatrial_analysis.findings import Action, Finding, Kind, State
+from seatrial_analysis.health import IDLE_CHECK
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending
 from seatrial_analysis.wording import figure
 
 MAX_SLOWDOWN = 0.1
-PART = "idle check"
 
 
 def _new_order() -> int:
@@ -46,11 +46,13 @@ class Baseline:
         if ending in HARDWARE_ENDINGS:
             kind, action = MEANINGS[ending]
             return Finding(
-                "", State.FAULTY, kind, f"failed two idle checks in a row: {message}", action, part=PART
+                "", State.FAULTY, kind, f"failed two idle checks in a row: {message}", action, part=IDLE_CHECK
             )
         if ending is not Ending.FINISHED or not value:
             reason = f"its idle check could not run: {message or 'it gave no result'}"
-            return Finding("", State.UNTESTED, Kind.UNCHECKED, reason, Action.FIX_CONFIGURATION, part=PART)
+            return Finding(
+                "", State.UNTESTED, Kind.UNCHECKED, reason, Action.FIX_CONFIGURATION, part=IDLE_CHECK
+            )
         if value >= (1 - MAX_SLOWDOWN) * self.value:
             return None
         return Finding(
@@ -63,5 +65,5 @@ class Baseline:
             expected=self.value,
             unit=self.unit,
             evidence=(f"{figure(value)} {self.unit} now, and {figure(self.value)} then",),
-            part=PART,
+            part=IDLE_CHECK,
         )

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from seatrial_analysis.causes import Key, hides, key_of
+from seatrial_analysis.causes import Key, key_of
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.findings import Finding, State
+from seatrial_analysis.findings import Finding, State, gravity
 from seatrial_analysis.health import Alert, Maintenance
 from seatrial_collector.store.health import HealthJournal, HealthReader, history_of
 
@@ -69,10 +69,10 @@ class Ledger:
         findings: Sequence[Finding],
         now_s: float,
         *,
-        blind: bool = False,
+        unseen: Callable[[Finding], bool] = lambda _: False,
         simulated: bool = False,
     ) -> None:
-        """All that holds on that node now. Where it is `blind`, what is left out may hold too."""
+        """All that holds on that node now. What is `unseen` may hold too, though it is left out."""
         seen = {key_of(finding): finding for finding in findings}
         if not (seen or node in self._entries):
             return
@@ -86,7 +86,7 @@ class Ledger:
             if now and _RANKS[now.state] <= _RANKS[known.state]:
                 entry.better_since_s = None
                 self._update(entry, now)
-            elif blind or any(key != other and hides(cause, known) for other, cause in seen.items()):
+            elif unseen(known):
                 entry.better_since_s = None
             elif entry.better_since_s is None:
                 entry.better_since_s = now_s
@@ -146,7 +146,7 @@ class Ledger:
         alert = replace(
             entry.alert, finding=finding, earlier=self._cleared[history_of(finding), finding.kind]
         )
-        if _RANKS[finding.state] < _RANKS[before.state]:
+        if gravity(finding.state, finding.action) > gravity(before.state, before.action):
             # Whoever acknowledged it had seen something milder.
             alert = replace(alert, acknowledged_at=None, acknowledged_by="")
             self._tell(alert, "worsened")

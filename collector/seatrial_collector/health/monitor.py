@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from seatrial_analysis.causes import one_for_each_cause, with_subjects
+from seatrial_analysis.causes import hides, one_for_each_cause, with_subjects
 from seatrial_analysis.clocks import judge_clocks
 from seatrial_analysis.delivery import judge_presence
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State
@@ -28,6 +28,7 @@ from seatrial_proto.v1.agent_pb2 import IdleResult
 
 _TICK_S = 0.5
 _REST_FACTOR = 50
+_COMPARE_REST_FACTOR = 10
 _FREEZE_S = 3.0
 # In telemetry intervals. An agent speaks at least every four.
 _SILENT_INTERVALS = 10
@@ -68,13 +69,14 @@ class Monitor:
         self._ports: dict[str, Sequence[Port]] = {}
         self._ports_revision = 0
         self._compared: object = None
+        self._compare_at_s = 0.0
         self._declarations: dict[str, Cluster] = {}
         fleet.on_node_changed, fleet.on_node_forgotten = self._stale.add, self._forget
         runs.health_of, runs.on_ended = self._holding, self._learn
 
     def take_health(self, connection: Connection, health: NodeHealth) -> None:
         name, connection.health = connection.node.name, health
-        if self._ports.get(name) != health.ports:
+        if not health.ports_unread and self._ports.get(name) != health.ports:
             self._ports[name] = health.ports
             self._ports_revision += 1
         self._judge(name, time.monotonic())
@@ -120,8 +122,10 @@ class Monitor:
                 self._idle.order(connection, wanted=name not in testing and name not in ledger.maintenance)
 
     async def _compare(self) -> None:
-        fleet = self._fleet
-        if (basis := (fleet.revision, self._ports_revision)) == self._compared:
+        fleet, began_s = self._fleet, time.monotonic()
+        if (
+            basis := (fleet.revision, self._ports_revision)
+        ) == self._compared or began_s < self._compare_at_s:
             return
         self._compared, declarations = basis, fleet.declarations()
         names = {*declarations, *self._declarations}
@@ -133,6 +137,7 @@ class Monitor:
             for name, node in fleet.nodes.items()
         ]
         self._odd = self._renewed(self._odd, await asyncio.to_thread(judge_peers, peers))
+        self._compare_at_s = began_s + _COMPARE_REST_FACTOR * (time.monotonic() - began_s)
 
     def _renewed(
         self, before: dict[str, list[Finding]], found: Iterable[Finding]
@@ -174,7 +179,7 @@ class Monitor:
                 simulated = bool(fleet.nodes) and all(
                     each.inventory.simulated for each in fleet.nodes.values()
                 )
-                self.ledger.observe(name, found, now_s, blind=rejoining, simulated=simulated)
+                self.ledger.observe(name, found, now_s, unseen=lambda _: rejoining, simulated=simulated)
             return
         connection = fleet.connections.get(name)
         health = connection.health if connection and connection.open and name not in self._silent else None
@@ -186,8 +191,15 @@ class Monitor:
             own = with_subjects(name, [*health.findings, *self._idle.findings(node)], cards)
             presence = judge_presence(fleet.record(node, self._declarations.get(name)), node.most_gpus)
             found = [*presence, *own, *beyond(own, found)]
+
+        def unseen(finding: Finding) -> bool:
+            if finding.kind is Kind.OFFLINE:
+                return not (connection and connection.open)
+            hidden = finding.pci in node.inventory.hidden_pci_gpus
+            return health is None or hidden or any(hides(cause, finding) for cause in found)
+
         self.ledger.observe(
-            name, one_for_each_cause(found), now_s, blind=health is None, simulated=node.inventory.simulated
+            name, one_for_each_cause(found), now_s, unseen=unseen, simulated=node.inventory.simulated
         )
 
     def _holding(self, names: Iterable[str]) -> list[Finding]:

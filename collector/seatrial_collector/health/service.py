@@ -42,6 +42,8 @@ class HealthService:
                 if (not nodes or each.node in nodes)
                 and (not card or card in (each.finding.serial, each.finding.uuid))
             ]
+        if card and not alerts and not self._is_known(card):
+            raise InputError(f"no card has the serial number or UUID {card[:128]!r}")
         maintenance = [
             each for name, each in sorted(self._ledger.maintenance.items()) if not nodes or name in nodes
         ]
@@ -77,6 +79,12 @@ class HealthService:
             self._ledger.set_maintenance(node, None if request.end else period)
         await self._writer.saved()
         return control.Empty()
+
+    def _is_known(self, card: str) -> bool:
+        nodes = self._fleet.nodes.values()
+        return any(
+            card in (d.serial, d.uuid) for n in nodes for d in (*n.inventory.devices, *n.former_devices)
+        )
 
     def _require_known(self, nodes: set[str]) -> None:
         if unknown := [check_name(name) for name in nodes if name not in self._fleet.nodes]:

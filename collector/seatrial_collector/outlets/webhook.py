@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from seatrial_analysis.findings import State
+from seatrial_analysis.findings import gravity
 from seatrial_analysis.wording import count
 from seatrial_collector.outlets.outlet import Figure, Findings, Notebook
 from seatrial_collector.outlets.posting import NotDelivered, Receiver
@@ -16,7 +16,6 @@ from seatrial_collector.outlets.webhook_message import Change, Event, Fields, co
 # Findings that came and went while the receiver was away.
 MAX_MISSED = 10_000
 _PER_TURN = 200
-_STATES = list(State)
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +31,13 @@ class Pace:
 
 @dataclass(frozen=True, slots=True)
 class _Record:
-    alert: Fields  # at its worst
-    told: str | None = None  # the worst state that the receiver has heard of
+    alert: Fields  # at its worst, since it last grew milder
+    told: str | None = None  # the state and action that the receiver has heard of
     cleared: bool = False
 
     @property
     def event(self) -> Event | None:
-        if self.told == self.alert["state"]:
+        if self.told == _gist(self.alert):
             return Event.CLEARED if self.cleared else None
         if self.cleared:
             return Event.CLEARED if self.told else Event.CAME_AND_WENT
@@ -98,10 +97,15 @@ class Webhook:
                 pass
             elif record is None:
                 self._keep(_Record(fields_of(alert)))
-            elif _STATES.index(alert.finding.state) < _STATES.index(record.alert["state"]):
+            elif gravity(alert.finding.state, alert.finding.action) > gravity(
+                record.alert["state"], record.alert["action"]
+            ):
                 self._keep(replace(record, alert=fields_of(alert), cleared=False))
             elif record.cleared:
                 self._keep(replace(record, cleared=False))
+            elif alert.finding.state != record.alert["state"] and not record.event:
+                # It has grown milder, so a relapse is news again.
+                self._keep(_Record(fields := fields_of(alert), told=_gist(fields)))
             if turn % _PER_TURN == 0:
                 await asyncio.sleep(0)
 
@@ -156,7 +160,7 @@ class Webhook:
                 if change.event in (Event.CLEARED, Event.CAME_AND_WENT):
                     self._drop(change.alert["id"])
                 else:
-                    self._keep(replace(self._records[change.alert["id"]], told=change.alert["state"]))
+                    self._keep(replace(self._records[change.alert["id"]], told=_gist(change.alert)))
                 if turn % _PER_TURN == 0:
                     await asyncio.sleep(0)
         finally:
@@ -171,3 +175,7 @@ class Webhook:
     def _drop(self, number: int) -> None:
         del self._records[number]
         self._notebook.delete(str(number))
+
+
+def _gist(alert: Fields) -> str:
+    return f"{alert['state']} {alert['action']}"

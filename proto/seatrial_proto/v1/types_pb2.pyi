@@ -745,14 +745,16 @@ class LogEvent(_message.Message):
     def __init__(self, key: _Optional[str] = ..., at: _Optional[float] = ..., kind: _Optional[str] = ..., code: _Optional[int] = ..., pci: _Optional[str] = ..., origin: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
 
 class NodeHealth(_message.Message):
-    __slots__ = ("findings", "notes", "ports")
+    __slots__ = ("findings", "notes", "ports", "ports_unread")
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
     PORTS_FIELD_NUMBER: _ClassVar[int]
+    PORTS_UNREAD_FIELD_NUMBER: _ClassVar[int]
     findings: _containers.RepeatedCompositeFieldContainer[Finding]
     notes: _containers.RepeatedCompositeFieldContainer[Note]
     ports: _containers.RepeatedCompositeFieldContainer[Port]
-    def __init__(self, findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., notes: _Optional[_Iterable[_Union[Note, _Mapping]]] = ..., ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ...) -> None: ...
+    ports_unread: bool
+    def __init__(self, findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., notes: _Optional[_Iterable[_Union[Note, _Mapping]]] = ..., ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., ports_unread: bool = ...) -> None: ...
 
 class Alert(_message.Message):
     __slots__ = ("id", "node", "finding", "opened_at", "cleared_at", "acknowledged_at", "acknowledged_by", "comment", "earlier", "simulated")

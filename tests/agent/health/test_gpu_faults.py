@@ -187,7 +187,7 @@ def test_what_only_root_may_read_is_left_out_quietly(gpu_node):
 def test_nothing_new_is_said_of_a_silent_card_and_nothing_is_taken_back(gpu_node):
     node = gpu_node(2, remap_failed=True)
     both = node.look()
-    node.fake.fail(Code.UNKNOWN, "nvmlDeviceGetPowerUsage", gpu=0)
+    node.fake.fail(Code.UNKNOWN, gpu=0)
     node.update_all(remap_failed=False)
     node.fake.update(0, clock_events=0x88, ecc_uncorrected=5)
     assert node.look() == both[:1]

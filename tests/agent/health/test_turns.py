@@ -25,7 +25,7 @@ def kinds_after(turns, now_s, wait_s=30):
 
 def test_a_probe_that_hangs_or_fails_is_unchecked_and_its_findings_stay():
     mended = threading.Event()
-    turns = Turns(Scripted(Memory({"steps": [int, mended.wait, lambda: 1 / 0, int]})))
+    turns = Turns(Scripted(Memory({"steps": [int, mended.wait, lambda: 1 / 0, int]})), Memory())
 
     assert kinds_after(turns, 0) == kinds_after(turns, 1, wait_s=0) == ["disk"]
     assert kinds_after(turns, 11, wait_s=0) == ["disk", "unchecked"]

@@ -175,7 +175,8 @@ def test_a_crashed_child_is_reported_and_replaced(fake, probe):
     before = machine.inventory()
     fake.fail(Code.CRASH, "nvmlDeviceGetPowerUsage", gpu=1)
     assert (
-        machine.sample().error == "the NVML process was ended by signal 9 (Killed): reading GPU 0000:28:00.0"
+        machine.sample().error
+        == "the NVML process was ended by signal 11 (Segmentation fault): reading GPU 0000:28:00.0"
     )
     fake.heal()
     assert machine.inventory() == before

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial_analysis.findings import Kind, State
+from seatrial_analysis.findings import Action, Kind, State
 from seatrial_collector.outlets.posting import MAX_RETRY_AFTER_S, NotDelivered, Receiver, parse_retry_after
 from seatrial_collector.outlets.webhook import Pace, Webhook
 from seatrial_collector.outlets.webhook_message import (
@@ -60,14 +60,27 @@ def test_it_tells_of_opening_worsening_and_clearing_and_of_nothing_else(hook):
         findings.open(alert(2, "n2"))
         await told(3)
         findings.change(1, state=State.FAULTY)
-        findings.clear(2)
         await told(4)
-        findings.clear(1)
+        findings.change(1, action=Action.REPLACE)
         await told(5)
+        findings.change(1, reason="10 errors", action=Action.RESET)
+        findings.clear(2)
+        await told(6)
+        findings.clear(1)
+        await told(7)
 
     live(hook, findings, scenario, notebook)
 
-    assert hook.events() == [("opened", 1), ("worsened", 1), ("opened", 2), ("cleared", 2), ("cleared", 1)]
+    worse = ("worsened", 1)
+    assert hook.events() == [
+        ("opened", 1),
+        worse,
+        ("opened", 2),
+        worse,
+        worse,
+        ("cleared", 2),
+        ("cleared", 1),
+    ]
     assert hook.messages[0]["text"] == (
         "Seatrial: 1 finding opened\n"
         "WARNING n1/gpu0 ecc: 2 uncorrected errors (finding 1; serial S1; seen 2 times before; action: reset)"

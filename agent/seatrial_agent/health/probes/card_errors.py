@@ -2,6 +2,7 @@
 
 from seatrial_agent.health.probe import THIS_NODE, Look, Probe, Sight
 from seatrial_analysis.findings import Action, Finding, Kind, State
+from seatrial_analysis.inventory import DeviceProblem
 
 
 class CardErrors(Probe):
@@ -27,6 +28,6 @@ class CardErrors(Probe):
                     uuid=card.uuid,
                 )
                 for card in look.inventory.devices
-                if card.uuid in errors and not card.problem
+                if card.uuid in errors and card.problem is not DeviceProblem.FAULT
             ]
         )

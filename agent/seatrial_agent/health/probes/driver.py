@@ -17,7 +17,7 @@ class Driver(Probe):
         if driver.problem is DriverProblem.HUNG:
             state, reason, action = State.FAULTY, "the NVIDIA driver hangs", Action.RESET
         elif driver.problem:
-            state, reason, action = State.WARNING, "the NVIDIA driver cannot be read", Action.CHECK_NODE
+            state, reason, action = State.UNTESTED, "the NVIDIA driver cannot be read", Action.CHECK_NODE
         elif driver.waiting_s >= STALL_S:
             reason = f"the NVIDIA driver has stalled for over {STALL_S:g} s, where it takes milliseconds"
             state, action = State.WARNING, Action.MONITOR

@@ -52,6 +52,7 @@ class Ports(Probe):
     name = "network ports"
     of_host = True
     blocks = True
+    lists_ports = True
 
     def __init__(self, memory: Memory) -> None:
         super().__init__(memory)
@@ -105,7 +106,14 @@ class Ports(Probe):
                 del records[key]
 
     def _expected(self, key: str, look: Look) -> dict[str, Any] | None:
-        return self._used.get(key) or (self._steady.get(key) if look.now_s >= _BOOT_S else None)
+        """Asked of a port that is not active. One that was dead before a reboot gets no time to start."""
+        if used := self._used.get(key):
+            self._steady[key] = {name: used[name] for name in ("name", "pci", "rate")} | {"dead": True}
+            return used
+        steady = self._steady.get(key)
+        if steady and look.now_s >= _BOOT_S:
+            steady["dead"] = True
+        return steady if steady and steady.get("dead") else None
 
     def _look_at(self, port: RdmaPort, look: Look, in_detail: bool, sight: Sight) -> None:
         state = port.read_state()
@@ -157,6 +165,7 @@ class Ports(Probe):
         best = max(rate or 0, used.get("rate", 0), self._steady.get(port.key, {}).get("rate", 0))
         known = {"name": port.name, "pci": port.pci, "rate": best}
         used.update(known, up=True)
+        self._steady.get(port.key, {}).pop("dead", None)
         if look.now_s - used["since_s"] >= _STEADY_S:
             self._steady[port.key] = known
         if rate and rate < best:

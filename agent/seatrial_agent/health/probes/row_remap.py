@@ -17,7 +17,12 @@ class RowRemap(CardProbe):
         vitals = card.vitals
         uncorrected = vitals.remapped_rows_uncorrected or 0
         measured, expected, unit = 1, 0, None
+        # Turning MIG on hides a failure, and mends none.
         if vitals.remap_failed:
+            self.memory.lasting[card.device.uuid] = True
+        elif vitals.remap_failed is not None:
+            self.memory.lasting.pop(card.device.uuid, None)
+        if card.device.uuid in self.memory.lasting:
             state, action, reason = State.FAULTY, Action.REPLACE, "a bad memory row could not be remapped"
         elif uncorrected >= _MOST_UNCORRECTED:
             state, action = State.FAULTY, Action.REPLACE
@@ -44,5 +49,5 @@ class RowRemap(CardProbe):
             measured=measured,
             expected=expected,
             unit=unit,
-            evidence=(rows,),
+            evidence=() if corrected is None else (rows,),
         )

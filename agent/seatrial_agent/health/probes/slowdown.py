@@ -13,6 +13,7 @@ _HARDWARE, _BRAKE = int(ClockEvent.HARDWARE_SLOWDOWN), int(ClockEvent.POWER_BRAK
 _HARDWARE_THERMAL = int(ClockEvent.HARDWARE_THERMAL)
 _THERMAL = _HARDWARE_THERMAL | int(ClockEvent.SOFTWARE_THERMAL)
 _PLAINLY_COOL_C = 10
+_HOT_MEMORY_C = 85  # not every card tells its memory's limit
 
 
 class Slowdown(CardProbe):
@@ -53,7 +54,8 @@ def _thermal(card: Card, events: int, events_before: int) -> Finding | None:
         card.first("heat", None)
         return None
     # Some cards show the software's bit while they idle, far below any limit.
-    doubtful = not (events | events_before) & _HARDWARE_THERMAL and room_c > _PLAINLY_COOL_C
+    cool = room_c > _PLAINLY_COOL_C and (card.sample.memory_temperature_c or 0) < _HOT_MEMORY_C
+    doubtful = cool and not (events | events_before) & _HARDWARE_THERMAL
     state = State.FAULTY if slowed and not doubtful else State.WARNING
     if slowed:
         reason = "a thermal slowdown holds its clocks down" + (", though it is cool" if doubtful else "")

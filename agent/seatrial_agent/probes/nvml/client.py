@@ -79,20 +79,21 @@ class NvmlClient:
             raise DriverFailure(DriverProblem.HUNG, f"NVML hung for {limit_s:g} s{where}") from None
         except ChildEnded as ending:
             await self._discard_child()
-            raise DriverFailure(DriverProblem.FAILED, f"the NVML process {ending}") from None
+            problem = DriverProblem.FAILED if ending.crashed else DriverProblem.UNASKED
+            raise DriverFailure(problem, f"the NVML process {ending}") from None
         self._reply_owed = False
         return reply["answer"]
 
     def _spawn(self) -> Child:
         if self._closed:
-            raise DriverFailure(DriverProblem.FAILED, "the probes are closed")
+            raise DriverFailure(DriverProblem.UNASKED, "the probes are closed")
         self._abandoned = [child for child in self._abandoned if child.alive]
         if len(self._abandoned) >= _MOST_ABANDONED:
             raise DriverFailure(DriverProblem.HUNG, "NVML hung in the kernel, where it cannot be killed")
         try:
             self._child = Child("seatrial_agent.probes.nvml.server")
         except OSError as error:
-            raise DriverFailure(DriverProblem.FAILED, f"the NVML process did not start: {error}") from None
+            raise DriverFailure(DriverProblem.UNASKED, f"the NVML process did not start: {error}") from None
         self._start_left_s, self._reply_owed = self._start_timeout_s, False
         return self._child
 

@@ -3,7 +3,7 @@
 import time
 from ctypes import c_int
 
-from seatrial_agent.probes.nvml.gateway import Gateway
+from seatrial_agent.probes.nvml.gateway import Gateway, Refusal
 from seatrial_agent.probes.nvml.prepared import Call, Line
 from seatrial_agent.probes.nvml.sample_reader import SampleReader
 from seatrial_agent.probes.nvml.vitals_reader import VitalsReader
@@ -27,6 +27,9 @@ class Poll:
         line.gateway = Gateway()
         sample = self._sample.read(uuid)
         # Vitals come second, so that one of them that fails does not pass for a broken card.
-        if not with_vitals or line.gateway.error:
+        is_out = Refusal.FAULT in line.gateway.refusals or (
+            line.gateway.error and self._sample.core_c is None
+        )
+        if not with_vitals or is_out:
             return sample, None
         return sample, self._vitals.read(self._sample.core_c, self._sample.failures())
