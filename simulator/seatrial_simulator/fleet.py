@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from seatrial_agent.agent import Agent
-from seatrial_agent.health.catalogue import PROBES
 from seatrial_agent.health.checkup import Checkup
+from seatrial_agent.health.probes.slowdown import Slowdown
+from seatrial_agent.health.probes.xid import Xid
 from seatrial_agent.membership import Membership
 from seatrial_agent.spool import Spool
 from seatrial_proto.channels import Endpoint
@@ -24,6 +25,8 @@ MAX_GPUS_PER_NODE = 72
 # Time waits for the collector, so that a fast fleet does not bury it.
 _MAX_BACKLOG_REPORTS = 48
 _CONNECTING_AT_ONCE = 64
+# Pretend hardware has nothing to show the others, which would double the cost of a fleet.
+_PROBES = (Xid, Slowdown)
 
 
 def node_names(count: int) -> list[str]:
@@ -64,7 +67,7 @@ async def pretend_fleet(design: Design, invitation: Endpoint) -> AsyncIterator[d
             launcher=PretendLauncher(node, fabric, f"{design.seed}/{name}"),
             clock=clock,
             spool=spools[name],
-            checkup=Checkup(node, PROBES, kernel_log, root=None, memory_path=None),
+            checkup=Checkup(node, _PROBES, kernel_log, root=None, memory_path=None),
             cluster=CLUSTER,
         )
     turns = asyncio.Semaphore(_CONNECTING_AT_ONCE)

@@ -39,15 +39,13 @@ class Checkup:
         root: Path | None,
         memory_path: Path | None,
     ) -> None:
-        """With no `root`, the node is simulated, and the probes of the host are left out."""
+        """With no `root`, the node is simulated."""
         self.root = root
         self.memory = MemoryFile(memory_path, _boot_id(root) if root else "")
         self.log_is_caught_up = True
         self._hardware, self._kernel_log = hardware, kernel_log
         self._turns = [
-            Turns(kind(self.memory.of(kind.name)), self.memory.of(f"said by {kind.name}"))
-            for kind in probes
-            if root or not kind.of_host
+            Turns(kind(self.memory.of(kind.name)), self.memory.of(f"said by {kind.name}")) for kind in probes
         ]
         self._seen: object = None
         self._health = NodeHealth()

@@ -56,8 +56,6 @@ class Sight:
 
 class Probe(ABC):
     name: ClassVar[str]  # as a user reads it: "kernel log"
-    # It reads the host's files, so a simulated node has no use for it.
-    of_host: ClassVar[bool] = False
     # It may hang, so it runs in a thread of its own, and is reported as unchecked once it is overdue.
     blocks: ClassVar[bool] = False
     period_s: ClassVar[float] = 0.0  # by default, every look

@@ -77,8 +77,9 @@ class Gpus:
         if with_vitals:
             self._vitals = {row[0]: CardVitals(row[0], **vitals) for row, vitals in answer if vitals}
             self._vitals_due_s = asked_at_s + _VITALS_PERIOD_S
-        else:
-            self._vitals = {u: v for u, v in self._vitals.items() if u in samples and not samples[u].error}
+        for uuid, sample in samples.items():
+            if sample.error and sample.temperature_c is None:  # it has fallen silent
+                self._vitals.pop(uuid, None)
         return tuple(samples.get(uuid) or DeviceSample(uuid, error=_UNLISTED) for uuid in uuids)
 
     def vitals(self) -> dict[str, CardVitals]:

@@ -60,7 +60,6 @@ class Sensor:
 
 class Bmc(Probe):
     name = "BMC"
-    of_host = True
     blocks = True
     slow = True
     period_s = 120.0

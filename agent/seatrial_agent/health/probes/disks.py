@@ -30,7 +30,6 @@ _STOPPED_OPTIONS = frozenset({"emergency_ro", "shutdown"})  # newer kernels show
 
 class Disks(Probe):
     name = "disks"
-    of_host = True
     blocks = True
     period_s = 2.0
 

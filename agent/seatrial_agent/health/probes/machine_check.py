@@ -29,7 +29,6 @@ _EVIDENCE_CHARACTERS = 300
 
 class MachineCheck(Probe):
     name = "machine checks"
-    of_host = True
 
     def __init__(self, memory: Memory) -> None:
         super().__init__(memory)

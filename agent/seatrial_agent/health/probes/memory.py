@@ -30,7 +30,6 @@ _FIELDS = {
 
 class HostMemory(Probe):
     name = "host memory"
-    of_host = True
     period_s = 2.0
 
     def __init__(self, memory: Memory) -> None:

@@ -23,7 +23,6 @@ _Counts = Iterator[tuple[Mount, int, int]]
 
 class MountTraffic(Probe):
     name = "mount traffic"
-    of_host = True
     period_s = 2.0
 
     def __init__(self, memory: Memory) -> None:

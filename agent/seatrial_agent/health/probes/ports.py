@@ -50,7 +50,6 @@ class _Details:
 
 class Ports(Probe):
     name = "network ports"
-    of_host = True
     blocks = True
     lists_ports = True
 

@@ -111,7 +111,6 @@ _Sensor = _Fan | _PmbusSupply | _MainsSupply
 
 class Sensors(Probe):
     name = "fans and power supplies"
-    of_host = True
     blocks = True  # on I2C, or in firmware
     period_s = 2.0
 
