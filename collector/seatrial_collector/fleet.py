@@ -91,6 +91,7 @@ class Fleet:
         self.listening_since_s = time.monotonic()
         self.events: dict[str, deque[NodeEvent]] = defaultdict(lambda: deque(maxlen=_KEPT_EVENTS))
         self.revision = 0  # counts changes of inventories and declarations
+        self.odd_clock_heard = False  # while none is, the clocks need no comparing
         self.on_node_changed: Callable[[str], None] = lambda _: None
         self.on_node_forgotten: Callable[[Node], None] = lambda _: None
         self._journal = journal

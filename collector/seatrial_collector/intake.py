@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from google.protobuf.message import Message
 
+from seatrial_analysis.clocks import MAX_SKEW_S
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.health import MAX_REMARKS, LogEvent, NodeHealth
 from seatrial_analysis.inventory import Inventory
@@ -72,7 +73,9 @@ class Intake:
         node = connection.node
         node.last_seen_at = time.time()
         if 0 < message.sent_at < _MAX_CLOCK_S:
-            connection.clock_offsets_s.append(message.sent_at - node.last_seen_at)
+            connection.clock_offsets_s.append(offset_s := message.sent_at - node.last_seen_at)
+            if abs(offset_s) > MAX_SKEW_S:
+                self._fleet.odd_clock_heard = True
         for report in message.reports:
             if report.sequence > cursor.applied:
                 if cursor.uncommitted >= _MAX_UNCOMMITTED:

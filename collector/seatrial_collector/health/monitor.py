@@ -106,8 +106,10 @@ class Monitor:
         fleet, ledger = self._fleet, self.ledger
         ledger.expire(now_s)
         self._silent = self._renewed(self._silent, self._silences(now_s) if self._minds_silence else ())
-        readings = {name: each.clock_offsets_s for name, each in fleet.connections.items() if each.open}
-        self._skewed = self._renewed(self._skewed, judge_clocks(readings))
+        if self._skewed or fleet.odd_clock_heard:
+            fleet.odd_clock_heard = False
+            readings = {name: each.clock_offsets_s for name, each in fleet.connections.items() if each.open}
+            self._skewed = self._renewed(self._skewed, judge_clocks(readings))
         await self._compare()
         stale = [*{*self._stale, *ledger.unsettled_nodes()}]
         self._stale.clear()

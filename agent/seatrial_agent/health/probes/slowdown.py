@@ -12,6 +12,7 @@ from seatrial_analysis.telemetry import CLOCK_EVENT_NAMES, ClockEvent, DeviceSam
 _HARDWARE, _BRAKE = int(ClockEvent.HARDWARE_SLOWDOWN), int(ClockEvent.POWER_BRAKE)
 _HARDWARE_THERMAL = int(ClockEvent.HARDWARE_THERMAL)
 _THERMAL = _HARDWARE_THERMAL | int(ClockEvent.SOFTWARE_THERMAL)
+_ANY = _THERMAL | _BRAKE | _HARDWARE
 _PLAINLY_COOL_C = 10
 _HOT_MEMORY_C = 85  # not every card tells its memory's limit
 
@@ -23,6 +24,8 @@ class Slowdown(CardProbe):
 
     def judge(self, card: Card, cards: Sequence[Card], look: Look) -> Iterator[Remark]:
         now = card.sample.clock_events or 0
+        if not (now & _ANY or card.memory or _room_c(card.vitals, card.sample) < 0):
+            return
         before = (card.before and card.before.clock_events) or 0
         # The hardware's bit is also set by either cause, and may show a frame before it or after it.
         unexplained = now & before & _HARDWARE and not (now | before) & (_THERMAL | _BRAKE)
