@@ -21,3 +21,7 @@ def test_its_runs_read_and_judge_as_they_did(rig, dump):
         assert named(result) == {"sim0002/gpu0": ("faulty", "crash"), "sim0001/gpu1": ("warning", "slow")}
         assert [point["gpus"] for point in result["stages"][2]["models"][0]["points"]] == [2, 4]
     assert [cluster.name for cluster in rig.client().clusters()] == ["hall"]
+    health = rig.client().alerts()
+    assert [(alert.finding.kind, alert.comment) for alert in health.alerts] == [("xid", "RMA 1")]
+    assert [period.reason for period in health.maintenance] == ["repair"]
+    assert [event.code for event in rig.client().node("n1").log_events] == [119]
