@@ -1,3 +1,4 @@
+-- A store as release 0.1.0 wrote it, with one simulated run and one finding on a fake card. Never edit it.
 BEGIN TRANSACTION;
 CREATE TABLE "_sqlite_migrations" (
    "id" INTEGER PRIMARY KEY,
