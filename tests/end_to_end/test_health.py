@@ -154,7 +154,8 @@ def test_peers_show_drift_and_dead_ports_and_a_port_unused_everywhere_is_no_faul
     )
     parts = {alert.finding.part for alert in client.alerts().alerts}
     assert parts == {"driver", "VBIOS", "NCCL plugins", None}
-    assert len(client.alerts(history=True).alerts) == 6  # nothing came and went as they started
+    # No node was accused in passing as they started. While only two were in, the fleet was split.
+    assert len([alert for alert in client.alerts(history=True).alerts if alert.node != "fleet"]) == 6
 
     clock.write_text("0")
     nodes[1].host.list_as_unused("mlx5_0")
