@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from seatrial_analysis.delivery import about
-from seatrial_analysis.findings import Action, Finding, Kind, Note, State, gravity
+from seatrial_analysis.findings import Action, Finding, Kind, Note, State, gravity, node_of
 from seatrial_analysis.inventory import Device
 
 # A card that drops out, or whose memory fails, shows in many of these. The first says the most.
@@ -60,9 +60,7 @@ def one_for_each_cause(findings: Sequence[Finding]) -> list[Finding]:
     culprit = lost or next(failing, None)
     own: dict[Key, list[Finding]] = defaultdict(list)
     if not culprit and len({each.subject for each in reboots}) > 1:
-        culprit = replace(
-            reboots[0], subject=reboots[0].subject.partition("/")[0], uuid=None, serial=None, pci=None
-        )
+        culprit = replace(reboots[0], subject=node_of(reboots[0].subject), uuid=None, serial=None, pci=None)
         own[key_of(culprit)].append(culprit)
     echoes: dict[Key, list[Finding]] = defaultdict(list)
     for finding in findings:

@@ -22,6 +22,14 @@ class State(StrEnum):
     WARNING = "warning"
     UNTESTED = "untested"
 
+    @property
+    def rank(self) -> int:
+        """The worst has the lowest."""
+        return _STATE_RANKS[self]
+
+
+_STATE_RANKS = {state: rank for rank, state in enumerate(State)}
+
 
 class _Growing(StrEnum):
     """Later releases add values. One that a newer collector sends is carried as it is."""
@@ -133,6 +141,10 @@ class Remarks:
     notes: list[Note] = field(default_factory=list)
 
 
+def node_of(subject: str) -> str:
+    return subject.partition("/")[0]
+
+
 def verdict_of(findings: Iterable[Finding]) -> Verdict:
     """Abnormal outranks incomplete, and untested is never a pass."""
     states = {finding.state for finding in findings}
@@ -144,12 +156,11 @@ def verdict_of(findings: Iterable[Finding]) -> Verdict:
 def gravity(state: str, action: str) -> tuple[int, int]:
     """Higher is graver: by state, and then by how much a card's remedy takes."""
     remedies = (Action.RESET, Action.REBOOT, Action.RESEAT, Action.REPLACE)
-    return -list(State).index(State(state)), remedies.index(action) if action in remedies else -1
+    return -State(state).rank, remedies.index(action) if action in remedies else -1
 
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    order = list(State)
-    return tuple(sorted(findings, key=lambda finding: (order.index(finding.state), finding.subject)))
+    return tuple(sorted(findings, key=lambda finding: (finding.state.rank, finding.subject)))
 
 
 def tally(findings: Iterable[Finding]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, State
+from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, State, node_of
 from seatrial_analysis.health import IDLE_CHECK
 
 FROM_HEALTH_CHECKS = "seen by the health checks during the run; it may have cleared since"
@@ -17,10 +17,10 @@ _OUTAGES = {Kind.MISSING, Kind.DEVICE_ERROR, Kind.DRIVER}
 def add_health(remarks: Remarks, seen: Iterable[Finding]) -> None:
     """A card that the run accuses keeps its one finding, and the checks become the evidence."""
     accused = {f.subject: index for index, f in enumerate(remarks.findings) if f.state is not State.UNTESTED}
-    failed = {f.subject.partition("/")[0] for f in remarks.findings if f.state is State.FAULTY}
+    failed = {node_of(f.subject) for f in remarks.findings if f.state is State.FAULTY}
     reported = {(f.subject, f.kind) for f in remarks.findings}
     for finding in seen:
-        subject, node = finding.subject, finding.subject.partition("/")[0]
+        subject, node = finding.subject, node_of(finding.subject)
         if (
             finding.kind in _LEFT_TO_THE_RUN
             or finding.part == IDLE_CHECK

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from seatrial_analysis.evidence import NodeRecord
-from seatrial_analysis.findings import FLEET, Finding, Kind, State
+from seatrial_analysis.findings import FLEET, Finding, Kind, State, node_of
 from seatrial_analysis.hostlists import expand
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.live import Health, NodeResult, PastResult
 from seatrial_analysis.results import Judgement
 from seatrial_analysis.run_health import FROM_HEALTH_CHECKS
-from seatrial_analysis.verdict import node_of
 
 # The node's inventory tells these as they are now, as the health checks do theirs.
 _OF_THE_MOMENT = (Kind.OFFLINE, Kind.MISSING, Kind.DRIVER, Kind.WRONG_MODEL)

@@ -19,6 +19,7 @@ from seatrial_analysis.findings import (
     Remarks,
     State,
     Verdict,
+    node_of,
     tally,
     verdict_of,
     worst_first,
@@ -34,10 +35,6 @@ from seatrial_analysis.slowness import Handicap, Slowness, first_finished, judge
 from seatrial_analysis.wording import count
 
 _SLOW_KINDS = (Kind.SLOW, Kind.STRAGGLER)
-
-
-def node_of(subject: str) -> str:
-    return subject.partition("/")[0]
 
 
 def judge_run(evidence: RunEvidence) -> Judgement:

@@ -10,13 +10,12 @@ from seatrial_analysis.causes import key_of
 from seatrial_analysis.culprits import find_culprits
 from seatrial_analysis.delivery import about, judge_delivery
 from seatrial_analysis.failures import MEANINGS
-from seatrial_analysis.findings import FLEET, Finding, Kind, State, worst_first
+from seatrial_analysis.findings import FLEET, Finding, Kind, State, node_of, worst_first
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.live import UNKNOWN_READING, Health
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
 from seatrial_analysis.results import RunState, RunSummary, TaskState
 from seatrial_analysis.standing import Standing, health_of
-from seatrial_analysis.verdict import node_of
 from seatrial_collector.fleet import Fleet
 from seatrial_collector.health.ledger import Ledger
 from seatrial_collector.runs import Runs

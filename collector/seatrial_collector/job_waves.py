@@ -5,12 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from seatrial_analysis.culprits import find_all_culprits, find_culprits
-from seatrial_analysis.findings import Kind, State
+from seatrial_analysis.findings import Kind, State, node_of
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.job_evidence import Refusal
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.results import Judgement, Purpose, TaskState
-from seatrial_analysis.verdict import node_of
 from seatrial_collector.state import MAX_TRIES, Omission, PeerGroup, Pool, Run, Task
 from seatrial_workloads.catalogue import SCALING, Unsupported
 

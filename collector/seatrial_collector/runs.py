@@ -11,12 +11,12 @@ from pathlib import Path
 
 from seatrial_analysis.causes import key_of
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.findings import Finding, worst_first
+from seatrial_analysis.findings import Finding, node_of
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.results import Judgement, Purpose, RunPreview, RunState, RunSummary, TaskState
 from seatrial_analysis.standing import results_by_node
-from seatrial_analysis.verdict import judge_run, node_of
+from seatrial_analysis.verdict import judge_run
 from seatrial_analysis.wording import count
 from seatrial_collector import outlook, scheduling, transitions
 from seatrial_collector.dispatch import Dispatch
@@ -187,7 +187,7 @@ class Runs:
                 if (known := kept.get(key_of(finding))) is None
                 or (
                     (finding.state, finding.kind) != (known.state, known.kind)
-                    and worst_first([finding, known])[0] is finding
+                    and (finding.state.rank <= known.state.rank)
                 )
             ]
             if news and len(kept) < _MAX_EVENTS:

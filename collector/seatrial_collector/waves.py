@@ -4,11 +4,10 @@ import secrets
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from seatrial_analysis.findings import State
+from seatrial_analysis.findings import State, node_of
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
 from seatrial_analysis.results import Judgement, Purpose
-from seatrial_analysis.verdict import node_of
 from seatrial_collector.job_waves import first_jobs, further_jobs
 from seatrial_collector.plans import StagePlan
 from seatrial_collector.state import MAX_TRIES, Assignment, Omission, PeerGroup, Run, Stage, Task, Worker

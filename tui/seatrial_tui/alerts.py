@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from seatrial_analysis.findings import Finding
+from seatrial_analysis.findings import Finding, node_of
 from seatrial_analysis.health import Alert
 from seatrial_analysis.wording import count, duration
 from seatrial_tui.feed import Picture
@@ -14,7 +14,7 @@ from seatrial_tui.look import badge, cell, clock, finding_details, finding_line,
 def open_line(finding: Finding, picture: Picture) -> Text:
     alert = picture.alerts.get(finding)
     tags = _tags(alert) if alert else []
-    if finding.subject.partition("/")[0] in picture.maintenance:
+    if node_of(finding.subject) in picture.maintenance:
         tags.append("maintenance")
     return finding_line(finding, f"[{', '.join(tags)}]" if tags else "")
 

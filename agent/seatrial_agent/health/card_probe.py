@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from seatrial_agent.health.growth import leading_digit
 from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
 from seatrial_agent.probes.vitals import CardVitals
 from seatrial_analysis.findings import Action, Finding, Kind, Note, State
@@ -51,8 +52,7 @@ class Card:
         if count < least:
             self.memory.pop(key, None)
             return 0
-        scale = 10 ** (len(str(count)) - 1)
-        peak: int = max(self.memory.get(key, least), count // scale * scale)
+        peak: int = max(self.memory.get(key, least), leading_digit(count))
         self.memory[key] = peak
         return peak
 

@@ -12,7 +12,7 @@ from seatrial_agent.health.probe import Look, Probe
 from seatrial_agent.health.probes.driver import STALL_S
 from seatrial_agent.health.turns import Turns
 from seatrial_agent.probes.files import read_text
-from seatrial_analysis.findings import Finding, Note, State
+from seatrial_analysis.findings import Finding, Note
 from seatrial_analysis.health import MAX_REMARKS, LogEvent, NodeHealth, Port
 from seatrial_analysis.inventory import Inventory
 from seatrial_analysis.telemetry import Frame, Traffic
@@ -109,7 +109,7 @@ class Checkup:
             traffic += sight.traffic
         if (findings, notes, ports, ports_unread) != self._seen:
             self._seen = findings, notes, ports, ports_unread
-            worst = sorted(findings, key=lambda finding: list(State).index(finding.state))
+            worst = sorted(findings, key=lambda finding: finding.state.rank)
             self._health = NodeHealth(
                 tuple(map(_tidy, worst[:MAX_REMARKS])),
                 tuple(Note(_short(note.subject), _short(note.text)) for note in notes[:MAX_REMARKS]),

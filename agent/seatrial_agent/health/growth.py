@@ -23,3 +23,9 @@ def recent_rise(memory: dict[str, Any], key: str, value: int | None, now_s: floa
     while rises and now_s - rises[0][0] > window_s:
         del rises[0]
     return sum(amount for _, amount in rises) if rises else 0
+
+
+def leading_digit(count: int) -> int:
+    """1,234 as 1,000: a finding should not change with each error."""
+    scale: int = 10 ** (len(str(count)) - 1)
+    return count // scale * scale

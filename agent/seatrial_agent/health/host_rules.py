@@ -11,12 +11,6 @@ CORRECTED_WINDOW_S = 3600.0
 CORRECTED_LIMIT = 20
 
 
-def leading_digit(count: int) -> int:
-    """1,234 as 1,000: a finding should not change with each error."""
-    scale: int = 10 ** (len(str(count)) - 1)
-    return count // scale * scale
-
-
 def shortage(memory: dict[str, Any], key: str, free_percent: float, opens_below: float) -> float | None:
     """What was free when the shortage began, until twice the limit is free."""
     if free_percent >= 2 * opens_below:

@@ -7,7 +7,8 @@ import threading
 from dataclasses import asdict, replace
 from typing import Any
 
-from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
+from seatrial_agent.health.host_rules import unchecked
+from seatrial_agent.health.probe import Look, Memory, Probe, Sight
 from seatrial_analysis.findings import Action, Finding, Kind, State
 
 # Looks come about a second apart, a little sooner or later.
@@ -63,10 +64,7 @@ class Turns:
         if trouble is None:
             return sight
         reason = f"the {self.probe.name} check is not working: {trouble}"
-        unchecked = Finding(
-            THIS_NODE, State.UNTESTED, Kind.UNCHECKED, reason, Action.CHECK_NODE, part=self.probe.name
-        )
-        return replace(sight, findings=[*sight.findings, unchecked])
+        return replace(sight, findings=[*sight.findings, unchecked(self.probe.name, reason)])
 
     def note_findings(self) -> None:
         findings = self._sight.findings

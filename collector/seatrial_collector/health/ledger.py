@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 
 from seatrial_analysis.causes import Key, key_of
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.findings import Finding, State, gravity
+from seatrial_analysis.findings import Finding, gravity
 from seatrial_analysis.health import Alert, Maintenance
 from seatrial_collector.store.health import HealthJournal, HealthReader, history_of
 
 # One that comes back within this many of its waits must then stay away twice as long.
 _RELAPSE_WAITS = 10
 _MOST_DOUBLINGS = 6
-_RANKS = {state: rank for rank, state in enumerate(State)}
 
 
 @dataclass(slots=True)
@@ -46,7 +45,7 @@ class Ledger:
         if self._sorted is None:
             alerts = (entry.alert for own in self._entries.values() for entry in own.values())
             self._sorted = tuple(
-                sorted(alerts, key=lambda a: (_RANKS[a.finding.state], a.finding.subject, a.id))
+                sorted(alerts, key=lambda a: (a.finding.state.rank, a.finding.subject, a.id))
             )
         return self._sorted
 
@@ -83,7 +82,7 @@ class Ledger:
         for key, entry in list(own.items()):
             known, now = entry.alert.finding, seen.get(key)
             entry.holds = now is not None
-            if now and _RANKS[now.state] <= _RANKS[known.state]:
+            if now and now.state.rank <= known.state.rank:
                 entry.better_since_s = None
                 self._update(entry, now)
             elif unseen(known):
@@ -133,9 +132,10 @@ class Ledger:
     def _open(self, node: str, key: Key, finding: Finding, now_s: float, simulated: bool) -> _Entry:
         self._last_id += 1
         until_s, wait_s = self._relapses.pop(key, (0.0, 0.0))
-        alert = Alert(self._last_id, node, finding, time.time(), simulated=simulated)
+        earlier = self._cleared[history_of(finding), finding.kind]
+        alert = Alert(self._last_id, node, finding, time.time(), earlier=earlier, simulated=simulated)
         entry = _Entry(alert, wait_s if now_s < until_s else self._clear_s)
-        self._save(entry, replace(alert, earlier=self._cleared[history_of(finding), finding.kind]))
+        self._save(entry, alert)
         self._tell(entry.alert, "opened")
         return entry
 

@@ -11,12 +11,11 @@ from datetime import UTC, datetime
 from seatrial_analysis.causes import hides, one_for_each_cause, with_subjects
 from seatrial_analysis.clocks import judge_clocks
 from seatrial_analysis.delivery import judge_presence
-from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State
+from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State, node_of
 from seatrial_analysis.health import Alert, LogEvent, NodeHealth, Port
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.peers import Peer, beyond, judge_peers
 from seatrial_analysis.results import Cluster, Judgement
-from seatrial_analysis.verdict import node_of
 from seatrial_analysis.wording import figure
 from seatrial_collector.fleet import Connection, Fleet
 from seatrial_collector.health.idle_checks import IdleChecks
@@ -174,10 +173,11 @@ class Monitor:
     def _judge(self, name: str, now_s: float) -> None:
         fleet = self._fleet
         found = [each for source in (self._silent, self._skewed, self._odd) for each in source.get(name, ())]
-        rejoining = now_s - self._started_s < _REJOIN_S and len(fleet.connections) < len(fleet.nodes)
         node = fleet.nodes.get(name)
         if node is None:
             if name == FLEET:
+                joined = len(fleet.connections) >= len(fleet.nodes)
+                rejoining = not joined and now_s - self._started_s < _REJOIN_S
                 simulated = bool(fleet.nodes) and all(
                     each.inventory.simulated for each in fleet.nodes.values()
                 )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from seatrial_analysis.findings import Finding, State, Verdict, worst_first
+from seatrial_analysis.findings import Finding, State, Verdict, node_of, worst_first
 from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.results import RunDetail, StageResult
 from seatrial_analysis.wording import count
@@ -62,7 +62,7 @@ def _stage_cases(stage: StageResult, findings: Sequence[Finding], noun: str) -> 
     about: dict[str, list[Finding]] = defaultdict(list)
     for finding in findings:
         # Where the unit is the node, a finding on one of its cards is its own.
-        subject = finding.subject.partition("/")[0] if stage.scope is Scope.NODE else finding.subject
+        subject = node_of(finding.subject) if stage.scope is Scope.NODE else finding.subject
         about[subject].append(finding)
     cases = []
     for group in stage.groups:

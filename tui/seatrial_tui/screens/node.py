@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
 
-from seatrial_analysis.findings import Finding, Kind
+from seatrial_analysis.findings import Finding, Kind, node_of
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.live import NodeDetail
 from seatrial_analysis.telemetry import CLOCK_EVENT_NAMES, ClockEvent, DeviceSample, Frame
@@ -140,7 +140,7 @@ class NodeScreen(Controls):
         self._findings = [
             finding
             for finding in self.feed.picture.findings
-            if finding.subject.partition("/")[0] == self._name_shown and finding.subject not in listed
+            if node_of(finding.subject) == self._name_shown and finding.subject not in listed
         ]
         self.query_one("#about").border_title = plain(subject, "bold")
         if self._detail:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from seatrial_agent.health.growth import leading_digit
 from seatrial_agent.health.hardware_errors import HardwareError, Severity, may_hold_error, parse_error
 from seatrial_agent.health.host_files import printable
 from seatrial_agent.health.host_rules import (
     CORRECTED_LIMIT,
     CORRECTED_WINDOW_S,
     UNCORRECTED_IS_FAULTY_S,
-    leading_digit,
 )
 from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
 from seatrial_analysis.findings import Action, Finding, Kind, State

@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from seatrial_agent.health.growth import recent_rise
+from seatrial_agent.health.growth import leading_digit, recent_rise
 from seatrial_agent.health.host_files import Every, names_in, read_line, read_number
 from seatrial_agent.health.host_rules import (
     CORRECTED_LIMIT,
     CORRECTED_WINDOW_S,
     UNCORRECTED_IS_FAULTY_S,
-    leading_digit,
     shortage,
     unchecked,
 )

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from seatrial_agent.health.growth import recent_rise
+from seatrial_agent.health.growth import leading_digit, recent_rise
 from seatrial_agent.health.host_files import Every, names_in
-from seatrial_agent.health.host_rules import leading_digit, unchecked
+from seatrial_agent.health.host_rules import unchecked
 from seatrial_agent.health.probe import Look, Memory, Probe, Sight
 from seatrial_agent.health.rdma import RdmaPort, answers_on_bus, find_ports
 from seatrial_agent.health.unused_parts import how_to_retire, unused_parts

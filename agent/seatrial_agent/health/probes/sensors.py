@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from seatrial_agent.health.growth import leading_digit
 from seatrial_agent.health.host_files import Every, names_in, printable, read_line, read_number
-from seatrial_agent.health.host_rules import leading_digit, unchecked
+from seatrial_agent.health.host_rules import unchecked
 from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
 from seatrial_agent.health.unused_parts import how_to_retire, unused_parts
 from seatrial_analysis.findings import Action, Finding, Kind, State
