@@ -67,7 +67,7 @@ def measure(folder: Path, nodes: int) -> tuple[float, float]:
             "LINES": str(ROWS),
         }
         subprocess.Popen([*SEATRIAL, "top"], stdin=far_end, stdout=far_end, stderr=far_end, env=environment)
-        key_to_paint_s(terminal, b"", b"is offline")
+        key_to_paint_s(terminal, b"", b"goes unchecked")
         key_to_paint_s(terminal, b"\t", b"/gpu")
         pauses, times_s, idle_bytes = random.Random(0), [], []
         for key, sign in KEYS * ROUNDS:
