@@ -40,7 +40,7 @@ class _Rank:
     iterations: int = 0
     silent_s: float = 0.0
     exited: bool = False
-    raised: bool = False
+    last_words: dict[str, str] = field(default_factory=dict)  # the details of its failure
     outcome: Outcome | None = None
     settling_ticks: int = 0
     conditions: Conditions = field(default_factory=Conditions)
@@ -171,8 +171,8 @@ class Supervisor:
                 rank.outcome = Outcome(number, Ending.FINISHED, "", "", details, figures, rank.conditions)
                 self.news.outcomes.append(rank.outcome)
                 self._advance()
-            case protocol.Failed(ending, message):
-                rank.raised = True
+            case protocol.Failed(ending, message, details):
+                rank.last_words = details | {RAISED: "true"}
                 joining = rank.imported and not rank.loaded and message.startswith("cannot reach")
                 self._fail(rank, Ending.UNREACHABLE if joining else Ending(ending), message)
 
@@ -269,7 +269,7 @@ class Supervisor:
             ending,
             message[:_MAX_MESSAGE_CHARS],
             log,
-            {RAISED: "true"} if rank.raised else {},
+            rank.last_words,
             rank.figures(),
             rank.conditions,
         )

@@ -26,6 +26,15 @@ class Conditions:
     new_ecc_corrected: int = 0
     new_ecc_uncorrected: int = 0
     new_pcie_replays: int = 0
+    power_cap_samples: int = 0
+    set_clock_samples: int = 0  # a setting held its clocks down
+    mean_temperature_c: float | None = None
+    mean_power_w: float | None = None
+    mean_sm_clock_mhz: float | None = None
+    mean_memory_clock_mhz: float | None = None
+    # The best that was seen: a link rests at less when it is idle.
+    pcie_generation: int | None = None
+    pcie_width: int | None = None
 
     @property
     def shared(self) -> bool:

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from seatrial_analysis.conditions import Conditions
-from seatrial_analysis.findings import Finding, Note
+from seatrial_analysis.findings import Finding, Kind, Note
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.job_evidence import JobsEvidence, Values
-from seatrial_analysis.outcomes import Ending, Scope
+from seatrial_analysis.outcomes import Ending, Outcome, Scope
 from seatrial_analysis.outliers import Rule
 
 
@@ -25,6 +26,7 @@ class NodeRecord:
     declared_by: str | None = None
     declared_model: str | None = None
     declared_gpus: int | None = None
+    switches: tuple[str, ...] = ()  # its own, and then those above that
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,8 @@ class Attempt:
     task: int | None = None
     conditions: tuple[tuple[str, Conditions], ...] = ()  # by device label
     raised: bool = False  # the worker raised an exception, and did not just die
+    outcomes: tuple[tuple[str, Outcome], ...] = ()  # by device label, in the order of their ranks
+    defect: Kind | None = None  # it found its own results wrong
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +65,7 @@ class Group:
     floor: float | None
     floor_source: str
     units: Sequence[Unit]
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +81,17 @@ class StageEvidence:
     jobs: JobsEvidence | None = None  # of a model stage, in place of groups
     notes: Sequence[Note] = ()
     idle_nodes: Sequence[str] = ()  # that none of its jobs took
+    workload: str = ""
+    needless: bool = False  # there is nothing of the kind to test, such as links on a lone device
+
+
+@dataclass(frozen=True, slots=True)
+class Retest:
+    """What a run that follows up another has to settle."""
+
+    run: int
+    findings: tuple[Finding, ...]
+    nodes_by_stage: dict[str, list[str]]  # with the good peers
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,3 +104,4 @@ class RunEvidence:
     simulated: bool = False
     notes: Sequence[Note] = ()
     health: Sequence[Finding] = ()  # that held on its nodes while it ran
+    retest: Retest | None = None

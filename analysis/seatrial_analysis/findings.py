@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Self
 
 FLEET = "fleet"
+SWITCH = "switch:"  # before its name, as a subject
 
 
 class Verdict(StrEnum):
@@ -63,6 +64,10 @@ class Kind(_Growing):
     CONFIGURATION = "configuration"
     UNREACHABLE = "unreachable"
     TOO_FEW_NODES = "too_few_nodes"
+    CORRUPT = "corrupt"
+    MEMORY = "memory"
+    DECAY = "decay"
+    LINK = "link"
     # Of the health checks.
     XID = "xid"
     ECC = "ecc"
@@ -106,6 +111,18 @@ class Action(_Growing):
     MONITOR = "monitor"
 
 
+class Cause(_Growing):
+    """Why a result was slow, as far as the telemetry of the same seconds tells."""
+
+    HEAT = "heat"
+    POWER_LIMIT = "power_limit"
+    LOW_CLOCKS = "low_clocks"
+    PCIE = "pcie"
+    MEMORY_ERRORS = "memory_errors"
+    OTHER_PROCESS = "other_process"
+    UNEXPLAINED = "unexplained"
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     subject: str
@@ -122,6 +139,7 @@ class Finding:
     serial: str | None = None
     pci: str | None = None
     part: str | None = None  # which mount, sensor, check or setting, where a subject has several
+    cause: Cause | None = None  # of a slow result
 
 
 @dataclass(frozen=True, slots=True)

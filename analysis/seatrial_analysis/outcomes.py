@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from seatrial_analysis.conditions import Conditions
+from seatrial_analysis.findings import Kind
+from seatrial_analysis.readings import DEFECT
 
 
 class Scope(StrEnum):
@@ -49,3 +51,9 @@ class Outcome:
     details: dict[str, str] = field(default_factory=dict)
     figures: dict[str, float] = field(default_factory=dict)
     conditions: Conditions | None = None
+
+
+def defect_of(outcome: Outcome) -> Kind | None:
+    """The kind of wrong result that ended it, if one did."""
+    named = outcome.details.get(DEFECT) if outcome.ending is Ending.DEVICE_ERROR else None
+    return Kind(named) if named in (Kind.CORRUPT, Kind.MEMORY) else None

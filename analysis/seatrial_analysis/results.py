@@ -1,10 +1,11 @@
 """What the collector tells its clients about nodes and runs. Times are Unix seconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from seatrial_analysis.findings import Finding, Note, State, Verdict
 from seatrial_analysis.inventory import Inventory
+from seatrial_analysis.link_results import LinkMatrix, SweepPoint
 from seatrial_analysis.model_results import ModelResult
 from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.telemetry import Frame
@@ -47,6 +48,15 @@ class Purpose(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Switch:
+    """Or a rack: whatever its members share one way out of."""
+
+    name: str
+    hosts: tuple[str, ...] = ()
+    switches: tuple[str, ...] = ()  # those below it
+
+
+@dataclass(frozen=True, slots=True)
 class Cluster:
     """A named group of nodes, and what was ordered for each."""
 
@@ -54,6 +64,7 @@ class Cluster:
     hosts: tuple[str, ...] = ()
     gpu_model: str | None = None
     gpus_per_node: int | None = None
+    switches: tuple[Switch, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +89,7 @@ class UnitResult:
     retest_median: float | None = None
     uuid: str | None = None
     serial: str | None = None
+    figures: dict[str, float] = field(default_factory=dict)  # what else it showed, such as its coverage
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +104,9 @@ class GroupResult:
     high: float | None = None
     floor: float | None = None
     units: tuple[UnitResult, ...] = ()
+    facts: tuple[str, ...] = ()  # what was checked beside its speed, a sentence each
+    sweep: tuple[SweepPoint, ...] = ()
+    links: tuple[LinkMatrix, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +121,22 @@ class StageResult:
     unconfirmed_tasks: tuple[int, ...] = ()  # with a straggler that no retest has yet settled
 
 
+class Resolution(StrEnum):
+    """What a retest made of an earlier finding."""
+
+    REMAINS = "remains"
+    UNTESTED = "untested"
+    REPLACED = "replaced"  # by a new card, which passed
+    CLEARED = "cleared"
+
+
+@dataclass(frozen=True, slots=True)
+class FollowUp:
+    earlier: Finding
+    resolution: Resolution
+    text: str
+
+
 @dataclass(frozen=True, slots=True)
 class Judgement:
     verdict: Verdict
@@ -114,6 +145,8 @@ class Judgement:
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()
     stages: tuple[StageResult, ...] = ()
+    retest_of: int | None = None
+    follow_ups: tuple[FollowUp, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from seatrial_analysis.delivery import judge_delivery
-from seatrial_analysis.evidence import Attempt, Group, RunEvidence, StageEvidence, Unit
+from seatrial_analysis.evidence import Attempt, RunEvidence, StageEvidence, Unit
+from seatrial_analysis.examination import Examination
+from seatrial_analysis.examiners import EXAMINERS
 from seatrial_analysis.failures import failure_findings, state_of, telemetry_remarks
 from seatrial_analysis.findings import (
     FLEET,
@@ -97,6 +99,17 @@ def _judge_stage(
         measured, failed = _sort_out(group.units)
         failures += failed
         slowness = judge_slowness(stage, group, measured, evidence.rule, earlier)
+        examination = Examination(
+            stage,
+            group,
+            evidence.nodes,
+            measured,
+            slowness.comparison,
+            slowness.remarks,
+            slowness.unconfirmed_nodes,
+        )
+        for examine in EXAMINERS.get(stage.workload, ()):
+            examine(examination)
         accused = {finding.subject for finding in slowness.remarks.findings}
         telemetry = telemetry_remarks([unit for unit, _ in measured], accused, evidence.nodes, stage.name)
         findings = slowness.remarks.findings + telemetry.findings
@@ -105,7 +118,7 @@ def _judge_stage(
         unconfirmed |= slowness.unconfirmed_nodes
         for node, handicap in slowness.handicaps:
             handicaps[node] = handicap.joined(handicaps.get(node, handicap))
-        groups.append(_group_result(group, measured, failed, slowness, findings))
+        groups.append(_group_result(examination, failed, slowness, findings))
     remarks.notes += _whole_node_notes(remarks.findings, units_by_node, stage.name)
 
     reported = [each for each in failures if not (evidence.stopped and each[1].ending is Ending.STOPPED)]
@@ -131,7 +144,7 @@ def _judge_stage(
         result = replace(result, models=jobs.models, unconfirmed_tasks=jobs.unconfirmed_tasks)
         measured_any = any(len(job.seconds) for model in stage.jobs.models for job in model.jobs)
         stopped = evidence.stopped and jobs.cut_short
-    verdict = verdict_of(remarks.findings)
+    verdict, measured_any = verdict_of(remarks.findings), measured_any or stage.needless
     if verdict is Verdict.PASS and (failures or stopped or stage.left_out or not whole or not measured_any):
         verdict = Verdict.INCOMPLETE
     return replace(result, verdict=verdict), remarks, stopped
@@ -169,20 +182,21 @@ def _sort_out(units: Sequence[Unit]) -> tuple[list[tuple[Unit, Attempt]], list[t
 
 
 def _group_result(
-    group: Group,
-    measured: Sequence[tuple[Unit, Attempt]],
+    examination: Examination,
     failed: Sequence[tuple[Unit, Attempt]],
     slowness: Slowness,
     findings: Sequence[Finding],
 ) -> GroupResult:
+    group, measured = examination.group, examination.measured
     # Where the unit is the node, a finding on one of its cards is its own.
     states = {subject: f.state for f in findings for subject in (f.subject, node_of(f.subject))}
     units = []
     for (unit, attempt), median in zip(measured, slowness.medians, strict=True):
         subject = unit.subject
         retest = _median(first_finished(unit.retests)) if subject in states else None
+        figures, state = examination.figures.get(subject, {}), states.get(subject)
         units.append(
-            UnitResult(subject, median, len(attempt.values), states.get(subject), retest, *_identity(unit))
+            UnitResult(subject, median, len(attempt.values), state, retest, *_identity(unit), figures)
         )
     units += [
         UnitResult(unit.subject, _median(a), len(a.values), state_of(a), None, *_identity(unit))
@@ -201,6 +215,9 @@ def _group_result(
         comparison.high,
         group.floor,
         tuple(sorted(units, key=lambda unit: unit.subject)),
+        tuple(examination.facts),
+        tuple(examination.sweep),
+        tuple(examination.links),
     )
 
 

@@ -12,7 +12,7 @@ from seatrial_analysis.findings import FLEET, Note
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.job_evidence import Rank, Values
-from seatrial_analysis.outcomes import HARDWARE_ENDINGS, RAISED, Ending, Outcome, Scope
+from seatrial_analysis.outcomes import HARDWARE_ENDINGS, RAISED, Ending, Outcome, Scope, defect_of
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.results import Purpose, RunState
 from seatrial_collector.job_evidence import gather_jobs
@@ -42,6 +42,10 @@ def gather(reader: Reader, run: Run, rule: Rule, *, in_progress: bool) -> RunEvi
         evidence = StageEvidence(
             plan.name, workload.scope, workload.unit, True, (), refused, left_out, stage.unselected_nodes
         )
+        evidence = replace(evidence, workload=workload.name)
+        if stage.needless:
+            notes = [Note(FLEET, f"{plan.name} does not apply: {stage.needless}", plan.name)]
+            evidence = replace(evidence, notes=notes, needless=not tasks)
         blocks = reader.iteration_blocks(run.id, index)
         if stage.pool:
             unlike = f"{plan.name} left out {fold(stage.pool.unlike)}, whose devices differ from most nodes'"
@@ -60,7 +64,9 @@ def gather(reader: Reader, run: Run, rule: Rule, *, in_progress: bool) -> RunEvi
         for task in run.tasks
         if task.deleted
     ]
-    return RunEvidence(rule, run.nodes, stages, stopped, in_progress, run.simulated, deleted, run.health)
+    return RunEvidence(
+        rule, run.nodes, stages, stopped, in_progress, run.simulated, deleted, run.health, run.retest
+    )
 
 
 class _Series:
@@ -141,8 +147,8 @@ def _groups(
         unit = Unit(node, devices.get((node, uuid)), attempts[Purpose.MEASURE], attempts[Purpose.CONFIRM])
         units[group].append(unit)
     return [
-        Group(each.title, each.hardware, each.device_kind, each.floor, each.floor_source, units[index])
-        for index, each in enumerate(stage.groups)
+        Group(g.title, g.hardware, g.device_kind, g.floor, g.floor_source, units[index], g.settings)
+        for index, g in enumerate(stage.groups)
     ]
 
 
@@ -177,7 +183,10 @@ def _attempt(
     if ending is Ending.FINISHED and 2 * len(values) < planned:
         values, message = values[:0], f"only {len(values)} of {planned} iterations have a usable value"
     conditions = tuple((name, each.conditions) for name, each in outcomes if each.conditions)
-    return Attempt(ending, values, message, task.number, conditions, RAISED in deciding.details)
+    raised = RAISED in deciding.details
+    return Attempt(
+        ending, values, message, task.number, conditions, raised, tuple(outcomes), defect_of(deciding)
+    )
 
 
 def gravity(outcome: Outcome) -> int:

@@ -152,7 +152,7 @@ def _choose_pool(run: Run, judgement: Judgement) -> Pool:
             ruled_out.setdefault(node_of(finding.subject), f"{finding.subject} is {finding.state}")
         elif finding.state is State.WARNING:
             pool.slow.append(node_of(finding.subject))
-    devices = {name: run.sound_devices(name) for name in run.nodes}
+    devices = {name: run.sound_devices(name) for name in run.stage_nodes()}
     hardware = {name: tuple(device.model for device in each) for name, each in devices.items()}
     alike = [models for models in hardware.values() if len(set(models)) == 1]
     if not alike:
@@ -164,7 +164,7 @@ def _choose_pool(run: Run, judgement: Judgement) -> Pool:
         return pool
     usual = max(Counter(alike).items(), key=lambda each: (each[1], len(each[0])))[0]
     pool.per_node = len(usual)
-    for name in run.nodes:
+    for name in devices:
         if hardware[name] == usual:
             pool.device = pool.device or devices[name][0]
         if len(pool.nodes) == run.stage_plan.nodes:

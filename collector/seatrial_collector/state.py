@@ -7,7 +7,7 @@ A task has one assignment for each of its nodes, and an assignment one worker fo
 from dataclasses import dataclass, field
 from typing import Any
 
-from seatrial_analysis.evidence import NodeRecord
+from seatrial_analysis.evidence import NodeRecord, Retest
 from seatrial_analysis.findings import Finding
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.job_evidence import Rank, Refusal
@@ -132,6 +132,7 @@ class Stage:
     ramp_s: float = 0.0  # of this wave
     pool: Pool | None = None
     refusals: list[Refusal] = field(default_factory=list)
+    needless: str = ""  # why some or all of its nodes have nothing of the kind to test
 
 
 @dataclass(eq=False, slots=True)
@@ -150,6 +151,7 @@ class Run:
     ended_at: float | None = None
     stages: list[Stage] = field(default_factory=list)  # those begun
     health: list[Finding] = field(default_factory=list)  # of the health checks, on its nodes while it ran
+    retest: Retest | None = None
     # These two are stored apart: they are large, and change at another pace.
     nodes: dict[str, NodeRecord] = field(default_factory=dict)
     tasks: list[Task] = field(default_factory=list)
@@ -157,6 +159,11 @@ class Run:
     @property
     def stage_plan(self) -> StagePlan:
         return self.plan.stages[len(self.stages) - 1]
+
+    def stage_nodes(self) -> list[str]:
+        """Those that the stage under way is for."""
+        wanted = set(self.retest.nodes_by_stage[self.stage_plan.name]) if self.retest else self.nodes
+        return [name for name in self.nodes if name in wanted]
 
     def sound_devices(self, node: str) -> list[Device]:
         inventory = self.nodes[node].inventory

@@ -11,7 +11,7 @@ from seatrial_analysis.results import Judgement, Purpose
 from seatrial_collector.job_waves import first_jobs, further_jobs
 from seatrial_collector.plans import StagePlan
 from seatrial_collector.state import MAX_TRIES, Assignment, Omission, PeerGroup, Run, Stage, Task, Worker
-from seatrial_workloads.catalogue import WORKLOADS, Unsupported
+from seatrial_workloads.catalogue import WORKLOADS, Needless, Unsupported
 
 _RAMP_S_PER_NODE = 0.25
 _LONGEST_DEFAULT_RAMP_S = 30.0
@@ -68,7 +68,8 @@ def _first_wave(run: Run, judgement: Judgement) -> Placement:
             faulty[node_of(finding.subject)].append(finding.subject)
     grouper = _Grouper(stage, plan)
     placement: Placement = {}
-    for name, record in run.nodes.items():
+    for name in run.stage_nodes():
+        record = run.nodes[name]
         # Absent nodes, and cards with a problem, have their findings from the inventory.
         devices = run.sound_devices(name)
         if not devices:
@@ -86,6 +87,8 @@ def _first_wave(run: Run, judgement: Judgement) -> Placement:
             try:
                 whole = by_device or not record.inventory or len(devices) == len(record.inventory.devices)
                 group = grouper.group_of(unit, by_device, whole)
+            except Needless as error:
+                stage.needless = str(error)
             except Unsupported as error:
                 stage.omissions.append(Omission(name, uuid, str(error), unsupported=True))
             else:

@@ -9,9 +9,10 @@ from seatrial_workloads import measuring
 from seatrial_workloads.measuring import MeasuringLoop
 from seatrial_workloads.protocol import Alive, Iteration, Warm
 from seatrial_workloads.stopwatch import Stopwatch
+from seatrial_workloads.workload import Job
 
 
-class Card:
+class Card(Job):
     """Is the job, the timeline and the link. Launching and sending cost the host time."""
 
     def __init__(self, step_seconds_at, heats_up):

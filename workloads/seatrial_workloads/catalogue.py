@@ -3,9 +3,9 @@
 from importlib import import_module
 from typing import cast
 
-from seatrial_workloads.workload import ModelFacts, ScalingWorkload, Unsupported, Workload
+from seatrial_workloads.workload import ModelFacts, Needless, ScalingWorkload, Unsupported, Workload
 
-__all__ = ["SCALING", "WORKLOADS", "ModelFacts", "ScalingWorkload", "Unsupported", "Workload"]
+__all__ = ["SCALING", "WORKLOADS", "ModelFacts", "Needless", "ScalingWorkload", "Unsupported", "Workload"]
 
 # Named by string: each imports torch inside its `build`, which no daemon calls.
 _MODULES = (

@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.findings import Kind
 from seatrial_analysis.outcomes import Ending
+from seatrial_analysis.readings import DEFECT
 from seatrial_workloads.protocol import Failed
 
 _MAX_MESSAGE_LENGTH = 400
@@ -16,6 +18,14 @@ class SetupError(Exception):
 
 class Unreachable(Exception):
     """Another node of the job does not answer. The message is one line."""
+
+
+class WrongResult(Exception):
+    """The device gave an answer that is provably wrong. The message is one line, with the evidence."""
+
+    def __init__(self, kind: Kind, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 def _any_of(*phrases: str) -> re.Pattern[str]:
@@ -73,6 +83,8 @@ _RULES = (
 
 
 def classify(error: Exception, *, device_touched: bool, held_by_another: Callable[[], bool]) -> Failed:
+    if isinstance(error, WrongResult):
+        return Failed(Ending.DEVICE_ERROR, str(error)[:_MAX_MESSAGE_LENGTH], {DEFECT: error.kind})
     name = type(error).__name__
     ours = isinstance(error, SetupError | InputError | Unreachable)
     text = str(error) if ours else f"{name}: {error}".removesuffix(": ")

@@ -41,17 +41,11 @@ class MatMulParameters(Parameters):
 
 
 @dataclass(frozen=True, slots=True)
-class _Product:
+class _Product(Job):
     multiply: Callable[[], object]
 
     def step(self) -> None:
         self.multiply()
-
-    def verify(self) -> None:
-        """Only the rate is judged: reading the product would stall the device."""
-
-    def figures(self) -> dict[str, float]:
-        return {}
 
 
 class MatMul(Workload):

@@ -74,11 +74,11 @@ class MeasuringLoop:
     ) -> None:
         self._stopwatch = stopwatch or Stopwatch()
         self._latencies_s = array("d")
-        self._job, self._timeline, self._link, self._least = job, timeline, link, least
+        self._job, self._timeline, self._link, self.least = job, timeline, link, least
         self._chunk_steps = 1
         self._spoke_at_s = time.monotonic()
-        self._start = timeline.mark()
-        self._queued_steps, self._end = 1, self._queue(1)
+        self._next_start = timeline.mark()
+        self._queued_steps, (self._start, self._end) = 1, self._queue(1)
 
     def warm_up(self, seconds: float) -> Warmup:
         """Run for that long, and on a GPU until two windows in a row agree, within a limit."""
@@ -97,7 +97,7 @@ class MeasuringLoop:
 
     def hold_until_go(self) -> int:
         """The steps of an iteration, once every rank has been told."""
-        while not (steps := int(self._least(self._link.steps_per_iteration or 0))):
+        while not (steps := int(self.least(self._link.steps_per_iteration or 0))):
             self.hold()
         return steps
 
@@ -129,33 +129,49 @@ class MeasuringLoop:
         self._timeline.wait(self._start, self._end)
         self._job.verify()
 
+    def seconds_of(self, work: Callable[[], object], repeats: int = 1) -> float:
+        """With `least`, this makes it a `Bench`, once it is drained."""
+        start = self._timeline.mark()
+        for _ in range(repeats):
+            work()
+        seconds, _ = self._timeline.wait(start, self._timeline.mark())
+        self._show_life()
+        return seconds / repeats
+
     def _window(self, seconds: float) -> tuple[float, float]:
         """Run for at least that long, and a chunk's length. Gives the time taken, and the time a step."""
         elapsed_s, steps = 0.0, 0
         while elapsed_s < max(seconds, _CHUNK_SECONDS):
             chunk = self._advance(self._chunk_steps)
-            elapsed_s += self._least(chunk.seconds)
+            elapsed_s += self.least(chunk.seconds)
             steps += chunk.steps
             self._chunk_steps = max(1, round(_CHUNK_SECONDS * steps / max(elapsed_s, 1e-6)))
         return elapsed_s, elapsed_s / steps
 
     def _advance(self, steps: int) -> _Chunk:
         """Queue a chunk, then wait for the one before it: the device never runs out of work."""
-        end = self._queue(steps)
+        start, end = self._queue(steps)
         seconds, ended_at_s = self._timeline.wait(self._start, self._end)
         done = _Chunk(self._queued_steps, seconds, ended_at_s, self._stopwatch.take(self._queued_steps))
-        self._start, self._end, self._queued_steps = self._end, end, steps
+        self._start, self._end, self._queued_steps = start, end, steps
         self._job.verify()
-        # Also within an iteration, which may be longer than the agent's patience.
-        if time.monotonic() - self._spoke_at_s >= _ALIVE_SECONDS:
-            self._send(Alive())
+        self._show_life()  # also within an iteration, which may be longer than the agent's patience
         return done
 
-    def _queue(self, steps: int) -> Any:
-        step = self._job.step
+    def _queue(self, steps: int) -> tuple[Any, Any]:
+        """The marks round them. A job's check falls between one chunk's end and the next one's start."""
+        start, step = self._next_start, self._job.step
         for _ in range(steps):
             step()
-        return self._timeline.mark()
+        self._next_start = end = self._timeline.mark()
+        if self._job.check:
+            self._job.check()
+            self._next_start = self._timeline.mark()
+        return start, end
+
+    def _show_life(self) -> None:
+        if time.monotonic() - self._spoke_at_s >= _ALIVE_SECONDS:
+            self._send(Alive())
 
     def _send(self, event: Event) -> None:
         self._spoke_at_s = time.monotonic()

@@ -120,6 +120,7 @@ class Finished:
 class Failed:
     ending: str  # an `Ending`
     message: str
+    details: dict[str, str] = field(default_factory=dict)
 
 
 Command = Spec | Meet | Go | Release

@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 from seatrial_workloads.capabilities import torch_dtype_name
 from seatrial_workloads.models.model import Architecture
 from seatrial_workloads.sharding import build_without_weights, shard
-from seatrial_workloads.workload import Placement, Settings
+from seatrial_workloads.workload import Job, Placement, Settings
 
 # (from this many parameters, the rate). With no warm-up, a large model diverges at a small one's.
 _LEARNING_RATES = ((500e6, 1e-5), (5e6, 1e-4), (0, 1e-3))
@@ -22,7 +22,7 @@ _LAST_LOSSES = 10  # one batch's loss is too noisy to show a trend
 _COMPILED_SHAPES = 64
 
 
-class Training:
+class Training(Job):
     def __init__(self, architecture: Architecture, settings: Settings, placement: Placement) -> None:
         device = torch.device(placement.device)
         dtype = getattr(torch, torch_dtype_name(settings["dtype"]))

@@ -163,11 +163,12 @@ class Worker:
         warmup = loop.warm_up(settings["warmup_seconds"])
         steps = loop.hold_until_go()
         loop.measure(settings["iterations"], steps, workload.work_per_step(settings, placement.world_size))
+        loop.drain()
+        job.survey(loop)
         if workload.scope is not Scope.DEVICE:
-            loop.drain()
             team.least(0)  # no rank may be released while another still needs it
 
-        details = _versions(libraries) | backend.details()
+        details = _versions(libraries) | backend.details() | job.details()
         if backend.heats_up:
             details["warmup"] = "settled" if warmup.settled else "unsettled"
         if placement.group is not None:

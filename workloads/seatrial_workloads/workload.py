@@ -20,6 +20,10 @@ class Unsupported(Exception):
     """The device cannot run these settings. The message is one line that says why."""
 
 
+class Needless(Unsupported):
+    """These devices have nothing of the kind to test, so nothing goes untested."""
+
+
 class Parameters(BaseModel):
     """What a plan may set. None leaves the choice to `Workload.resolve`."""
 
@@ -43,17 +47,38 @@ class Placement:
     split: Callable[[list[list[int]]], Any] | None = None
 
 
-class Job(Protocol):
+class Bench(Protocol):
+    """What a survey times its work with."""
+
+    def seconds_of(self, work: Callable[[], object], repeats: int = 1) -> float:
+        """Queues it that many times, and waits: the device's time for one. The agent hears of progress."""
+
+    def least(self, value: float) -> float:
+        """The smallest that any rank of the job passes. So it is a barrier too."""
+
+
+class Job(ABC):
     """The work on one device. The measuring loop owns all timing."""
 
+    # Queued between runs of steps and never timed, by a job that looks at its results on the device.
+    check: Callable[[], None] | None = None
+
+    @abstractmethod
     def step(self) -> None:
         """Queue one step, without waiting for the device."""
 
-    def verify(self) -> None:
+    def verify(self) -> None:  # noqa: B027
         """Raise if completed steps went wrong. Called often, so it does not wait for the device."""
 
+    def survey(self, bench: Bench) -> None:  # noqa: B027
+        """Whatever else it tests, once the iterations are done and the device has caught up."""
+
     def figures(self) -> dict[str, float]:
-        """What else to report, once the measuring is over."""
+        """What else to report, at the end."""
+        return {}
+
+    def details(self) -> dict[str, str]:
+        return {}
 
 
 class Workload(ABC):

@@ -159,7 +159,7 @@ class Frame(_message.Message):
     def __init__(self, monotonic_s: _Optional[float] = ..., host: _Optional[_Union[HostSample, _Mapping]] = ..., devices: _Optional[_Iterable[_Union[DeviceSample, _Mapping]]] = ..., error: _Optional[str] = ..., traffic: _Optional[_Iterable[_Union[Traffic, _Mapping]]] = ...) -> None: ...
 
 class Conditions(_message.Message):
-    __slots__ = ("samples", "thermal_samples", "power_brake_samples", "slowdown_samples", "shared_samples", "max_temperature_c", "new_ecc_corrected", "new_ecc_uncorrected", "new_pcie_replays")
+    __slots__ = ("samples", "thermal_samples", "power_brake_samples", "slowdown_samples", "shared_samples", "max_temperature_c", "new_ecc_corrected", "new_ecc_uncorrected", "new_pcie_replays", "power_cap_samples", "set_clock_samples", "mean_temperature_c", "mean_power_w", "mean_sm_clock_mhz", "mean_memory_clock_mhz", "pcie_generation", "pcie_width")
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
     THERMAL_SAMPLES_FIELD_NUMBER: _ClassVar[int]
     POWER_BRAKE_SAMPLES_FIELD_NUMBER: _ClassVar[int]
@@ -169,6 +169,14 @@ class Conditions(_message.Message):
     NEW_ECC_CORRECTED_FIELD_NUMBER: _ClassVar[int]
     NEW_ECC_UNCORRECTED_FIELD_NUMBER: _ClassVar[int]
     NEW_PCIE_REPLAYS_FIELD_NUMBER: _ClassVar[int]
+    POWER_CAP_SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    SET_CLOCK_SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    MEAN_TEMPERATURE_C_FIELD_NUMBER: _ClassVar[int]
+    MEAN_POWER_W_FIELD_NUMBER: _ClassVar[int]
+    MEAN_SM_CLOCK_MHZ_FIELD_NUMBER: _ClassVar[int]
+    MEAN_MEMORY_CLOCK_MHZ_FIELD_NUMBER: _ClassVar[int]
+    PCIE_GENERATION_FIELD_NUMBER: _ClassVar[int]
+    PCIE_WIDTH_FIELD_NUMBER: _ClassVar[int]
     samples: int
     thermal_samples: int
     power_brake_samples: int
@@ -178,7 +186,15 @@ class Conditions(_message.Message):
     new_ecc_corrected: int
     new_ecc_uncorrected: int
     new_pcie_replays: int
-    def __init__(self, samples: _Optional[int] = ..., thermal_samples: _Optional[int] = ..., power_brake_samples: _Optional[int] = ..., slowdown_samples: _Optional[int] = ..., shared_samples: _Optional[int] = ..., max_temperature_c: _Optional[float] = ..., new_ecc_corrected: _Optional[int] = ..., new_ecc_uncorrected: _Optional[int] = ..., new_pcie_replays: _Optional[int] = ...) -> None: ...
+    power_cap_samples: int
+    set_clock_samples: int
+    mean_temperature_c: float
+    mean_power_w: float
+    mean_sm_clock_mhz: float
+    mean_memory_clock_mhz: float
+    pcie_generation: int
+    pcie_width: int
+    def __init__(self, samples: _Optional[int] = ..., thermal_samples: _Optional[int] = ..., power_brake_samples: _Optional[int] = ..., slowdown_samples: _Optional[int] = ..., shared_samples: _Optional[int] = ..., max_temperature_c: _Optional[float] = ..., new_ecc_corrected: _Optional[int] = ..., new_ecc_uncorrected: _Optional[int] = ..., new_pcie_replays: _Optional[int] = ..., power_cap_samples: _Optional[int] = ..., set_clock_samples: _Optional[int] = ..., mean_temperature_c: _Optional[float] = ..., mean_power_w: _Optional[float] = ..., mean_sm_clock_mhz: _Optional[float] = ..., mean_memory_clock_mhz: _Optional[float] = ..., pcie_generation: _Optional[int] = ..., pcie_width: _Optional[int] = ...) -> None: ...
 
 class Outcome(_message.Message):
     __slots__ = ("rank", "ending", "message", "log", "details", "figures", "conditions")
@@ -213,7 +229,7 @@ class Outcome(_message.Message):
     def __init__(self, rank: _Optional[int] = ..., ending: _Optional[str] = ..., message: _Optional[str] = ..., log: _Optional[str] = ..., details: _Optional[_Mapping[str, str]] = ..., figures: _Optional[_Mapping[str, float]] = ..., conditions: _Optional[_Union[Conditions, _Mapping]] = ...) -> None: ...
 
 class Finding(_message.Message):
-    __slots__ = ("subject", "state", "kind", "reason", "action", "stage", "measured", "expected", "unit", "evidence", "uuid", "serial", "pci", "part")
+    __slots__ = ("subject", "state", "kind", "reason", "action", "stage", "measured", "expected", "unit", "evidence", "uuid", "serial", "pci", "part", "cause")
     SUBJECT_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -228,6 +244,7 @@ class Finding(_message.Message):
     SERIAL_FIELD_NUMBER: _ClassVar[int]
     PCI_FIELD_NUMBER: _ClassVar[int]
     PART_FIELD_NUMBER: _ClassVar[int]
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
     subject: str
     state: str
     kind: str
@@ -242,7 +259,8 @@ class Finding(_message.Message):
     serial: str
     pci: str
     part: str
-    def __init__(self, subject: _Optional[str] = ..., state: _Optional[str] = ..., kind: _Optional[str] = ..., reason: _Optional[str] = ..., action: _Optional[str] = ..., stage: _Optional[str] = ..., measured: _Optional[float] = ..., expected: _Optional[float] = ..., unit: _Optional[str] = ..., evidence: _Optional[_Iterable[str]] = ..., uuid: _Optional[str] = ..., serial: _Optional[str] = ..., pci: _Optional[str] = ..., part: _Optional[str] = ...) -> None: ...
+    cause: str
+    def __init__(self, subject: _Optional[str] = ..., state: _Optional[str] = ..., kind: _Optional[str] = ..., reason: _Optional[str] = ..., action: _Optional[str] = ..., stage: _Optional[str] = ..., measured: _Optional[float] = ..., expected: _Optional[float] = ..., unit: _Optional[str] = ..., evidence: _Optional[_Iterable[str]] = ..., uuid: _Optional[str] = ..., serial: _Optional[str] = ..., pci: _Optional[str] = ..., part: _Optional[str] = ..., cause: _Optional[str] = ...) -> None: ...
 
 class Note(_message.Message):
     __slots__ = ("subject", "text", "stage")
@@ -254,17 +272,29 @@ class Note(_message.Message):
     stage: str
     def __init__(self, subject: _Optional[str] = ..., text: _Optional[str] = ..., stage: _Optional[str] = ...) -> None: ...
 
+class Switch(_message.Message):
+    __slots__ = ("name", "hosts", "switches")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    HOSTS_FIELD_NUMBER: _ClassVar[int]
+    SWITCHES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    hosts: _containers.RepeatedScalarFieldContainer[str]
+    switches: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., hosts: _Optional[_Iterable[str]] = ..., switches: _Optional[_Iterable[str]] = ...) -> None: ...
+
 class Cluster(_message.Message):
-    __slots__ = ("name", "hosts", "gpu_model", "gpus_per_node")
+    __slots__ = ("name", "hosts", "gpu_model", "gpus_per_node", "switches")
     NAME_FIELD_NUMBER: _ClassVar[int]
     HOSTS_FIELD_NUMBER: _ClassVar[int]
     GPU_MODEL_FIELD_NUMBER: _ClassVar[int]
     GPUS_PER_NODE_FIELD_NUMBER: _ClassVar[int]
+    SWITCHES_FIELD_NUMBER: _ClassVar[int]
     name: str
     hosts: _containers.RepeatedScalarFieldContainer[str]
     gpu_model: str
     gpus_per_node: int
-    def __init__(self, name: _Optional[str] = ..., hosts: _Optional[_Iterable[str]] = ..., gpu_model: _Optional[str] = ..., gpus_per_node: _Optional[int] = ...) -> None: ...
+    switches: _containers.RepeatedCompositeFieldContainer[Switch]
+    def __init__(self, name: _Optional[str] = ..., hosts: _Optional[_Iterable[str]] = ..., gpu_model: _Optional[str] = ..., gpus_per_node: _Optional[int] = ..., switches: _Optional[_Iterable[_Union[Switch, _Mapping]]] = ...) -> None: ...
 
 class NodeStatus(_message.Message):
     __slots__ = ("name", "online", "last_seen_at", "clusters", "run", "agent_version", "inventory", "frame", "dropped_frames")
@@ -289,7 +319,14 @@ class NodeStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., online: bool = ..., last_seen_at: _Optional[float] = ..., clusters: _Optional[_Iterable[str]] = ..., run: _Optional[int] = ..., agent_version: _Optional[str] = ..., inventory: _Optional[_Union[Inventory, _Mapping]] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ..., dropped_frames: _Optional[int] = ...) -> None: ...
 
 class UnitResult(_message.Message):
-    __slots__ = ("subject", "median", "iterations", "state", "retest_median", "uuid", "serial")
+    __slots__ = ("subject", "median", "iterations", "state", "retest_median", "uuid", "serial", "figures")
+    class FiguresEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     SUBJECT_FIELD_NUMBER: _ClassVar[int]
     MEDIAN_FIELD_NUMBER: _ClassVar[int]
     ITERATIONS_FIELD_NUMBER: _ClassVar[int]
@@ -297,6 +334,7 @@ class UnitResult(_message.Message):
     RETEST_MEDIAN_FIELD_NUMBER: _ClassVar[int]
     UUID_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
+    FIGURES_FIELD_NUMBER: _ClassVar[int]
     subject: str
     median: float
     iterations: int
@@ -304,10 +342,57 @@ class UnitResult(_message.Message):
     retest_median: float
     uuid: str
     serial: str
-    def __init__(self, subject: _Optional[str] = ..., median: _Optional[float] = ..., iterations: _Optional[int] = ..., state: _Optional[str] = ..., retest_median: _Optional[float] = ..., uuid: _Optional[str] = ..., serial: _Optional[str] = ...) -> None: ...
+    figures: _containers.ScalarMap[str, float]
+    def __init__(self, subject: _Optional[str] = ..., median: _Optional[float] = ..., iterations: _Optional[int] = ..., state: _Optional[str] = ..., retest_median: _Optional[float] = ..., uuid: _Optional[str] = ..., serial: _Optional[str] = ..., figures: _Optional[_Mapping[str, float]] = ...) -> None: ...
+
+class Link(_message.Message):
+    __slots__ = ("source", "target", "gb_s", "state", "expected_gb_s", "round", "rails_gb_s")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    GB_S_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_GB_S_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    RAILS_GB_S_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    target: str
+    gb_s: float
+    state: str
+    expected_gb_s: float
+    round: int
+    rails_gb_s: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, source: _Optional[str] = ..., target: _Optional[str] = ..., gb_s: _Optional[float] = ..., state: _Optional[str] = ..., expected_gb_s: _Optional[float] = ..., round: _Optional[int] = ..., rails_gb_s: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class LinkMatrix(_message.Message):
+    __slots__ = ("title", "ends", "links", "directed", "node")
+    TITLE_FIELD_NUMBER: _ClassVar[int]
+    ENDS_FIELD_NUMBER: _ClassVar[int]
+    LINKS_FIELD_NUMBER: _ClassVar[int]
+    DIRECTED_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    title: str
+    ends: _containers.RepeatedScalarFieldContainer[str]
+    links: _containers.RepeatedCompositeFieldContainer[Link]
+    directed: bool
+    node: str
+    def __init__(self, title: _Optional[str] = ..., ends: _Optional[_Iterable[str]] = ..., links: _Optional[_Iterable[_Union[Link, _Mapping]]] = ..., directed: bool = ..., node: _Optional[str] = ...) -> None: ...
+
+class SweepPoint(_message.Message):
+    __slots__ = ("collective", "size_bytes", "seconds", "algbw_gb_s", "busbw_gb_s")
+    COLLECTIVE_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    ALGBW_GB_S_FIELD_NUMBER: _ClassVar[int]
+    BUSBW_GB_S_FIELD_NUMBER: _ClassVar[int]
+    collective: str
+    size_bytes: int
+    seconds: float
+    algbw_gb_s: float
+    busbw_gb_s: float
+    def __init__(self, collective: _Optional[str] = ..., size_bytes: _Optional[int] = ..., seconds: _Optional[float] = ..., algbw_gb_s: _Optional[float] = ..., busbw_gb_s: _Optional[float] = ...) -> None: ...
 
 class GroupResult(_message.Message):
-    __slots__ = ("title", "hardware", "peers", "median", "low", "high", "floor", "units")
+    __slots__ = ("title", "hardware", "peers", "median", "low", "high", "floor", "units", "facts", "sweep", "links")
     TITLE_FIELD_NUMBER: _ClassVar[int]
     HARDWARE_FIELD_NUMBER: _ClassVar[int]
     PEERS_FIELD_NUMBER: _ClassVar[int]
@@ -316,6 +401,9 @@ class GroupResult(_message.Message):
     HIGH_FIELD_NUMBER: _ClassVar[int]
     FLOOR_FIELD_NUMBER: _ClassVar[int]
     UNITS_FIELD_NUMBER: _ClassVar[int]
+    FACTS_FIELD_NUMBER: _ClassVar[int]
+    SWEEP_FIELD_NUMBER: _ClassVar[int]
+    LINKS_FIELD_NUMBER: _ClassVar[int]
     title: str
     hardware: str
     peers: int
@@ -324,7 +412,10 @@ class GroupResult(_message.Message):
     high: float
     floor: float
     units: _containers.RepeatedCompositeFieldContainer[UnitResult]
-    def __init__(self, title: _Optional[str] = ..., hardware: _Optional[str] = ..., peers: _Optional[int] = ..., median: _Optional[float] = ..., low: _Optional[float] = ..., high: _Optional[float] = ..., floor: _Optional[float] = ..., units: _Optional[_Iterable[_Union[UnitResult, _Mapping]]] = ...) -> None: ...
+    facts: _containers.RepeatedScalarFieldContainer[str]
+    sweep: _containers.RepeatedCompositeFieldContainer[SweepPoint]
+    links: _containers.RepeatedCompositeFieldContainer[LinkMatrix]
+    def __init__(self, title: _Optional[str] = ..., hardware: _Optional[str] = ..., peers: _Optional[int] = ..., median: _Optional[float] = ..., low: _Optional[float] = ..., high: _Optional[float] = ..., floor: _Optional[float] = ..., units: _Optional[_Iterable[_Union[UnitResult, _Mapping]]] = ..., facts: _Optional[_Iterable[str]] = ..., sweep: _Optional[_Iterable[_Union[SweepPoint, _Mapping]]] = ..., links: _Optional[_Iterable[_Union[LinkMatrix, _Mapping]]] = ...) -> None: ...
 
 class Interval(_message.Message):
     __slots__ = ("value", "low", "high")
@@ -433,21 +524,35 @@ class StageResult(_message.Message):
     unconfirmed_tasks: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, name: _Optional[str] = ..., scope: _Optional[str] = ..., unit: _Optional[str] = ..., verdict: _Optional[str] = ..., groups: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ..., unconfirmed_nodes: _Optional[_Iterable[str]] = ..., models: _Optional[_Iterable[_Union[ModelResult, _Mapping]]] = ..., unconfirmed_tasks: _Optional[_Iterable[int]] = ...) -> None: ...
 
+class FollowUp(_message.Message):
+    __slots__ = ("earlier", "resolution", "text")
+    EARLIER_FIELD_NUMBER: _ClassVar[int]
+    RESOLUTION_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    earlier: Finding
+    resolution: str
+    text: str
+    def __init__(self, earlier: _Optional[_Union[Finding, _Mapping]] = ..., resolution: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
+
 class Judgement(_message.Message):
-    __slots__ = ("verdict", "summary", "rule", "findings", "notes", "stages")
+    __slots__ = ("verdict", "summary", "rule", "findings", "notes", "stages", "retest_of", "follow_ups")
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     SUMMARY_FIELD_NUMBER: _ClassVar[int]
     RULE_FIELD_NUMBER: _ClassVar[int]
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
     STAGES_FIELD_NUMBER: _ClassVar[int]
+    RETEST_OF_FIELD_NUMBER: _ClassVar[int]
+    FOLLOW_UPS_FIELD_NUMBER: _ClassVar[int]
     verdict: str
     summary: str
     rule: str
     findings: _containers.RepeatedCompositeFieldContainer[Finding]
     notes: _containers.RepeatedCompositeFieldContainer[Note]
     stages: _containers.RepeatedCompositeFieldContainer[StageResult]
-    def __init__(self, verdict: _Optional[str] = ..., summary: _Optional[str] = ..., rule: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., notes: _Optional[_Iterable[_Union[Note, _Mapping]]] = ..., stages: _Optional[_Iterable[_Union[StageResult, _Mapping]]] = ...) -> None: ...
+    retest_of: int
+    follow_ups: _containers.RepeatedCompositeFieldContainer[FollowUp]
+    def __init__(self, verdict: _Optional[str] = ..., summary: _Optional[str] = ..., rule: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., notes: _Optional[_Iterable[_Union[Note, _Mapping]]] = ..., stages: _Optional[_Iterable[_Union[StageResult, _Mapping]]] = ..., retest_of: _Optional[int] = ..., follow_ups: _Optional[_Iterable[_Union[FollowUp, _Mapping]]] = ...) -> None: ...
 
 class StageProgress(_message.Message):
     __slots__ = ("name", "workload", "state", "activity", "tasks", "tasks_ended", "fraction")
