@@ -13,6 +13,7 @@ from seatrial_analysis import (
     findings,
     health,
     inventory,
+    link_results,
     live,
     model_results,
     outcomes,
@@ -26,7 +27,18 @@ from seatrial_proto.v1 import types_pb2
 from tests.strategies import instances_of
 
 ROOT = Path(__file__).parents[2]
-MODULES = (conditions, findings, health, inventory, live, model_results, outcomes, results, telemetry)
+MODULES = (
+    conditions,
+    findings,
+    health,
+    inventory,
+    link_results,
+    live,
+    model_results,
+    outcomes,
+    results,
+    telemetry,
+)
 MIRRORS = [
     next(getattr(module, name) for module in MODULES if hasattr(module, name))
     for name in types_pb2.DESCRIPTOR.message_types_by_name
