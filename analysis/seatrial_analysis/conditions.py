@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from seatrial_analysis.findings import Action
-from seatrial_analysis.telemetry import ClockEvent, DeviceSample
+from seatrial_analysis.telemetry import CLOCK_SETTINGS, POWER_CAP, ClockEvent, DeviceSample
 
 # Hardware slowdown flickers when clocks change, so one sample proves nothing.
 _MIN_SHARE = 0.05
@@ -42,9 +42,9 @@ class Conditions:
 
     def add(self, sample: DeviceSample, previous: DeviceSample, expected_processes: int) -> "Conditions":
         events = sample.clock_events or 0
-        hottest_c, temperature_c = self.max_temperature_c, sample.temperature_c
+        samples, hottest_c, temperature_c = self.samples + 1, self.max_temperature_c, sample.temperature_c
         return Conditions(
-            self.samples + 1,
+            samples,
             self.thermal_samples + bool(events & _THERMAL),
             self.power_brake_samples + bool(events & _POWER_BRAKE),
             self.slowdown_samples + bool(events & _SLOWDOWN),
@@ -53,6 +53,14 @@ class Conditions:
             self.new_ecc_corrected + _rise(previous.ecc_corrected, sample.ecc_corrected),
             self.new_ecc_uncorrected + _rise(previous.ecc_uncorrected, sample.ecc_uncorrected),
             self.new_pcie_replays + _rise(previous.pcie_replays, sample.pcie_replays),
+            self.power_cap_samples + bool(events & POWER_CAP),
+            self.set_clock_samples + bool(events & CLOCK_SETTINGS),
+            _mean(self.mean_temperature_c, temperature_c, samples),
+            _mean(self.mean_power_w, sample.power_w, samples),
+            _mean(self.mean_sm_clock_mhz, sample.sm_clock_mhz, samples),
+            _mean(self.mean_memory_clock_mhz, sample.memory_clock_mhz, samples),
+            _best(self.pcie_generation, sample.pcie_generation),
+            _best(self.pcie_width, sample.pcie_width),
         )
 
     def symptoms(self) -> list[tuple[str, Action]]:
@@ -80,3 +88,14 @@ class Conditions:
 
 def _rise(before: int | None, after: int | None) -> int:
     return 0 if before is None or after is None else max(0, after - before)
+
+
+def _mean(mean: float | None, value: float | None, samples: int) -> float | None:
+    """A sample that lacks the value counts as the mean so far."""
+    if value is None:
+        return mean
+    return float(value) if mean is None else mean + (value - mean) / samples
+
+
+def _best(best: int | None, value: int | None) -> int | None:
+    return value if value and value > (best or 0) else best

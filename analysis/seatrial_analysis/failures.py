@@ -85,8 +85,12 @@ def telemetry_remarks(
 
 def _finding(subject: str, attempt: Attempt, stage: str) -> Finding:
     kind, action = MEANINGS[attempt.ending]
+    if attempt.defect:
+        # Every rank sees a wrong sum, so that does not say which card, or which link, made it.
+        kind, action = attempt.defect, Action.CHECK_NODE if len(attempt.outcomes) > 1 else Action.REPLACE
     reason = attempt.message or "it reported no usable result"
     evidence = [text for _, conditions in attempt.conditions for text, _ in conditions.symptoms()]
     if attempt.task is not None and attempt.ending not in (Ending.STOPPED, Ending.OFFLINE):
-        evidence.append(f"expected it to finish; see task {attempt.task}")
+        expected = "right results" if attempt.defect else "it to finish"
+        evidence.append(f"expected {expected}; see task {attempt.task}")
     return Finding(subject, state_of(attempt), kind, reason, action, stage, evidence=tuple(evidence))

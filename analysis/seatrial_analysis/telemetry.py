@@ -13,6 +13,10 @@ class ClockEvent(IntFlag):
     POWER_BRAKE = 0x80
 
 
+POWER_CAP = 0x4
+# Application or locked clocks, sync boost and display clocks: someone chose them.
+CLOCK_SETTINGS = 0x2 | 0x10 | 0x100
+
 CLOCK_EVENT_NAMES = {
     0x1: "idle",
     0x2: "application clocks",

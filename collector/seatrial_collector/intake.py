@@ -219,16 +219,21 @@ def _read_outcome(message: types_pb2.Outcome) -> Outcome:
     _check_size(message, MAX_OUTCOME_BYTES, "an outcome, with its log,")
     if not all(map(math.isfinite, message.figures.values())):
         raise InputError("an outcome has a figure that is not a number")
-    conditions = message.conditions
-    if (
-        max(conditions.thermal_samples, conditions.power_brake_samples, conditions.slowdown_samples)
-        > conditions.samples
-    ):
-        raise InputError("an outcome counts more throttled samples than samples")
+    _check_conditions(message.conditions)
     try:
         return from_message(message, Outcome)
     except ValueError as error:
         raise InputError(f"an outcome is malformed: {str(error)[:200]}") from None
+
+
+def _check_conditions(seen: types_pb2.Conditions) -> None:
+    faults = seen.thermal_samples, seen.power_brake_samples, seen.slowdown_samples
+    if max(*faults, seen.power_cap_samples, seen.set_clock_samples) > seen.samples:
+        raise InputError("an outcome counts more throttled samples than samples")
+    temperatures = seen.max_temperature_c, seen.mean_temperature_c
+    rates = seen.mean_power_w, seen.mean_sm_clock_mhz, seen.mean_memory_clock_mhz
+    if not all(map(math.isfinite, temperatures)) or not all(0 <= rate < math.inf for rate in rates):
+        raise InputError("an outcome has an impossible temperature, power or clock")
 
 
 def _read_health(message: types_pb2.NodeHealth) -> NodeHealth:
