@@ -6,6 +6,8 @@ from seatrial_analysis.gpus import find_gpu
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_workloads.workload import Unsupported
 
+MIB = 2**20
+
 _MIN_CAPABILITY = {"bf16": (8, 0), "tf32": (8, 0), "fp8": (8, 9)}
 _GPU_ONLY = ("tf32", "fp8")
 # The rest goes to ECC, the CUDA context and workspaces.

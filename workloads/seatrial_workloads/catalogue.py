@@ -10,6 +10,9 @@ __all__ = ["SCALING", "WORKLOADS", "ModelFacts", "Needless", "ScalingWorkload", 
 # Named by string: each imports torch inside its `build`, which no daemon calls.
 _MODULES = (
     "seatrial_workloads.matmul",
+    "seatrial_workloads.soak",
+    "seatrial_workloads.memory",
+    "seatrial_workloads.host_copy",
     "seatrial_workloads.train",
     "seatrial_workloads.scaling",
 )

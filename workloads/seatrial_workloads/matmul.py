@@ -53,7 +53,7 @@ class MatMul(Workload):
     summary = "Dense matrix products on each device"
     scope = Scope.DEVICE
     unit = "TFLOPS"
-    parameters = MatMulParameters
+    parameters: type[Parameters] = MatMulParameters
 
     def choose(self, given: Settings, devices: Sequence[Device]) -> dict[str, Any]:
         dtype = given.get("dtype") or default_dtype(devices)

@@ -15,6 +15,9 @@ from seatrial_workloads.stopwatch import Stopwatch
 Settings = Mapping[str, Any]
 Timings = Mapping[DeviceKind, Mapping[str, float]]
 
+MAX_ITERATIONS = 100_000
+MIN_ITERATION_SECONDS, MAX_ITERATION_SECONDS = 0.001, 600
+
 
 class Unsupported(Exception):
     """The device cannot run these settings. The message is one line that says why."""
@@ -29,8 +32,8 @@ class Parameters(BaseModel):
 
     model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 
-    iterations: int | None = Field(None, ge=1, le=100_000)
-    iteration_seconds: float | None = Field(None, ge=0.001, le=600)
+    iterations: int | None = Field(None, ge=1, le=MAX_ITERATIONS)
+    iteration_seconds: float | None = Field(None, ge=MIN_ITERATION_SECONDS, le=MAX_ITERATION_SECONDS)
     warmup_seconds: float | None = Field(None, ge=0, le=3600)
 
 
