@@ -24,6 +24,7 @@ from seatrial_collector.labels import label
 from seatrial_collector.scheduling import Presence
 from seatrial_collector.state import Node
 from seatrial_collector.store.journal import Journal
+from seatrial_collector.topology import Paths, Topologies, checked
 from seatrial_proto.convert import from_message
 from seatrial_proto.v1 import types_pb2
 from seatrial_proto.v1.agent_pb2 import Hello, IdleChecks, ReachAnswer, ReachQuestion, Work
@@ -96,6 +97,7 @@ class Fleet:
         self.on_node_forgotten: Callable[[Node], None] = lambda _: None
         self._journal = journal
         self._gpu_holders: dict[str, str] = {}
+        self._topologies = Topologies(self.clusters.values())
 
     def presence(self, name: str, now_s: float) -> Presence:
         connection = self.connections.get(name)
@@ -204,6 +206,7 @@ class Fleet:
             self._journal.delete_node(name)
 
     def put_cluster(self, cluster: Cluster) -> None:
+        """Switches are one part of a declaration, and the rest is the other. A part that is absent stays."""
         check_name(cluster.name, "cluster")
         if len(cluster.hosts) > MAX_HOSTS:
             raise InputError(f"a cluster has at most {MAX_HOSTS:,} hosts")
@@ -213,13 +216,23 @@ class Fleet:
             raise InputError(f"a node has 1 to {MAX_DEVICES_PER_NODE} GPUs")
         if cluster.gpu_model is not None and not 0 < len(cluster.gpu_model.strip()) <= 128:
             raise InputError("a GPU model has 1 to 128 characters")
+        blank = Cluster(cluster.name)
+        earlier = self.clusters.get(cluster.name, blank)
+        if not cluster.switches:
+            cluster = replace(cluster, switches=earlier.switches)
+        else:
+            rest = earlier if replace(cluster, switches=()) == blank else cluster
+            cluster = replace(rest, switches=checked(cluster.switches))
         self.clusters[cluster.name] = cluster
+        if cluster.switches != earlier.switches:
+            self._topologies = Topologies(self.clusters.values())
         self.revision += 1
         self._journal.save_cluster(cluster)
 
     def delete_cluster(self, name: str) -> None:
         if self.clusters.pop(name, None) is None:
             raise InputError(f"no cluster {name[:128]!r} is declared")
+        self._topologies = Topologies(self.clusters.values())
         self.revision += 1
         self._journal.delete_cluster(name)
 
@@ -232,9 +245,7 @@ class Fleet:
         clusters = {}
         for name, hosts in sorted(members.items()):
             declared = self.clusters.get(name, Cluster(name))
-            clusters[name] = Cluster(
-                name, tuple(sorted(set(hosts))), declared.gpu_model, declared.gpus_per_node
-            )
+            clusters[name] = replace(declared, hosts=tuple(sorted(set(hosts))))
         return clusters
 
     def select(self, names: Sequence[str], cluster: str | None, *, online_only: bool) -> list[str]:
@@ -266,6 +277,9 @@ class Fleet:
         declaring = [(replace(c, hosts=()), c.hosts) for c in clusters if c.gpu_model or c.gpus_per_node]
         return {host: cluster for cluster, hosts in declaring for host in hosts}
 
+    def switch_paths(self, preferred: str | None = None) -> Paths:
+        return self._topologies.paths(self.all_clusters(), preferred)
+
     @staticmethod
     def record(node: Node, order: Cluster | None) -> NodeRecord:
         declared = (order.name, order.gpu_model, order.gpus_per_node) if order else (None, None, None)
@@ -284,7 +298,11 @@ class Fleet:
                 )
             else:
                 records[name] = self.record(node, orders.get(name))
-        return records
+        paths = self.switch_paths(cluster)
+        return {
+            name: replace(record, switches=paths[name]) if name in paths else record
+            for name, record in records.items()
+        }
 
     def statuses(self, runs_by_node: dict[str, int], only: str | None = None) -> Iterable[NodeStatus]:
         memberships: dict[str, list[str]] = {name: [] for name in self.nodes}
