@@ -13,6 +13,8 @@ _MODULES = (
     "seatrial_workloads.soak",
     "seatrial_workloads.memory",
     "seatrial_workloads.host_copy",
+    "seatrial_workloads.collectives",
+    "seatrial_workloads.links",
     "seatrial_workloads.train",
     "seatrial_workloads.scaling",
 )
