@@ -36,3 +36,12 @@ class SweepPoint:
     seconds: float
     algbw_gb_s: float
     busbw_gb_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Pairing:
+    """Two nodes to test with each other."""
+
+    nodes: tuple[str, ...]
+    group: int  # in the stage's groups
+    level: int = 0  # 0 tests the nodes, 1 the uplinks of their switches, 2 those of the switches above

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from seatrial_analysis.findings import Finding, Note, State, Verdict
 from seatrial_analysis.inventory import Inventory
-from seatrial_analysis.link_results import LinkMatrix, SweepPoint
+from seatrial_analysis.link_results import LinkMatrix, Pairing, SweepPoint
 from seatrial_analysis.model_results import ModelResult
 from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.telemetry import Frame
@@ -119,6 +119,7 @@ class StageResult:
     unconfirmed_nodes: tuple[str, ...] = ()  # with a warning that no retest has yet settled
     models: tuple[ModelResult, ...] = ()  # of a model stage, which has no groups
     unconfirmed_tasks: tuple[int, ...] = ()  # with a straggler that no retest has yet settled
+    next_round: tuple[Pairing, ...] = ()  # of a link stage that has more to find out
 
 
 class Resolution(StrEnum):

@@ -377,6 +377,16 @@ class LinkMatrix(_message.Message):
     node: str
     def __init__(self, title: _Optional[str] = ..., ends: _Optional[_Iterable[str]] = ..., links: _Optional[_Iterable[_Union[Link, _Mapping]]] = ..., directed: bool = ..., node: _Optional[str] = ...) -> None: ...
 
+class Pairing(_message.Message):
+    __slots__ = ("nodes", "group", "level")
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    group: int
+    level: int
+    def __init__(self, nodes: _Optional[_Iterable[str]] = ..., group: _Optional[int] = ..., level: _Optional[int] = ...) -> None: ...
+
 class SweepPoint(_message.Message):
     __slots__ = ("collective", "size_bytes", "seconds", "algbw_gb_s", "busbw_gb_s")
     COLLECTIVE_FIELD_NUMBER: _ClassVar[int]
@@ -505,7 +515,7 @@ class ModelResult(_message.Message):
     def __init__(self, model: _Optional[str] = ..., configuration: _Optional[str] = ..., hardware: _Optional[str] = ..., parameters: _Optional[int] = ..., currency: _Optional[str] = ..., points: _Optional[_Iterable[_Union[ScalePoint, _Mapping]]] = ...) -> None: ...
 
 class StageResult(_message.Message):
-    __slots__ = ("name", "scope", "unit", "verdict", "groups", "unconfirmed_nodes", "models", "unconfirmed_tasks")
+    __slots__ = ("name", "scope", "unit", "verdict", "groups", "unconfirmed_nodes", "models", "unconfirmed_tasks", "next_round")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SCOPE_FIELD_NUMBER: _ClassVar[int]
     UNIT_FIELD_NUMBER: _ClassVar[int]
@@ -514,6 +524,7 @@ class StageResult(_message.Message):
     UNCONFIRMED_NODES_FIELD_NUMBER: _ClassVar[int]
     MODELS_FIELD_NUMBER: _ClassVar[int]
     UNCONFIRMED_TASKS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_ROUND_FIELD_NUMBER: _ClassVar[int]
     name: str
     scope: str
     unit: str
@@ -522,7 +533,8 @@ class StageResult(_message.Message):
     unconfirmed_nodes: _containers.RepeatedScalarFieldContainer[str]
     models: _containers.RepeatedCompositeFieldContainer[ModelResult]
     unconfirmed_tasks: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, name: _Optional[str] = ..., scope: _Optional[str] = ..., unit: _Optional[str] = ..., verdict: _Optional[str] = ..., groups: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ..., unconfirmed_nodes: _Optional[_Iterable[str]] = ..., models: _Optional[_Iterable[_Union[ModelResult, _Mapping]]] = ..., unconfirmed_tasks: _Optional[_Iterable[int]] = ...) -> None: ...
+    next_round: _containers.RepeatedCompositeFieldContainer[Pairing]
+    def __init__(self, name: _Optional[str] = ..., scope: _Optional[str] = ..., unit: _Optional[str] = ..., verdict: _Optional[str] = ..., groups: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ..., unconfirmed_nodes: _Optional[_Iterable[str]] = ..., models: _Optional[_Iterable[_Union[ModelResult, _Mapping]]] = ..., unconfirmed_tasks: _Optional[_Iterable[int]] = ..., next_round: _Optional[_Iterable[_Union[Pairing, _Mapping]]] = ...) -> None: ...
 
 class FollowUp(_message.Message):
     __slots__ = ("earlier", "resolution", "text")
