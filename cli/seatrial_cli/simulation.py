@@ -6,16 +6,19 @@ import logging
 import signal
 import threading
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
 from typing import Self
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.hostlists import fold
+from seatrial_analysis.results import Cluster
 from seatrial_analysis.wording import count
 from seatrial_cli.daemon import collect_garbage_less_often, raise_file_limit, start_log
 from seatrial_cli.output import tell
 from seatrial_proto.channels import Endpoint
 from seatrial_proto.client import Client
 from seatrial_simulator.fleet import CLUSTER, Design, pretend_fleet
+from seatrial_simulator.network import are_leaves
 
 _SPARE_FILES = 100
 
@@ -26,6 +29,7 @@ class Simulation:
         self._up: Future[None] = Future()
         self._leave: Future[None] = Future()
         self._ended: Future[None] = Future()
+        self._declared_before: Cluster | None = None  # to be put back
 
     def __enter__(self) -> Self:
         nodes = len(self._design.nodes)
@@ -33,6 +37,7 @@ class Simulation:
             raise InputError(f"{nodes:,} nodes need a connection each, but `ulimit -Hn` is {limit:,}")
         if online := set(self._forget_earlier_nodes()).intersection(self._design.nodes):
             raise InputError(f"another simulation is running as {fold(online)}: stop it first")
+        self._declare_switches()
         start_log(logging.ERROR)
         collect_garbage_less_often()
         # Pretend nodes end with this process, so their run has to be stopped, as by Ctrl-C.
@@ -41,12 +46,14 @@ class Simulation:
         threading.Thread(target=self._run, name="fleet", daemon=True).start()
         wait([self._up, self._ended], return_when=FIRST_COMPLETED)
         if self._ended.done():
+            self._withdraw_switches()
             self._ended.result()
         return self
 
     def __exit__(self, *_: object) -> None:
         with contextlib.suppress(InputError):
             self._stop_runs()
+        self._withdraw_switches()
         self._leave.set_result(None)
         self._ended.result()
         with contextlib.suppress(InputError):
@@ -58,6 +65,21 @@ class Simulation:
         tell(f"From another terminal: seatrial run --cluster {CLUSTER}")
         with contextlib.suppress(KeyboardInterrupt):
             wait([self._ended])
+
+    def _declare_switches(self) -> None:
+        with Client(self._endpoint) as client:
+            before = next((each for each in client.clusters() if each.name == CLUSTER), Cluster(CLUSTER))
+            if are_leaves(before.switches):  # of a simulation that was killed
+                before = replace(before, switches=())
+                _declare_only(client, before)
+            if self._design.switches:
+                client.put_cluster(Cluster(CLUSTER, switches=tuple(self._design.switches)))
+                self._declared_before = before
+
+    def _withdraw_switches(self) -> None:
+        if self._declared_before:
+            with contextlib.suppress(InputError), Client(self._endpoint) as client:
+                _declare_only(client, self._declared_before)
 
     def _stop_runs(self) -> None:
         """Those on these pretend nodes, which are about to vanish."""
@@ -89,3 +111,10 @@ class Simulation:
             self._ended.set_exception(error)
         else:
             self._ended.set_result(None)
+
+
+def _declare_only(client: Client, cluster: Cluster) -> None:
+    """A declaration without switches would leave the earlier ones in place."""
+    client.delete_cluster(cluster.name)
+    if cluster != Cluster(cluster.name):
+        client.put_cluster(cluster)

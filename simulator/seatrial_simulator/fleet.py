@@ -12,12 +12,14 @@ from seatrial_agent.health.probes.slowdown import Slowdown
 from seatrial_agent.health.probes.xid import Xid
 from seatrial_agent.membership import Membership
 from seatrial_agent.spool import Spool
+from seatrial_analysis.results import Switch
 from seatrial_proto.channels import Endpoint
 from seatrial_simulator.clock import FastClock, WallClock
 from seatrial_simulator.faults import Fault, FaultKind
 from seatrial_simulator.hardware import PretendNode
 from seatrial_simulator.kernel_log import PretendKernelLog
 from seatrial_simulator.launcher import Fabric, PretendLauncher
+from seatrial_simulator.network import Network
 
 CLUSTER = "sim"
 MAX_NODES = 10_000
@@ -40,6 +42,7 @@ class Design:
     seed: int = 0
     faults: Sequence[Fault] = ()
     speed: float = 1.0  # of work, as a multiple of real time
+    switches: Sequence[Switch] = ()
 
 
 @contextlib.asynccontextmanager
@@ -48,7 +51,7 @@ async def pretend_fleet(design: Design, invitation: Endpoint) -> AsyncIterator[d
     spools = {name: Spool(None) for name in design.nodes}
     agents: dict[str, Agent] = {}
     nodes: dict[str, PretendNode] = {}
-    fabric: Fabric = {}
+    fabric = Fabric(Network(design.switches, design.faults), design.seed)
     faults: dict[str, list[Fault]] = defaultdict(list)
     for fault in design.faults:
         faults[fault.node].append(fault)

@@ -16,6 +16,10 @@ _SPEED_WITH_A_PLAN = 100.0
 def simulate(
     nodes: Annotated[int, typer.Option(metavar="N", help="How many nodes: sim0000, sim0001 and on.")] = 8,
     gpus: Annotated[int, typer.Option(metavar="N", help="Cards in each.")] = 8,
+    nodes_per_switch: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Put this many nodes under each switch: leaf00, leaf01 and on."),
+    ] = None,
     plan: Annotated[
         str | None, typer.Option(metavar="NAME|FILE", help="Run this plan and exit. With none, stay up.")
     ] = None,
@@ -24,7 +28,8 @@ def simulate(
         list[str] | None,
         typer.Option(
             metavar="KIND:NODE[/gpuN][=AMOUNT]",
-            help="slow, crash, hang, offline, thermal or xid. Repeatable.",
+            help="slow, crash, hang, offline, thermal, xid, corrupt, memory, link, nvlink, power, clocks, "
+            "pcie, ecc, busy, decay or replaced. Repeatable.",
         ),
     ] = None,
     speed: Annotated[
@@ -53,18 +58,24 @@ def simulate(
     from seatrial_cli.views import conclude
     from seatrial_simulator.faults import parse_fault
     from seatrial_simulator.fleet import CLUSTER, MAX_GPUS_PER_NODE, MAX_NODES, Design, node_names
+    from seatrial_simulator.network import leaf_switches
 
-    for option, value, limit in (("--nodes", nodes, MAX_NODES), ("--gpus", gpus, MAX_GPUS_PER_NODE)):
-        if not 1 <= value <= limit:
+    for option, value, limit in (
+        ("--nodes", nodes, MAX_NODES),
+        ("--gpus", gpus, MAX_GPUS_PER_NODE),
+        ("--nodes-per-switch", nodes_per_switch, MAX_NODES),
+    ):
+        if value is not None and not 1 <= value <= limit:
             raise InputError(f"{option} takes 1 to {limit:,}, not {value}")
     if top:
         require_terminal()
     names = node_names(nodes)
-    faults = [each for text in fault or () for each in parse_fault(text, names, gpus)]
+    switches = leaf_switches(names, nodes_per_switch) if nodes_per_switch else []
+    leaves = [switch.name for switch in switches]
+    faults = [each for text in fault or () for each in parse_fault(text, names, gpus, leaves)]
     plan_file = None if plan is None else load_plan(plan)
-    design = Design(
-        names, gpus, seed, faults, speed or (_SPEED_WITH_A_PLAN if plan_file and not top else 1.0)
-    )
+    speed = speed or (_SPEED_WITH_A_PLAN if plan_file and not top else 1.0)
+    design = Design(names, gpus, seed, faults, speed, switches)
     invitation, _ = find_invitation(None if join else collector, join)
     with connect(collector) as client, Simulation(design, client, invitation) as simulation:
         if top:
