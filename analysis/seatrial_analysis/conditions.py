@@ -9,7 +9,9 @@ from seatrial_analysis.telemetry import CLOCK_SETTINGS, POWER_CAP, ClockEvent, D
 _MIN_SHARE = 0.05
 _MIN_SAMPLES = 2
 # DCGM's limit for its PCIe test.
-_MAX_PCIE_REPLAYS = 80
+MAX_PCIE_REPLAYS = 80
+# A stray particle makes one or two. This many come from a weak cell.
+MANY_CORRECTED_ERRORS = 100
 _THERMAL = int(ClockEvent.SOFTWARE_THERMAL | ClockEvent.HARDWARE_THERMAL)
 _POWER_BRAKE = int(ClockEvent.POWER_BRAKE)
 _SLOWDOWN = int(ClockEvent.HARDWARE_SLOWDOWN)
@@ -38,7 +40,7 @@ class Conditions:
 
     @property
     def shared(self) -> bool:
-        return self._lasting(self.shared_samples)
+        return self.lasting(self.shared_samples)
 
     def add(self, sample: DeviceSample, previous: DeviceSample, expected_processes: int) -> "Conditions":
         events = sample.clock_events or 0
@@ -74,15 +76,15 @@ class Conditions:
             (self.power_brake_samples, "power brake", "", Action.CHECK_POWER),
             (self.slowdown_samples, "hardware slowdown", "", Action.CHECK_NODE),
         ):
-            if self._lasting(count):
+            if self.lasting(count):
                 found.append((f"{name} for {count / self.samples:.0%} of the test{remark}", action))
-        if self.new_pcie_replays > _MAX_PCIE_REPLAYS:
+        if self.new_pcie_replays > MAX_PCIE_REPLAYS:
             found.append((f"{self.new_pcie_replays} new PCIe replays", Action.RESEAT))
         if self.new_ecc_corrected:
             found.append((f"{self.new_ecc_corrected} new corrected ECC errors", Action.RETEST))
         return found
 
-    def _lasting(self, count: int) -> bool:
+    def lasting(self, count: int) -> bool:
         return count >= _MIN_SAMPLES and count >= _MIN_SHARE * self.samples
 
 

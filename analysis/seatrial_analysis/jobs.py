@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from seatrial_analysis.dashboard import Stragglers, measured_jobs, model_results, throughput_of
 from seatrial_analysis.delivery import about
 from seatrial_analysis.evidence import Attempt, NodeRecord, Unit
+from seatrial_analysis.explanations import Explanation, Shortfall, explain
 from seatrial_analysis.failures import telemetry_remarks
-from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, Remarks, State
-from seatrial_analysis.hostlists import fold
-from seatrial_analysis.job_evidence import Job, JobsEvidence, ModelRuns
-from seatrial_analysis.job_failures import judge_failed_jobs, name_of
+from seatrial_analysis.findings import FLEET, Action, Cause, Finding, Kind, Note, Remarks, State
+from seatrial_analysis.job_evidence import Job, JobsEvidence, ModelRuns, Rank
+from seatrial_analysis.job_failures import judge_failed_jobs, name_of, tasks_of
 from seatrial_analysis.model_results import ModelResult
+from seatrial_analysis.norms import Norms, Reading, norms_of
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.results import Purpose, TaskState
 from seatrial_analysis.scalability import scores
 from seatrial_analysis.stragglers import Straggler, find_stragglers
+from seatrial_analysis.transport import judge_transport
 from seatrial_analysis.wording import figure
 
 Sighting = tuple[ModelRuns, Job, Straggler]
@@ -57,7 +59,7 @@ def judge_jobs(
     remarks.findings += telemetry.findings
     remarks.notes += telemetry.notes
 
-    _judge_transport(remarks, [job for _, job in succeeded], nodes, evidence.sockets_chosen, stage)
+    judge_transport(remarks, [job for _, job in succeeded], nodes, evidence.sockets_chosen, stage)
     if evidence.minimum_efficiency is not None:
         for model in evidence.models:
             remarks.findings += _judge_scaling(model, stragglers, evidence.minimum_efficiency, stage)
@@ -83,6 +85,7 @@ def _judge_stragglers(
         for straggler in stragglers[job.task]:
             sightings[straggler.rank.subject].append((model, job, straggler))
     unconfirmed = set()
+    norms: dict[int, Norms] = {}
     for subject, seen in sightings.items():
         model, job, straggler = max(seen, key=lambda each: each[2].cost)
         rank = straggler.rank
@@ -106,55 +109,38 @@ def _judge_stragglers(
             remarks.notes.append(Note(subject, f"was found slow before: {reason}", stage))
             continue
         if len(seen) > 1:
-            evidence.insert(0, f"confirmed: it held up {_tasks(job for _, job, _ in seen)}")
+            evidence.insert(0, f"confirmed: it held up {tasks_of(job for _, job, _ in seen)}")
         elif rule is Rule.ROBUST and (retested or job.purpose is Purpose.CONFIRM) and not symptoms:
             remarks.notes.append(Note(subject, f"{reason}; that happened in only one of two tries", stage))
             continue
         elif rule is Rule.ROBUST and not retested:
             unconfirmed.add(job.task)
             evidence.insert(0, "not confirmed: no retest has finished")
-        state, kind, action = State.WARNING, Kind.STRAGGLER, symptoms[0][1] if symptoms else Action.RETEST
-        if conditions and conditions.shared and not symptoms:
+        if job.task not in norms:
+            slow = {each.rank.subject for each in stragglers[job.task]}
+            norms[job.task] = norms_of(_readings(each for each in job.ranks if each.subject not in slow))
+        why = _explain(straggler, job, norms[job.task])
+        if why.cause is Cause.OTHER_PROCESS:
             state, kind, reason = State.UNTESTED, Kind.BUSY, f"another process used it: {reason}"
+        else:
+            state, kind, reason = State.WARNING, Kind.STRAGGLER, f"{reason}: {why.text}"
         figures = straggler.compute_s, straggler.typical_s, "s"
-        finding = Finding(subject, state, kind, reason, action, stage, *figures, tuple(evidence))
+        finding = Finding(
+            subject, state, kind, reason, why.action, stage, *figures, tuple(evidence), cause=why.cause
+        )
         remarks.findings.append(about(finding, rank.device))
     return unconfirmed
 
 
-def _judge_transport(
-    remarks: Remarks, jobs: Sequence[Job], nodes: Mapping[str, NodeRecord], chosen: bool, stage: str
-) -> None:
-    def has_rdma(node: str) -> bool:
-        inventory = nodes[node].inventory
-        return bool(inventory and inventory.rdma_ports)
+def _readings(ranks: Iterable[Rank]) -> list[Reading]:
+    return [Reading(r.device.label, r.outcome.conditions, r.device) for r in ranks if r.outcome.conditions]
 
-    spanning = [job for job in jobs if len({rank.node for rank in job.ranks}) > 1]
-    ranks = [(job, rank) for job in spanning for rank in job.ranks if has_rdma(rank.node)]
-    on_sockets = [(j, r) for j, r in ranks if r.outcome.details.get("nccl_network", "").lower() == "socket"]
-    if not on_sockets:
-        return
-    names = sorted({rank.node for _, rank in on_sockets})
-    reason = f"NCCL used TCP sockets on {fold(names)}, where RDMA ports are active"
-    if chosen:
-        remarks.notes.append(Note(FLEET, f"{reason}, as the plan asks", stage))
-        return
-    evidence = (
-        f"expected IB or a network plugin; see {_tasks(job for job, _ in on_sockets)}",
-        "check the verbs libraries, /dev/infiniband, the locked-memory limit and NCCL_IB_* variables",
-    )
-    subject = names[0] if len(names) == 1 else FLEET
-    remarks.findings.append(
-        Finding(
-            subject,
-            State.WARNING,
-            Kind.CONFIGURATION,
-            reason,
-            Action.FIX_CONFIGURATION,
-            stage,
-            evidence=evidence,
-        )
-    )
+
+def _explain(straggler: Straggler, job: Job, norms: Norms) -> Explanation:
+    own_s = job.compute_seconds[job.ranks.index(straggler.rank)] / job.steps_per_iteration
+    slow = own_s > (straggler.typical_s + straggler.compute_s) / 2
+    shortfall = Shortfall(1 - straggler.typical_s / straggler.compute_s, float(slow.mean()))
+    return explain(shortfall, _readings([straggler.rank]), norms)
 
 
 def _judge_scaling(model: ModelRuns, stragglers: Stragglers, minimum: float, stage: str) -> Iterator[Finding]:
@@ -179,8 +165,3 @@ def _judge_scaling(model: ModelRuns, stragglers: Stragglers, minimum: float, sta
         yield Finding(
             FLEET, State.WARNING, Kind.POOR_SCALING, reason, Action.CHECK_NETWORK, stage, *figures, evidence
         )
-
-
-def _tasks(jobs: Iterable[Job]) -> str:
-    numbers = sorted({job.task for job in jobs})
-    return f"task{'s' if len(numbers) > 1 else ''} {', '.join(map(str, numbers))}"

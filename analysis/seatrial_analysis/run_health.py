@@ -1,9 +1,10 @@
 """What the health checks saw during a run, as part of its verdict. A card can be fast and failing."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, State, node_of
+from seatrial_analysis.findings import Action, Cause, Finding, Kind, Note, Remarks, State, gravity, node_of
 from seatrial_analysis.health import IDLE_CHECK
 
 FROM_HEALTH_CHECKS = "seen by the health checks during the run; it may have cleared since"
@@ -12,13 +13,24 @@ _CIRCUMSTANCES = {Kind.DISK, Kind.HOST_MEMORY, Kind.CLOCK_SKEW, Kind.DRIFT, Kind
 # A run's own measure of these is the better one.
 _LEFT_TO_THE_RUN = {Kind.OFFLINE, Kind.WRONG_MODEL}
 _OUTAGES = {Kind.MISSING, Kind.DEVICE_ERROR, Kind.DRIVER}
+# What the health checks call each cause of a run's findings.
+_CAUSES = {
+    Kind.THERMAL: Cause.HEAT,
+    Kind.POWER_BRAKE: Cause.POWER_LIMIT,
+    Kind.SLOWDOWN: Cause.LOW_CLOCKS,
+    Kind.PCIE: Cause.PCIE,
+    Kind.ECC: Cause.MEMORY_ERRORS,
+}
 
 
 def add_health(remarks: Remarks, seen: Iterable[Finding]) -> None:
     """A card that the run accuses keeps its one finding, and the checks become the evidence."""
-    accused = {f.subject: index for index, f in enumerate(remarks.findings) if f.state is not State.UNTESTED}
+    accused: dict[str, list[int]] = defaultdict(list)
+    for index, own in enumerate(remarks.findings):
+        if own.state is not State.UNTESTED:
+            accused[own.subject].append(index)
     failed = {node_of(f.subject) for f in remarks.findings if f.state is State.FAULTY}
-    reported = {(f.subject, f.kind) for f in remarks.findings}
+    reported = {(f.subject, f.kind) for f in remarks.findings if f.kind not in _CAUSES}
     for finding in seen:
         subject, node = finding.subject, node_of(finding.subject)
         if (
@@ -32,13 +44,22 @@ def add_health(remarks: Remarks, seen: Iterable[Finding]) -> None:
         if finding.state is State.UNTESTED or (excused and finding.state is State.WARNING):
             remarks.notes.append(Note(subject, f"health checks: {finding.reason}"))
         elif subject in accused and subject != node:
-            own = remarks.findings[accused[subject]]
-            if finding.state is State.FAULTY and own.state is not State.FAULTY:
-                evidence = (*finding.evidence, f"in {own.stage or 'the run'}: {own.reason}")
-                own = replace(finding, stage=own.stage, evidence=evidence)
-            else:
-                action = finding.action if finding.state is State.FAULTY else own.action
-                own = replace(own, action=action, evidence=(*own.evidence, f"also: {finding.reason}"))
-            remarks.findings[accused[subject]] = own
+            index = max(accused[subject], key=lambda each: _closeness(remarks.findings[each], finding))
+            remarks.findings[index] = _joined(remarks.findings[index], finding)
         elif not (finding.kind in _OUTAGES and node in failed):
             remarks.findings.append(replace(finding, evidence=(*finding.evidence, FROM_HEALTH_CHECKS)))
+
+
+def _closeness(own: Finding, seen: Finding) -> tuple[bool, tuple[int, int]]:
+    return own.cause is not None and own.cause is _CAUSES.get(seen.kind), gravity(own.state, own.action)
+
+
+def _joined(own: Finding, seen: Finding) -> Finding:
+    if seen.state is State.FAULTY and own.state is not State.FAULTY:
+        evidence = (*seen.evidence, f"in {own.stage or 'the run'}: {own.reason}", *own.evidence)
+        cause = _CAUSES.get(seen.kind) if own.cause is Cause.UNEXPLAINED else own.cause
+        return replace(seen, stage=own.stage, evidence=evidence, cause=cause)
+    # No reset mends a card that gave wrong results.
+    overruled = seen.state is State.FAULTY and own.action is not Action.REPLACE
+    action = seen.action if overruled else own.action
+    return replace(own, action=action, evidence=(*own.evidence, f"also: {seen.reason}"))

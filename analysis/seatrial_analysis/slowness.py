@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from seatrial_analysis.delivery import about
-from seatrial_analysis.evidence import Attempt, Group, StageEvidence, Unit
-from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, Remarks, State
+from seatrial_analysis.evidence import Attempt, Group, NodeRecord, StageEvidence, Unit
+from seatrial_analysis.explanations import Explanation, Limit, Shortfall, against, explain, limit_of
+from seatrial_analysis.findings import FLEET, Action, Cause, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.job_evidence import Values
+from seatrial_analysis.norms import Norms, norms_of, readings_of
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.outliers import (
     CPU_TOLERANCE,
@@ -22,12 +25,16 @@ from seatrial_analysis.outliers import (
     describe,
     recheck,
 )
-from seatrial_analysis.wording import figure
+from seatrial_analysis.wording import duration, figure
 
 # No card outruns its model by much. When this many do, the median is probably not a healthy card's.
 _MANY_FAST_UNITS = 3
 _MANY_FAST_SHARE = 0.1
 _LEAST_SPEED = 0.01
+# At most this much of a training step waits for memory. An estimate.
+_MEMORY_BOUND_SHARE = 2 / 3
+_SOAK = "soak"
+_LONG_SOAK_S = 900
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,13 +69,36 @@ def first_finished(attempts: Sequence[Attempt]) -> Attempt | None:
     return None
 
 
+def planned_seconds(group: Group) -> float:
+    return float(group.settings.get("iterations", 0) * group.settings.get("iteration_seconds", 0))
+
+
+def why_no_retest(stage: StageEvidence, group: Group, *, backed: bool = False) -> str | None:
+    """A retest repeats the whole stage, which for a soak is seldom worth the time."""
+    if stage.workload != _SOAK:
+        return None
+    if backed:
+        return "not run again, as telemetry backs it"
+    seconds = planned_seconds(group)
+    return f"not run again, as the soak took {duration(seconds)}" if seconds >= _LONG_SOAK_S else None
+
+
+def not_confirmed(unit: Unit) -> str:
+    why = f" ({unit.retests[-1].message})" if unit.retests and unit.retests[-1].message else ""
+    return f"not confirmed: no retest has finished{why}"
+
+
 def judge_slowness(
     stage: StageEvidence,
     group: Group,
     measured: Sequence[tuple[Unit, Attempt]],
     rule: Rule,
     handicaps: Mapping[str, Handicap],
+    nodes: Mapping[str, NodeRecord] | None = None,
 ) -> Slowness:
+    """`nodes` give the models and power limits of the cards, where the unit is the node."""
+    if limit_of(stage.workload) is Limit.CARD_LINKS:
+        handicaps = {}  # links keep their pace beside a slow card
     # A known slow card, or someone's job, would drag the baseline down. Sigma, as published, counts all.
     apart = {
         index
@@ -89,8 +119,8 @@ def judge_slowness(
         medians[index], outliers[index] = np.median(values), recheck(comparison, values)
 
     result = Slowness(comparison, medians.tolist())
-    case = _Case(stage, group, result)
     under_floor = np.flatnonzero(medians < (group.floor or 0)).tolist()
+    case = _Case(stage, group, result, measured, {*outliers, *under_floor}, nodes or {})
     for index in sorted({*outliers, *under_floor}):
         unit, attempt = measured[index]
         case.weigh(unit, attempt, result.medians[index], outliers.get(index), handicaps.get(unit.node))
@@ -123,6 +153,14 @@ class _Case:
     stage: StageEvidence
     group: Group
     result: Slowness
+    measured: Sequence[tuple[Unit, Attempt]]
+    doubtful: set[int]
+    nodes: Mapping[str, NodeRecord]
+
+    @cached_property
+    def norms(self) -> Norms:
+        sound = (each for index, each in enumerate(self.measured) if index not in self.doubtful)
+        return norms_of(reading for each in sound for reading in readings_of(*each, self.nodes))
 
     def weigh(
         self, unit: Unit, first: Attempt, median: float, outlier: Outlier | None, handicap: Handicap | None
@@ -147,33 +185,69 @@ class _Case:
         retest = first_finished(unit.retests) if robust else None
         symptoms = [s for attempt in (first, retest) if attempt for s in self._symptoms(unit, attempt)]
         evidence = list(dict.fromkeys(text for text, _ in symptoms))
+        shortfall = self._shortfall(unit, median, outlier)
+        why = explain(shortfall, readings_of(unit, first, self.nodes), self.norms)
         if retest:
             again = f"{figure(float(np.median(retest.values)))} {self.stage.unit}"
             if self._is_slow(retest.values, handicap):
                 evidence.insert(0, f"confirmed by a retest: {again}")
-            elif symptoms:
+                if not why.blames_card:
+                    why = explain(shortfall, readings_of(unit, retest, self.nodes), self.norms)
+            elif symptoms and why.cause is not Cause.OTHER_PROCESS:
                 evidence.insert(0, f"a retest was normal ({again}), but telemetry backs the warning")
             else:
                 self._note(unit, f"was {reason}, but a retest was normal: {again}")
                 return
         elif robust:
-            self.result.unconfirmed_nodes.add(unit.node)
-            why = f" ({unit.retests[-1].message})" if unit.retests and unit.retests[-1].message else ""
-            evidence.insert(0, f"not confirmed: no retest has finished{why}")
+            evidence.insert(0, self._ask_for_retest(unit, why))
 
-        if not symptoms and _shared(retest or first):
+        if why.cause is Cause.OTHER_PROCESS:
             reason = f"another process used it during the test, so its result ({reason}) does not count"
             finding = Finding(unit.subject, State.UNTESTED, Kind.BUSY, reason, Action.RETEST, self.stage.name)
+            finding = replace(finding, evidence=(why.text,), cause=why.cause)
             self.result.remarks.findings.append(about(finding, unit.device))
             return
-        action = symptoms[0][1] if symptoms else Action.RETEST
-        self._warn(unit, Kind.SLOW if outlier else Kind.BELOW_FLOOR, reason, median, evidence, action)
-        if unit.device:
+        if why.cause is Cause.UNEXPLAINED:
+            evidence += self._readings(unit, first)
+        kind, remedies = Kind.SLOW if outlier else Kind.BELOW_FLOOR, [action for _, action in symptoms]
+        action = remedies[0] if remedies and not why.blames_card else why.action
+        if Action.RESET in remedies:
+            action = Action.RESET
+        self._warn(unit, kind, f"{reason}: {why.text}", median, evidence, action, why)
+        # Training keeps its data on the card, so a slow host link does not hold it back.
+        if unit.device and shortfall.limit is not Limit.HOST_LINK:
             self.result.handicaps.append((unit.node, self._handicap(unit, median, outlier)))
 
+    def _shortfall(self, unit: Unit, median: float, outlier: Outlier | None) -> Shortfall:
+        limit, together = limit_of(self.stage.workload), unit.device is None
+        if outlier and outlier.intermittent:
+            return Shortfall(-outlier.gap * outlier.share, outlier.share, limit, together)
+        normal = self.result.comparison.baseline if outlier else self.group.floor
+        return Shortfall(1 - median / (normal or median), 1.0, limit, together)
+
+    def _ask_for_retest(self, unit: Unit, why: Explanation) -> str:
+        if needless := why_no_retest(self.stage, self.group, backed=why.blames_card):
+            return needless
+        self.result.unconfirmed_nodes.add(unit.node)
+        return not_confirmed(unit)
+
+    def _readings(self, unit: Unit, attempt: Attempt) -> list[str]:
+        """What was looked at, for whoever takes the search further."""
+        if unit.device is None or not attempt.conditions:
+            return []
+        seen, norms = attempt.conditions[0][1], self.norms
+        readings = (
+            against(seen.mean_sm_clock_mhz, norms.sm_clock_mhz, "MHz"),
+            against(seen.mean_power_w, norms.power_w, "W"),
+            against(seen.mean_temperature_c, norms.temperature_c, "°C"),
+        )
+        return [f"it ran at {', '.join(filter(None, readings))}"] if any(readings) else []
+
     def _handicap(self, unit: Unit, median: float, outlier: Outlier | None) -> Handicap:
+        weight = _MEMORY_BOUND_SHARE if limit_of(self.stage.workload) is Limit.MEMORY else 1.0
+
         def share(value: float) -> float:
-            return min(max(value, _LEAST_SPEED), 1.0)
+            return 1 / (1 - weight + weight / min(max(value, _LEAST_SPEED), 1.0))
 
         baseline = self.result.comparison.baseline
         steady = share(median / baseline) if outlier and baseline else 1.0
@@ -210,7 +284,14 @@ class _Case:
         self.result.remarks.notes.append(Note(unit.subject, text, self.stage.name))
 
     def _warn(
-        self, unit: Unit, kind: Kind, reason: str, median: float, evidence: list[str], action: Action
+        self,
+        unit: Unit,
+        kind: Kind,
+        reason: str,
+        median: float,
+        evidence: list[str],
+        action: Action,
+        why: Explanation | None = None,
     ) -> None:
         expected = self.group.floor if kind is Kind.BELOW_FLOOR else self.result.comparison.baseline
         assert expected is not None
@@ -226,5 +307,7 @@ class _Case:
             expected=expected,
             unit=self.stage.unit,
             evidence=(figures, *evidence),
+            part=why.label if why else None,
+            cause=why.cause if why else None,
         )
         self.result.remarks.findings.append(about(finding, unit.device))

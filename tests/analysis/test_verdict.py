@@ -133,7 +133,10 @@ def test_a_confirmed_warning_gives_its_figures_and_identity():
     judgement = judge(cards({"n1/gpu2": ran(85)}, {"n1/gpu2": ran(86)}))
     (finding,) = judgement.findings
     assert (finding.kind, finding.measured, finding.expected, finding.serial) == (Kind.SLOW, 85, 100, "S2")
-    assert finding.reason == "15.0% below the median of 31 peers in 100% of iterations"
+    assert (
+        finding.reason
+        == "15.0% below the median of 31 peers in 100% of iterations: unexplained, with no telemetry"
+    )
     assert "confirmed by a retest: 86 TFLOPS" in finding.evidence
     assert judgement.stages[0].unconfirmed_nodes == ()
 

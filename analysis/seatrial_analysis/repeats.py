@@ -1,0 +1,57 @@
+"""One cause that shows in several stages, or in several ways, is one finding."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from seatrial_analysis.findings import FLEET, Action, Cause, Finding, Kind, State, gravity
+
+_FOLDED = {
+    Kind.SLOW,
+    Kind.BELOW_FLOOR,
+    Kind.STRAGGLER,
+    Kind.DECAY,
+    Kind.THERMAL,
+    Kind.POWER_BRAKE,
+    Kind.PCIE,
+    Kind.ECC,
+    Kind.DEVICE_ERROR,
+}
+
+Key = tuple[str, Cause] | tuple[str, Kind, Cause | None] | int
+
+
+def fold_repeats(findings: Iterable[Finding]) -> list[Finding]:
+    """Takes them in the order of their stages. The first of each cause stays; the rest become evidence."""
+    alike: dict[Key, list[Finding]] = {}
+    for index, finding in enumerate(findings):
+        key = _key(finding)
+        # A node whose traffic crosses a card's poor link, which is known already.
+        if (
+            finding.cause is Cause.PCIE
+            and (card := (f"{finding.subject}/{finding.part}", Cause.PCIE)) in alike
+        ):
+            key = card
+        alike.setdefault(key or index, []).append(finding)
+    return [_folded(each) if len(each) > 1 else each[0] for each in alike.values()]
+
+
+def _key(finding: Finding) -> Key | None:
+    if finding.kind is Kind.CORRUPT and finding.subject != FLEET:
+        return finding.subject, finding.kind, None
+    if finding.state is not State.WARNING or finding.kind not in _FOLDED or finding.cause is None:
+        return None
+    if finding.subject == FLEET:
+        return FLEET, finding.kind, finding.cause
+    return finding.subject, finding.cause
+
+
+def _folded(findings: Sequence[Finding]) -> Finding:
+    kept = min(findings, key=lambda each: each.state.rank)
+    gravest = max(findings, key=lambda each: (gravity(each.state, each.action), each.action != Action.RETEST))
+    others = [f"also in {each.stage}: {each.reason}{_figures(each)}" for each in findings if each is not kept]
+    return replace(kept, action=gravest.action, evidence=(*kept.evidence, *others))
+
+
+def _figures(finding: Finding) -> str:
+    of_speed = finding.kind in (Kind.SLOW, Kind.BELOW_FLOOR) and finding.evidence
+    return f" ({finding.evidence[0]})" if of_speed else ""
