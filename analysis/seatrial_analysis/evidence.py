@@ -10,6 +10,7 @@ from seatrial_analysis.conditions import Conditions
 from seatrial_analysis.findings import Finding, Kind, Note
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.job_evidence import JobsEvidence, Values
+from seatrial_analysis.link_evidence import LinksEvidence
 from seatrial_analysis.outcomes import Ending, Outcome, Scope
 from seatrial_analysis.outliers import Rule
 
@@ -83,6 +84,7 @@ class StageEvidence:
     idle_nodes: Sequence[str] = ()  # that none of its jobs took
     workload: str = ""
     needless: bool = False  # there is nothing of the kind to test, such as links on a lone device
+    links: LinksEvidence | None = None  # of a link stage, in place of groups
 
 
 @dataclass(frozen=True, slots=True)

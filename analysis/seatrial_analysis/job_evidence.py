@@ -42,6 +42,10 @@ class Job:
     steps_per_iteration: int = 1
     settings: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def nodes(self) -> list[str]:
+        return list(dict.fromkeys(rank.node for rank in self.ranks))
+
 
 @dataclass(frozen=True, slots=True)
 class ModelRuns:
@@ -57,6 +61,7 @@ class ModelRuns:
     tokens_per_sample: int | None
     peak_tflops: float | None  # of one device
     jobs: Sequence[Job]
+    probes: Sequence[Job] = ()  # of a bisection: they measure nothing
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,9 @@
 """Findings for the jobs of a model stage that failed, were stopped, or could not run."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from seatrial_analysis.bisection import Bisection, bisection_of, is_unexplained
 from seatrial_analysis.culprits import Blame, find_all_culprits
 from seatrial_analysis.delivery import about
 from seatrial_analysis.failures import MEANINGS
@@ -14,10 +15,17 @@ from seatrial_analysis.results import Purpose, TaskState
 from seatrial_analysis.wording import count
 
 _OF_ONE_RANK = (Ending.CRASHED, Ending.DEVICE_ERROR)
+_MOST_TASKS_LISTED = 8
 
 
 def name_of(model: ModelRuns, job: Job) -> str:
     return f"{model.model} on {count(job.gpus, 'device')}"
+
+
+def tasks_of(jobs: Iterable[Job]) -> str:
+    numbers = sorted({job.task for job in jobs})
+    more = f" and {len(numbers) - _MOST_TASKS_LISTED:,} more" if len(numbers) > _MOST_TASKS_LISTED else ""
+    return f"task{'s' if len(numbers) > 1 else ''} {', '.join(map(str, numbers[:_MOST_TASKS_LISTED]))}{more}"
 
 
 def judge_failed_jobs(evidence: JobsEvidence, stage: str, run_stopped: bool) -> Remarks:
@@ -32,12 +40,20 @@ def judge_failed_jobs(evidence: JobsEvidence, stage: str, run_stopped: bool) -> 
         else:
             remarks.notes.append(Note(FLEET, reason, stage))
     unfit: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for model in evidence.models:
-        failed = [job for job in model.jobs if job.ranks and job.state is TaskState.FAILED]
+    bisections = [bisection_of([*model.jobs, *model.probes]) for model in evidence.models]
+    isolated = {node for each in bisections for node in each.culprits}
+    for model, bisection in zip(evidence.models, bisections, strict=True):
+        failed = [job for job in (*model.jobs, *model.probes) if job.ranks and job.state is TaskState.FAILED]
         blames = dict(
             zip((job.task for job in failed), find_all_culprits([job.ranks for job in failed]), strict=True)
         )
+        remarks.findings += (_isolated(node, model, bisection, blames, stage) for node in bisection.culprits)
+        for job in model.probes:
+            if job.task in blames and blames[job.task].ranks:
+                _judge_failure(remarks, blames[job.task], model, job, [job], False, stage)
         for job in model.jobs:
+            if job.task in blames and is_unexplained(blames[job.task]) and isolated.intersection(job.nodes):
+                continue
             peers = [each for each in model.jobs if each.gpus == job.gpus]
             measured = any(each.state is TaskState.SUCCEEDED and len(each.seconds) for each in peers)
             if job.task in blames:
@@ -65,6 +81,22 @@ def judge_failed_jobs(evidence: JobsEvidence, stage: str, run_stopped: bool) -> 
     return remarks
 
 
+def _isolated(
+    node: str, model: ModelRuns, bisection: Bisection, blames: dict[int, Blame], stage: str
+) -> Finding:
+    failures = [job for job in bisection.failed if node in job.nodes]
+    blame, last = blames[failures[-1].task], failures[-1]
+    partners = fold(each for each in last.nodes if each != node)
+    reason = f"{model.model} fails with it, and runs without it: {blame.message}"
+    evidence = (
+        f"found by bisection: it was in {tasks_of(failures)}, which failed with no rank to blame",
+        f"the last was with {partners}, which ran well with others",
+    )
+    kind = {Ending.HUNG: Kind.HANG, Ending.UNREACHABLE: Kind.UNREACHABLE}.get(blame.ending, Kind.CRASH)
+    action = Action.CHECK_NODE if blame.ending in _OF_ONE_RANK else Action.CHECK_NETWORK
+    return Finding(node, State.FAULTY, kind, reason, action, stage, evidence=evidence)
+
+
 def _stand_in(model: ModelRuns, job: Job) -> str:
     ran = [
         each.gpus
@@ -84,12 +116,14 @@ def _judge_failure(
     stage: str,
 ) -> None:
     kind, action = MEANINGS[blame.ending]
-    nodes = dict.fromkeys(rank.node for rank in job.ranks)
-    evidence = (f"in {name_of(model, job)}, on {fold(nodes)}; see task {job.task}",)
+    nodes = job.nodes
+    evidence: tuple[str, ...] = (f"in {name_of(model, job)}, on {fold(nodes)}; see task {job.task}",)
     broken = blame.ending in HARDWARE_ENDINGS or blame.ending is Ending.PEER_FAILED
     if blame.ranks:
         for node in blame.nodes:
-            finding = _on_node(blame, node, State.FAULTY if broken else State.UNTESTED, stage, evidence)
+            finding = finding_on_node(
+                blame, node, State.FAULTY if broken else State.UNTESTED, stage, evidence
+            )
             # A node that dropped out for a while is no finding, if it then did its part.
             returned = any(
                 each.task > job.task
@@ -102,6 +136,11 @@ def _judge_failure(
             else:
                 remarks.notes.append(Note(node, f"cut task {job.task} short: {finding.reason}", stage))
         return
+    if model.probes and is_unexplained(blame):
+        ran = sum(each.state is TaskState.SUCCEEDED for each in model.probes)
+        evidence += (
+            f"a bisection singled out no node: {ran} of its {len(model.probes)} smaller jobs ran well",
+        )
     what = f"{name_of(model, job)} failed"
     reason = f"{what}, with no one node to blame: {blame.message}" if broken else f"{what}: {blame.message}"
     if measured and sum(each.state is TaskState.FAILED for each in peers) == 1:
@@ -116,7 +155,7 @@ def _judge_failure(
         )
 
 
-def _on_node(blame: Blame, node: str, state: State, stage: str, evidence: tuple[str, ...]) -> Finding:
+def finding_on_node(blame: Blame, node: str, state: State, stage: str, evidence: tuple[str, ...]) -> Finding:
     ranks = [rank for rank in blame.ranks if rank.node == node]
     first = ranks[0]
     own = first.outcome.ending is blame.ending and blame.ending is not Ending.HUNG

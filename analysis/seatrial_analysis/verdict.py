@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -29,6 +29,7 @@ from seatrial_analysis.findings import (
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.jobs import judge_jobs
+from seatrial_analysis.links import judge_links
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
 from seatrial_analysis.outliers import MIN_PEERS
 from seatrial_analysis.results import GroupResult, Judgement, StageResult, UnitResult
@@ -50,8 +51,7 @@ def judge_run(evidence: RunEvidence) -> Judgement:
     for stage in evidence.stages:
         if stage.begun:
             whole = delivered and not (evidence.in_progress and stage is begun[-1])
-            warned = {finding.subject for finding in remarks.findings if finding.kind in _SLOW_KINDS}
-            result, stage_remarks, stopped = _judge_stage(stage, evidence, handicaps, warned, whole)
+            result, stage_remarks, stopped = _judge_stage(stage, evidence, handicaps, remarks.findings, whole)
             results.append(result)
             _merge(remarks, stage_remarks)
         if evidence.stopped and (not stage.begun or stopped):
@@ -81,7 +81,7 @@ def _judge_stage(
     stage: StageEvidence,
     evidence: RunEvidence,
     handicaps: dict[str, Handicap],
-    known_slow: Collection[str],
+    found_before: Sequence[Finding],
     whole: bool,
 ) -> tuple[StageResult, Remarks, bool]:
     """Also says whether the run's stop cut it short. Adds the slow cards that it finds to `handicaps`.
@@ -136,7 +136,7 @@ def _judge_stage(
             stage.name,
             evidence.nodes,
             rule=evidence.rule,
-            known_slow=known_slow,
+            known_slow={finding.subject for finding in found_before if finding.kind in _SLOW_KINDS},
             run_stopped=evidence.stopped,
         )
         remarks.findings += jobs.remarks.findings
@@ -144,6 +144,13 @@ def _judge_stage(
         result = replace(result, models=jobs.models, unconfirmed_tasks=jobs.unconfirmed_tasks)
         measured_any = any(len(job.seconds) for model in stage.jobs.models for job in model.jobs)
         stopped = evidence.stopped and jobs.cut_short
+    if stage.links:
+        links = judge_links(stage.links, stage.name, evidence.nodes, found_before, evidence.stopped)
+        remarks.findings += links.remarks.findings
+        remarks.notes += links.remarks.notes
+        result = replace(result, groups=tuple(links.groups), next_round=tuple(links.next_round))
+        measured_any = any(group.peers for group in links.groups) and not links.next_round
+        stopped = evidence.stopped and links.cut_short
     verdict, measured_any = verdict_of(remarks.findings), measured_any or stage.needless
     if verdict is Verdict.PASS and (failures or stopped or stage.left_out or not whole or not measured_any):
         verdict = Verdict.INCOMPLETE

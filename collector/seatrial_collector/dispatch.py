@@ -89,7 +89,7 @@ def _message(run: Run, task: Task, assignment: Assignment) -> agent_pb2.Assignme
                 rank=worker.rank,
                 device_uuid=worker.device_uuid,
                 settings_json=settings[worker.group],
-                steps_per_iteration=groups[worker.group].steps_per_iteration,
+                steps_per_iteration=task.steps_per_iteration or groups[worker.group].steps_per_iteration,
             )
             for worker in assignment.workers
         ],

@@ -12,10 +12,12 @@ from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.results import Judgement, PlannedTasks, TaskState
 from seatrial_collector.job_waves import further_jobs
+from seatrial_collector.link_waves import planned_rounds
 from seatrial_collector.packing import Want, pack
 from seatrial_collector.state import PeerGroup, Run, Stage, Task
 from seatrial_collector.store.journal import Journal
 from seatrial_collector.waves import first_tasks
+from seatrial_workloads.catalogue import LINKS
 
 # Imports, building the job and joining it, until this cluster has shown better.
 _START_S = {DeviceKind.CPU: 8.0, DeviceKind.GPU: 25.0}
@@ -105,7 +107,9 @@ def remaining_s(
     if run.stages[-1].pool is None:
         expected = {run.group_index(task): task for task in tasks}
         seconds = {group: durations.of(run, task)[0] for group, task in expected.items()}
-        return max((_left_s(run, task, seconds[run.group_index(task)], now) for task in tasks), default=0.0)
+        left_s = max((_left_s(run, task, seconds[run.group_index(task)], now) for task in tasks), default=0.0)
+        rounds = planned_rounds(run) - run.stages[-1].wave if run.stage_plan.workload == LINKS.name else 0
+        return left_s + max(0, rounds) * max(seconds.values(), default=0.0)
     left = {task.number: _left_s(run, task, durations.of(run, task)[0], now) for task in tasks}
     nodes = [node for node in run.usable_nodes() if node not in offline]
     waves = sorted({task.wave for task in tasks})
@@ -151,6 +155,8 @@ def _left_s(run: Run, task: Task, expected_s: float, now: float) -> float:
 
 def _notes(run: Run) -> Iterator[Note]:
     stage, name = run.stages[-1], run.stage_plan.name
+    if stage.needless:
+        yield Note(FLEET, f"{name} does not apply: {stage.needless}", name)
     for refusal in stage.refusals:
         yield Note(FLEET, f"{refusal.title} cannot run: {refusal.reason}", name)
     nodes: dict[str, list[str]] = defaultdict(list)

@@ -16,10 +16,11 @@ from seatrial_analysis.outcomes import HARDWARE_ENDINGS, RAISED, Ending, Outcome
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.results import Purpose, RunState
 from seatrial_collector.job_evidence import gather_jobs
+from seatrial_collector.link_evidence import gather_links
 from seatrial_collector.state import Assignment, Run, Stage, Task, Worker
 from seatrial_collector.store.reader import Reader
 from seatrial_proto.iterations import RECORD_BYTES, RECORD_FIELDS
-from seatrial_workloads.catalogue import WORKLOADS
+from seatrial_workloads.catalogue import LINKS, WORKLOADS
 
 Devices = dict[tuple[str, str], Device]  # by node and UUID
 
@@ -47,7 +48,9 @@ def gather(reader: Reader, run: Run, rule: Rule, *, in_progress: bool) -> RunEvi
             notes = [Note(FLEET, f"{plan.name} does not apply: {stage.needless}", plan.name)]
             evidence = replace(evidence, notes=notes, needless=not tasks)
         blocks = reader.iteration_blocks(run.id, index)
-        if stage.pool:
+        if workload is LINKS:
+            stages.append(replace(evidence, links=gather_links(run, index, blocks)))
+        elif stage.pool:
             unlike = f"{plan.name} left out {fold(stage.pool.unlike)}, whose devices differ from most nodes'"
             notes = [Note(FLEET, unlike, plan.name)] if stage.pool.unlike else []
             used = {each.node for task in tasks for each in task.assignments}

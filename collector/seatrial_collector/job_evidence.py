@@ -18,17 +18,14 @@ _VERSIONS = ("driver", "kernel")
 
 def gather_jobs(run: Run, index: int, blocks: Iterable[list[tuple[int, bytes]]]) -> JobsEvidence:
     stage, plan = run.stages[index], run.plan.stages[index]
-    records: dict[int, bytearray] = defaultdict(bytearray)
-    for block in blocks:
-        for assignment, chunk in block:
-            records[assignment] += chunk
-    jobs: dict[int, list[Job]] = defaultdict(list)
+    records = records_by_assignment(blocks)
+    jobs: dict[tuple[int, bool], list[Job]] = defaultdict(list)
     for task in run.tasks:
         if task.stage == index and task.group is not None and task.state.ended:
             group = stage.groups[task.group]
-            jobs[group.model].append(_job(run, task, group, records))
+            jobs[group.model, group.probe].append(job_of(run, task, group, records))
     models = []
-    for model, group in sorted({group.model: group for group in stage.groups}.items()):
+    for model, group in sorted({group.model: group for group in stage.groups if not group.probe}.items()):
         facts, gpu = SCALING.describe(group.settings), find_gpu(group.hardware)
         models.append(
             ModelRuns(
@@ -41,16 +38,25 @@ def gather_jobs(run: Run, index: int, blocks: Iterable[list[tuple[int, bytes]]])
                 facts.hardware_flops_per_sample,
                 facts.tokens_per_sample,
                 gpu.peak_tflops(facts.peak_dtype) if gpu else None,
-                jobs[model],
+                jobs[model, False],
+                jobs[model, True],
             )
         )
-    variables = run.plan.network.environment
-    sockets = variables.get("NCCL_IB_DISABLE") == "1" or variables.get("NCCL_NET", "").lower() == "socket"
     prices = Prices(**run.plan.prices.model_dump())
-    return JobsEvidence(models, stage.refusals, plan.minimum_efficiency, prices, sockets)
+    return JobsEvidence(
+        models, stage.refusals, plan.minimum_efficiency, prices, run.plan.network.chooses_sockets
+    )
 
 
-def _job(run: Run, task: Task, group: PeerGroup, records: dict[int, bytearray]) -> Job:
+def records_by_assignment(blocks: Iterable[list[tuple[int, bytes]]]) -> dict[int, bytearray]:
+    records: dict[int, bytearray] = defaultdict(bytearray)
+    for block in blocks:
+        for assignment, chunk in block:
+            records[assignment] += chunk
+    return records
+
+
+def job_of(run: Run, task: Task, group: PeerGroup, records: dict[int, bytearray]) -> Job:
     seconds, compute = np.empty(0, np.float32), np.empty((0, 0), np.float32)
     if task.state is TaskState.SUCCEEDED:
         seconds, compute = _timings(task, group, records)
@@ -65,7 +71,7 @@ def _job(run: Run, task: Task, group: PeerGroup, records: dict[int, bytearray]) 
         group.stands_in_for,
         seconds,
         compute,
-        group.steps_per_iteration or 1,
+        task.steps_per_iteration or group.steps_per_iteration or 1,
         _settings(run, task, group),
     )
 

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from seatrial_analysis.bisection import bisection_of
 from seatrial_analysis.culprits import find_all_culprits, find_culprits
-from seatrial_analysis.findings import Kind, State, node_of
+from seatrial_analysis.findings import SWITCH, Finding, Kind, State, node_of
 from seatrial_analysis.inventory import Device
-from seatrial_analysis.job_evidence import Refusal
+from seatrial_analysis.job_evidence import Job, Refusal
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.results import Judgement, Purpose, TaskState
 from seatrial_collector.state import MAX_TRIES, Omission, PeerGroup, Pool, Run, Task
@@ -19,6 +20,9 @@ _FEW = (1, 2, 4)
 _UNREADY = (Kind.BUSY, Kind.SETUP, Kind.DRIVER)
 _PASSING = (Ending.OFFLINE, Ending.INTERRUPTED, Ending.STOPPED)
 _NOT_WORTH_ANOTHER_TRY = (Ending.SETUP, Ending.UNSUPPORTED, Ending.UNREACHABLE)
+_MOST_BISECTIONS = 24
+
+Wanted = tuple[int, Purpose, list[str]]  # a group, and the nodes that it is pinned to
 
 
 def device_counts(asked: Sequence[int] | None, size: int) -> list[int]:
@@ -56,10 +60,14 @@ def further_jobs(run: Run, judgement: Judgement, is_online: Callable[[str], bool
     stage = run.stages[-1]
     history: dict[int, list[Task]] = defaultdict(list)
     for task in run.tasks:
-        if task.stage == len(run.stages) - 1 and task.group is not None:
+        if (
+            task.stage == len(run.stages) - 1
+            and task.group is not None
+            and not stage.groups[task.group].probe
+        ):
             history[task.group].append(task)
     usable = [node for node in run.usable_nodes() if is_online(node)]
-    wanted: list[tuple[int, Purpose, list[str]]] = []
+    wanted: list[Wanted] = []
     for group, tries in sorted(history.items()):
         last = tries[-1]
         if last.purpose is Purpose.CONFIRM or last.stopped_by_operator or last.wave != stage.wave:
@@ -75,7 +83,63 @@ def further_jobs(run: Run, judgement: Judgement, is_online: Callable[[str], bool
             wanted += [(each, Purpose.MEASURE, []) for each in _stand_in(run, group, len(usable))]
         elif len(tries) < MAX_TRIES and _worth_another_try(run, last, len(tries)):
             wanted.append((group, Purpose.MEASURE, []))
+    wanted = wanted or _bisect(run, history, usable)
     return _tasks(run, wanted) if wanted else []
+
+
+def _bisect(run: Run, history: Mapping[int, Sequence[Task]], usable: Sequence[str]) -> list[Wanted]:
+    """For jobs that have had their tries. Once a node is singled out, they run again without it."""
+    stage = run.stages[-1]
+    tasks = [task for task in run.tasks if task.stage == len(run.stages) - 1 and task.assignments]
+    unfinished = {
+        group: tries[-1]
+        for group, tries in sorted(history.items())
+        if tries[-1].assignments and all(task.state is TaskState.FAILED for task in tries)
+    }
+    probes = [task for task in tasks if stage.groups[run.group_index(task)].probe]
+    searching = len({task.wave for task in probes}) < _MOST_BISECTIONS and not any(
+        task.stopped_by_operator for task in probes
+    )
+    for model, group in {stage.groups[group].model: group for group in unfinished}.items():
+        own = [task for task in tasks if stage.groups[run.group_index(task)].model == model]
+        bisection = bisection_of([Job(task.number, task.state, 0, ranks=run.ranks(task)) for task in own])
+        stage.isolated += [node for node in bisection.culprits if node not in stage.isolated]
+        nodes = [node for node in usable if node not in stage.isolated]
+        if searching and bisection.failed:
+            fitting = _fitting(run, stage.groups[group], max(len(job.nodes) for job in bisection.failed))
+            if sets := bisection.next_sets(nodes, list(fitting)):
+                return [
+                    (_probe_group(run, model, len(each), fitting), Purpose.CONFIRM, each) for each in sets
+                ]
+    left = set(run.usable_nodes())
+    return [
+        (group, Purpose.MEASURE, [])
+        for group, last in unfinished.items()
+        if probes and not last.culprits and not left.issuperset(each.node for each in last.assignments)
+    ]
+
+
+def _fitting(run: Run, original: PeerGroup, most_nodes: int) -> dict[int, dict[str, object]]:
+    """The settings for each number of nodes that the model fits, with the same load on each device."""
+    pool = run.stages[-1].pool
+    assert pool and pool.device
+    kept = {name: original.settings[name] for name in ("batch_size", "activation_checkpointing")}
+    parameters = run.stage_plan.model_parameters()[original.model] | kept
+    counts = [nodes * pool.per_node for nodes in range(1, most_nodes + 1)]
+    plans = SCALING.plan_counts(parameters, pool.device, pool.per_node, counts) if counts else {}
+    return {gpus // pool.per_node: each for gpus, each in plans.items() if not isinstance(each, Unsupported)}
+
+
+def _probe_group(run: Run, model: int, nodes: int, fitting: Mapping[int, dict[str, object]]) -> int:
+    stage = run.stages[-1]
+    assert stage.pool and stage.pool.device
+    gpus = nodes * stage.pool.per_node
+    for index, group in enumerate(stage.groups):
+        if group.probe and (group.model, group.gpus) == (model, gpus):
+            return index
+    stage.groups.append(group := _group(run, stage.pool.device, model, gpus, fitting[nodes]))
+    group.probe, group.title = True, f"{group.title}, to bisect a failure"
+    return len(stage.groups) - 1
 
 
 def update_culprits(run: Run, changed: Task) -> None:
@@ -106,18 +170,15 @@ def _stand_in(run: Run, unfit: int, usable_nodes: int) -> Iterator[int]:
     stage = run.stages[-1]
     pool, original = stage.pool, stage.groups[unfit]
     assert pool and pool.device
-    taken = {group.gpus for group in stage.groups if group.model == original.model}
-    kept = {name: original.settings[name] for name in ("batch_size", "activation_checkpointing")}
-    parameters = run.stage_plan.model_parameters()[original.model] | kept
-    for gpus in range(usable_nodes * pool.per_node, 0, -pool.per_node):
-        if gpus in taken or gpus > original.gpus:
-            return
-        settings = SCALING.plan_counts(parameters, pool.device, pool.per_node, [gpus])[gpus]
-        if not isinstance(settings, Unsupported):
-            stage.groups.append(group := _group(run, pool.device, original.model, gpus, settings))
-            group.stands_in_for = original.stands_in_for or original.gpus
-            yield len(stage.groups) - 1
-            return
+    fitting = _fitting(run, original, min(usable_nodes, original.gpus // pool.per_node))
+    if not fitting or usable_nodes * pool.per_node > original.gpus:
+        return
+    gpus = max(fitting) * pool.per_node
+    taken = {group.gpus for group in stage.groups if group.model == original.model and not group.probe}
+    if not any(gpus <= each <= usable_nodes * pool.per_node for each in taken):
+        stage.groups.append(group := _group(run, pool.device, original.model, gpus, fitting[max(fitting)]))
+        group.stands_in_for = original.stands_in_for or original.gpus
+        yield len(stage.groups) - 1
 
 
 def _group(run: Run, device: Device, model: int, gpus: int, settings: dict[str, object]) -> PeerGroup:
@@ -129,7 +190,7 @@ def _group(run: Run, device: Device, model: int, gpus: int, settings: dict[str, 
     return PeerGroup(device.model, device.kind, title, settings, None, "", None, model, gpus)
 
 
-def _tasks(run: Run, wanted: Sequence[tuple[int, Purpose, list[str]]]) -> list[Task]:
+def _tasks(run: Run, wanted: Sequence[Wanted]) -> list[Task]:
     """The largest first: that is the order in which they get their nodes."""
     stage = run.stages[-1]
     assert stage.pool
@@ -143,15 +204,27 @@ def _tasks(run: Run, wanted: Sequence[tuple[int, Purpose, list[str]]]) -> list[T
     return tasks
 
 
+def unfit_nodes(run: Run, judgement: Judgement) -> dict[str, str]:
+    """Those that would fail any job over several nodes, and why."""
+    unfit: dict[str, str] = {}
+    for finding in judgement.findings:
+        if finding.state is State.FAULTY or (finding.state is State.UNTESTED and finding.kind in _UNREADY):
+            for node in _nodes_of(run, finding):
+                unfit.setdefault(node, f"{finding.subject} is {finding.state}")
+    return unfit
+
+
+def _nodes_of(run: Run, finding: Finding) -> list[str]:
+    if not finding.subject.startswith(SWITCH):
+        return [node_of(finding.subject)]
+    return [name for name, node in run.nodes.items() if finding.subject.removeprefix(SWITCH) in node.switches]
+
+
 def _choose_pool(run: Run, judgement: Judgement) -> Pool:
     """The nodes with the commonest hardware, but for those that earlier stages ruled out."""
     stage, pool = run.stages[-1], Pool()
-    ruled_out: dict[str, str] = {}
-    for finding in judgement.findings:
-        if finding.state is State.FAULTY or (finding.state is State.UNTESTED and finding.kind in _UNREADY):
-            ruled_out.setdefault(node_of(finding.subject), f"{finding.subject} is {finding.state}")
-        elif finding.state is State.WARNING:
-            pool.slow.append(node_of(finding.subject))
+    ruled_out = unfit_nodes(run, judgement)
+    pool.slow = [node for f in judgement.findings if f.state is State.WARNING for node in _nodes_of(run, f)]
     devices = {name: run.sound_devices(name) for name in run.stage_nodes()}
     hardware = {name: tuple(device.model for device in each) for name, each in devices.items()}
     alike = [models for models in hardware.values() if len(set(models)) == 1]

@@ -6,16 +6,15 @@ import re
 import tomllib
 from collections.abc import Callable
 from importlib.resources import files
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.hostlists import MAX_HOSTS
-from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.outliers import Rule
-from seatrial_workloads.catalogue import SCALING, WORKLOADS
+from seatrial_workloads.catalogue import LINKS, SCALING, WORKLOADS
 from seatrial_workloads.network import check_environment, check_interface
 
 FORMAT_VERSION = 1
@@ -24,6 +23,7 @@ MAX_STAGES = 100
 MAX_MODELS = 32
 MAX_COUNTS = 32
 _MODEL_STAGE_KEYS = ("models", "gpus", "one_at_a_time", "minimum_efficiency")
+_LINK_STAGE_KEYS = ("pairs", "oversubscription")
 DeviceCount = Annotated[int, Field(ge=1, le=65_536)]
 Price = Annotated[float, Field(ge=0, le=1e9)]
 _TEMPLATES = files("seatrial_collector") / "templates"
@@ -62,6 +62,9 @@ class StagePlan(_Table):
     gpus: Annotated[list[DeviceCount], Field(min_length=1, max_length=MAX_COUNTS)] | None = None
     one_at_a_time: bool = False
     minimum_efficiency: Annotated[float, Field(gt=0, le=1)] | None = None
+    # Of a link stage.
+    pairs: Literal["disjoint", "all"] | None = None
+    oversubscription: Annotated[float, Field(ge=1, le=1000)] | None = None
 
     def model_parameters(self) -> list[dict[str, Any]]:
         return [self.parameters | own for own in self.models or [{}]]
@@ -100,6 +103,13 @@ class StagePlan(_Table):
 class NetworkPlan(_Table):
     interface: str = ""
     environment: dict[str, Any] = {}
+
+    @property
+    def chooses_sockets(self) -> bool:
+        variables = self.environment
+        return bool(
+            variables.get("NCCL_IB_DISABLE") == "1" or variables.get("NCCL_NET", "").lower() == "socket"
+        )
 
     @field_validator("interface")
     @classmethod
@@ -218,11 +228,13 @@ def _check_stages(plan: Plan, read_file: Callable[[str], str]) -> None:
 
 def _check_stage(stage: StagePlan, read_file: Callable[[str], str]) -> None:
     workload = WORKLOADS[stage.workload]
-    if workload.scope is not Scope.CLUSTER:
-        if strays := [key for key in _MODEL_STAGE_KEYS if getattr(stage, key)]:
-            raise InputError(f"{strays[0]} is for a stage whose workload is {SCALING.name!r}")
-    elif stage.minimum is not None or stage.ramp_seconds is not None:
+    for owner, keys in ((SCALING, _MODEL_STAGE_KEYS), (LINKS, _LINK_STAGE_KEYS)):
+        if workload is not owner and (strays := [key for key in keys if getattr(stage, key)]):
+            raise InputError(f"{strays[0]} is for a stage whose workload is {owner.name!r}")
+    if workload is SCALING and (stage.minimum is not None or stage.ramp_seconds is not None):
         raise InputError("a model stage takes minimum_efficiency, but no minimum or ramp_seconds")
+    if workload is LINKS and stage.nodes == 1:
+        raise InputError("links are tested between nodes, so it needs at least two")
     for parameters in (stage.parameters, *(stage.models or ())):
         if isinstance(name := parameters.get("config"), str):
             try:

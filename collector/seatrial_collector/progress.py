@@ -80,6 +80,12 @@ def _activity(wave: Sequence[Task]) -> str:
     if all(task.state is not TaskState.RUNNING for task in wave):
         return "waiting for nodes"
     doing = "measuring" if any(task.go and not task.state.ended for task in wave) else "warming up"
+    if wave[0].group is None and len(wave[0].assignments) > 1:
+        return (
+            doing
+            if wave[0].wave == 1
+            else f"round {wave[0].wave}{', of uplinks' * bool(wave[0].level)}: {doing}"
+        )
     if all(task.purpose is Purpose.CONFIRM for task in wave):
         return f"confirming warnings: {doing}"
     return doing if wave[0].wave == 1 else f"trying again: {doing}"

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from seatrial_analysis.causes import key_of
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.findings import Finding, node_of
+from seatrial_analysis.evidence import Retest
+from seatrial_analysis.findings import Finding, State, node_of
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.results import Judgement, Purpose, RunPreview, RunState, RunSummary, TaskState
@@ -25,6 +26,7 @@ from seatrial_collector.evidence import gather
 from seatrial_collector.fleet import Fleet
 from seatrial_collector.plans import Plan
 from seatrial_collector.progress import failures_of, summarize
+from seatrial_collector.retests import FleetNow, RetestDraft, fit_model_stage
 from seatrial_collector.state import Run, Task
 from seatrial_collector.store.documents import dump
 from seatrial_collector.store.journal import Journal
@@ -116,25 +118,39 @@ class Runs:
         return activity.summary
 
     def preview(self, plan: Plan, names: Sequence[str], cluster: str | None) -> RunPreview:
-        run, forecast = self._draft(plan, "", names, cluster)
-        summary = replace(summarize(run), id=0)
-        return RunPreview(summary, tuple(forecast.tasks), tuple(forecast.notes), forecast.learned)
+        return _preview(*self._draft(plan, "", self._select(names, cluster), cluster))
+
+    def preview_retest(self, draft: RetestDraft) -> RunPreview:
+        planned = _preview(*self._draft(draft.plan, "", draft.nodes, draft.cluster, draft.retest))
+        return replace(planned, notes=(*draft.notes, *planned.notes))
 
     def submit(self, plan: Plan, text: str, names: Sequence[str], cluster: str | None) -> int:
+        return self._submit(*self._draft(plan, text, self._select(names, cluster), cluster))
+
+    def submit_retest(self, draft: RetestDraft) -> int:
+        return self._submit(*self._draft(draft.plan, draft.plan_text, draft.nodes, draft.cluster, draft.retest))
+
+    def fleet_now(self) -> FleetNow:
+        names = list(self._fleet.nodes)
+        ailing = {node_of(each.subject) for each in self.health_of(names) if each.state is not State.UNTESTED}
+        return FleetNow(self._fleet.snapshot(names, None), ailing)
+
+    def _select(self, names: Sequence[str], cluster: str | None) -> list[str]:
+        return self._fleet.select(names, cluster, online_only=self._automatic)
+
+    def _submit(self, run: Run, forecast: Forecast) -> int:
         if len(self.open) >= MAX_OPEN_RUNS:
             raise InputError(f"{MAX_OPEN_RUNS:,} runs are already waiting or under way")
-        run, forecast = self._draft(plan, text, names, cluster)
         self._last_id, run.nodes = run.id, {}  # they are looked at again when it starts
         self.open[run.id], self.activity[run.id].later_stages_s = run, forecast.seconds
-        log.info("run %d: plan %s on %s", run.id, ascii(plan.name), count(len(run.node_names), "node"))
+        log.info("run %d: plan %s on %s", run.id, ascii(run.plan.name), count(len(run.node_names), "node"))
         self._changed(run)
         return run.id
 
     def _draft(
-        self, plan: Plan, text: str, names: Sequence[str], cluster: str | None
+        self, plan: Plan, text: str, nodes: list[str], cluster: str | None, retest: Retest | None = None
     ) -> tuple[Run, Forecast]:
         fleet = self._fleet
-        nodes = fleet.select(names, cluster, online_only=self._automatic)
         for stage in plan.stages:
             if stage.nodes and stage.nodes > len(nodes):
                 raise InputError(
@@ -142,7 +158,7 @@ class Runs:
                 )
         simulated = any(fleet.nodes[name].inventory.simulated for name in nodes if name in fleet.nodes)
         run = Run(self._last_id + 1, plan, text, nodes, cluster, time.time(), self._automatic, simulated)
-        run.nodes = fleet.snapshot(nodes, cluster)
+        run.nodes, run.retest = fleet.snapshot(nodes, cluster), retest
         forecast = Forecast(run, self._durations)
         run.estimated_s = forecast.seconds
         return run, forecast
@@ -275,11 +291,11 @@ class Runs:
                 self._journal.add_assignments(run, task)
                 self._dispatch.add(run, task)
                 self.task_changed(run, task)
-            case scheduling.Go(run, tasks, steps_by_group):
+            case scheduling.Go(run, tasks, steps_by_group, steps_by_task):
                 for group, steps in steps_by_group.items():
                     run.stages[-1].groups[group].steps_per_iteration = steps
                 for task in tasks:
-                    task.go_at = time.time()
+                    task.go_at, task.steps_per_iteration = time.time(), steps_by_task.get(task.number)
                     self._journal.save_task(run, task)
                     self._dispatch.refresh(task)
                 self._changed(run)
@@ -332,6 +348,7 @@ class Runs:
         if run.stages:
             wave = len(run.stages) - 1, run.stages[-1].wave
             self._durations.learn(run, [task for task in run.tasks if (task.stage, task.wave) == wave])
+        fit_model_stage(run, judgement)
         tasks = None if stopping else next_wave(run, judgement, self._fleet.is_online)
         if tasks is not None:
             for task in tasks:
@@ -374,3 +391,8 @@ class Runs:
         return round(
             outlook.current_stage_left_s(run, self._fleet, self._durations) + (activity.later_stages_s or 0)
         )
+
+
+def _preview(run: Run, forecast: Forecast) -> RunPreview:
+    summary = replace(summarize(run), id=0)
+    return RunPreview(summary, tuple(forecast.tasks), tuple(forecast.notes), forecast.learned)

@@ -3,7 +3,7 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import Ending
@@ -62,6 +62,7 @@ class Go:
     run: Run
     tasks: list[Task]
     steps_by_group: dict[int, int]
+    steps_by_task: dict[int, int] = field(default_factory=dict)  # for pairs
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,9 +105,11 @@ def step(
             started = [task for task in tasks if task.assignments]
             decisions += _place_or_abandon(run, started, presence, lease_s)
             decisions += _place_jobs(run, tasks, presence, lease_s)
-            decisions += _move_jobs_on(run, started, presence)
+            decisions += _meet(run, started, presence)
+            decisions += _start_measuring(run, started)
         else:
             decisions += _place_or_abandon(run, tasks, presence, lease_s)
+            decisions += _meet(run, [task for task in tasks if len(task.assignments) > 1], presence)
             decisions += _open_barrier(run, tasks, quiet_s[run.id])
     return decisions
 
@@ -146,6 +149,10 @@ def _place_or_abandon(
 ) -> Iterator[Decision]:
     for task in tasks:
         pending = task.state is TaskState.PENDING
+        if pending and task.aborted:  # one of a pair never came
+            for assignment in (each for each in task.assignments if not each.ended):
+                yield Abandon(run, task, assignment, Ending.STOPPED, "its partner is offline")
+            continue
         if pending and all(presence(assignment.node).online for assignment in task.assignments):
             yield Place(run, task)
             continue
@@ -177,17 +184,18 @@ def _place_jobs(
         yield Place(run, fitting[index], nodes)
 
 
-def _move_jobs_on(run: Run, tasks: Sequence[Task], presence: Callable[[str], Presence]) -> Iterator[Decision]:
-    """Each job meets and measures when its own nodes are ready."""
+def _meet(run: Run, tasks: Sequence[Task], presence: Callable[[str], Presence]) -> Iterator[Meet]:
     for task in tasks:
-        if task.aborted:
-            continue
         # A node's address is known only while it is connected.
-        if task.meeting is None and all(
-            each.ready and presence(each.node).online for each in task.assignments
-        ):
+        ready = all(each.ready and presence(each.node).online for each in task.assignments)
+        if ready and task.meeting is None and not task.aborted:
             yield Meet(run, task)
-        elif not task.go and all(each.step_seconds for each in task.assignments):
+
+
+def _start_measuring(run: Run, tasks: Sequence[Task]) -> Iterator[Go]:
+    """Each job when its own nodes are warm."""
+    for task in tasks:
+        if not (task.aborted or task.go) and all(each.step_seconds for each in task.assignments):
             yield Go(run, [task], _steps_by_group(run, [task]))
 
 
@@ -205,7 +213,7 @@ def _wind_down(
 
 
 def _open_barrier(run: Run, tasks: Sequence[Task], quiet_s: float) -> Iterator[Go]:
-    waiting = [task for task in tasks if not task.go]
+    waiting = [task for task in tasks if not (task.go or task.aborted)]
     warm = [task for task in waiting if all(each.step_seconds is not None for each in task.assignments)]
     if not warm:
         return
@@ -215,7 +223,11 @@ def _open_barrier(run: Run, tasks: Sequence[Task], quiet_s: float) -> Iterator[G
         ramp_s = max(each.start_delay_s for task in waiting for each in task.assignments)
         if not already_open and quiet_s < BARRIER_PATIENCE_S + ramp_s:
             return
-    yield Go(run, warm, _steps_by_group(run, warm))
+    if len(warm[0].assignments) == 1:
+        yield Go(run, warm, _steps_by_group(run, warm))
+    else:
+        own = {task.number: max(_steps_by_group(run, [task]).values(), default=1) for task in warm}
+        yield Go(run, warm, {}, own)
 
 
 def _steps_by_group(run: Run, tasks: Sequence[Task]) -> dict[int, int]:

@@ -46,6 +46,8 @@ class PeerGroup:
     model: int = 0
     gpus: int = 0
     stands_in_for: int | None = None  # a count that did not fit
+    probe: bool = False  # of a bisection
+    nodes: list[str] = field(default_factory=list)  # in a link stage, those that are paired with each other
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +97,9 @@ class Task:
     aborted: bool = False
     culprits: list[str] = field(default_factory=list)
     message: str = ""  # why it never started
+    # Of a pair, in a link stage.
+    level: int = 0  # as in a `Pairing`
+    steps_per_iteration: int | None = None  # its own, so that a slow link takes no longer to measure
 
     @property
     def go(self) -> bool:
@@ -133,6 +138,7 @@ class Stage:
     pool: Pool | None = None
     refusals: list[Refusal] = field(default_factory=list)
     needless: str = ""  # why some or all of its nodes have nothing of the kind to test
+    isolated: list[str] = field(default_factory=list)  # by bisection
 
 
 @dataclass(eq=False, slots=True)
@@ -180,7 +186,7 @@ class Run:
 
     def devices_in(self, task: Task) -> int:
         group = self.stages[task.stage].groups[self.group_index(task)]
-        return group.gpus or len(task.assignments[0].workers)
+        return group.gpus or sum(len(each.workers) for each in task.assignments)
 
     def title_of(self, task: Task) -> str:
         return self.stages[task.stage].groups[self.group_index(task)].title
@@ -197,6 +203,7 @@ class Run:
         """Of the model stage under way: its pool, less the nodes that have failed a job."""
         pool, index = self.stages[-1].pool, len(self.stages) - 1
         culprits = {node for task in self.tasks if task.stage == index for node in task.culprits}
+        culprits.update(self.stages[-1].isolated)
         return [node for node in pool.nodes if node not in culprits] if pool else []
 
     def planned_iterations(self, task: Task, assignment: Assignment) -> int:

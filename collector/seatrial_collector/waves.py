@@ -9,9 +9,10 @@ from seatrial_analysis.inventory import Device
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
 from seatrial_analysis.results import Judgement, Purpose
 from seatrial_collector.job_waves import first_jobs, further_jobs
+from seatrial_collector.link_waves import first_round, round_of
 from seatrial_collector.plans import StagePlan
 from seatrial_collector.state import MAX_TRIES, Assignment, Omission, PeerGroup, Run, Stage, Task, Worker
-from seatrial_workloads.catalogue import WORKLOADS, Needless, Unsupported
+from seatrial_workloads.catalogue import LINKS, WORKLOADS, Needless, Unsupported
 
 _RAMP_S_PER_NODE = 0.25
 _LONGEST_DEFAULT_RAMP_S = 30.0
@@ -26,6 +27,9 @@ def next_wave(run: Run, judgement: Judgement, is_online: Callable[[str], bool]) 
     if run.stages and run.stages[-1].pool:
         if jobs := further_jobs(run, judgement, is_online):
             return jobs
+    elif run.stages and run.stage_plan.workload == LINKS.name:
+        if pairings := judgement.stages[-1].next_round:
+            return round_of(run, pairings)
     elif run.stages:
         if retries := _retries(run, is_online):
             return _add_wave(run, Purpose.MEASURE, retries)
@@ -39,6 +43,8 @@ def next_wave(run: Run, judgement: Judgement, is_online: Callable[[str], bool]) 
 
 def first_tasks(run: Run, judgement: Judgement) -> list[Task]:
     """Of the stage that has just been added to the run."""
+    if run.stage_plan.workload == LINKS.name:
+        return first_round(run, judgement)
     if WORKLOADS[run.stage_plan.workload].scope is Scope.CLUSTER:
         return first_jobs(run, judgement)
     return _add_wave(run, Purpose.MEASURE, _first_wave(run, judgement))

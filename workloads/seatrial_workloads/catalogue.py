@@ -5,7 +5,16 @@ from typing import cast
 
 from seatrial_workloads.workload import ModelFacts, Needless, ScalingWorkload, Unsupported, Workload
 
-__all__ = ["SCALING", "WORKLOADS", "ModelFacts", "Needless", "ScalingWorkload", "Unsupported", "Workload"]
+__all__ = [
+    "LINKS",
+    "SCALING",
+    "WORKLOADS",
+    "ModelFacts",
+    "Needless",
+    "ScalingWorkload",
+    "Unsupported",
+    "Workload",
+]
 
 # Named by string: each imports torch inside its `build`, which no daemon calls.
 _MODULES = (
@@ -23,3 +32,4 @@ WORKLOADS: dict[str, Workload] = {
     workload.name: workload for workload in (import_module(name).WORKLOAD for name in _MODULES)
 }
 SCALING = cast(ScalingWorkload, WORKLOADS["scaling"])
+LINKS = WORKLOADS["links"]
