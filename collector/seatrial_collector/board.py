@@ -3,14 +3,14 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from seatrial_analysis.causes import key_of
 from seatrial_analysis.culprits import find_culprits
 from seatrial_analysis.delivery import about, judge_delivery
 from seatrial_analysis.failures import MEANINGS
-from seatrial_analysis.findings import FLEET, Finding, Kind, State, node_of, worst_first
+from seatrial_analysis.findings import FLEET, SWITCH, Finding, Kind, State, node_of, worst_first
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.live import UNKNOWN_READING, Health
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
@@ -100,10 +100,24 @@ class Board:
 
     def _read_standings(self, ignored_runs: set[int]) -> dict[str, Standing]:
         standings: dict[str, Standing] = defaultdict(Standing)
+        measured: dict[str | None, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
+        last_named: dict[str, int] = {}
         with reading(self._store) as reader:
             for name, result in reader.recent_node_results():
                 if result.run not in ignored_runs:
                     standings[name].add(result)
+                    last_named[name] = result.run
+                    for each in result.results:
+                        if each.subject == name and each.value is not None:
+                            measured[each.stage][result.run].add(name)
+        # A switch has no result of its own to clear it.
+        for name in (name for name in standings if name.startswith(SWITCH)):
+            below = self._fleet.topologies.hosts_below(name.removeprefix(SWITCH))
+            standings[name].findings[name] = [
+                each
+                for each in standings[name].findings.get(name, ())
+                if not _crossed_since(last_named[name], measured[each.stage], below)
+            ]
         # What an earlier run left untested as a whole says nothing of today.
         standings[FLEET].findings[FLEET] = [
             each
@@ -164,7 +178,10 @@ class Board:
             if number % _NODES_PER_TURN == 0:
                 await asyncio.sleep(0)
         found = [finding for name in names for finding in by_node[name]]
-        found += [*by_node[FLEET], *self._standings.get(FLEET, nothing).open_findings(())]
+        found += by_node[FLEET]
+        for name, standing in self._standings.items():
+            if name == FLEET or name.startswith(SWITCH):
+                found += standing.open_findings(())
         findings = await asyncio.to_thread(
             lambda: types.FleetUpdate(
                 findings_changed=True,
@@ -205,6 +222,14 @@ class Board:
             power_percent=bytes(power),
             simulated=bool(node and node.inventory.simulated),
         )
+
+
+def _crossed_since(run: int, nodes_by_run: Mapping[int, set[str]], below: set[str]) -> bool:
+    """Whether a later run measured nodes on both sides of a switch. Any will do for one that is gone."""
+    return any(
+        later > run and (not below or (nodes & below and nodes - below))
+        for later, nodes in nodes_by_run.items()
+    )
 
 
 def _as_byte(value: float) -> int:

@@ -24,7 +24,7 @@ from seatrial_collector.labels import label
 from seatrial_collector.scheduling import Presence
 from seatrial_collector.state import Node
 from seatrial_collector.store.journal import Journal
-from seatrial_collector.topology import Paths, Topologies, checked
+from seatrial_collector.topology import Topologies, checked
 from seatrial_proto.convert import from_message
 from seatrial_proto.v1 import types_pb2
 from seatrial_proto.v1.agent_pb2 import Hello, IdleChecks, ReachAnswer, ReachQuestion, Work
@@ -97,7 +97,7 @@ class Fleet:
         self.on_node_forgotten: Callable[[Node], None] = lambda _: None
         self._journal = journal
         self._gpu_holders: dict[str, str] = {}
-        self._topologies = Topologies(self.clusters.values())
+        self.topologies = Topologies(self.clusters.values())
 
     def presence(self, name: str, now_s: float) -> Presence:
         connection = self.connections.get(name)
@@ -225,14 +225,14 @@ class Fleet:
             cluster = replace(rest, switches=checked(cluster.switches))
         self.clusters[cluster.name] = cluster
         if cluster.switches != earlier.switches:
-            self._topologies = Topologies(self.clusters.values())
+            self.topologies = Topologies(self.clusters.values())
         self.revision += 1
         self._journal.save_cluster(cluster)
 
     def delete_cluster(self, name: str) -> None:
         if self.clusters.pop(name, None) is None:
             raise InputError(f"no cluster {name[:128]!r} is declared")
-        self._topologies = Topologies(self.clusters.values())
+        self.topologies = Topologies(self.clusters.values())
         self.revision += 1
         self._journal.delete_cluster(name)
 
@@ -277,9 +277,6 @@ class Fleet:
         declaring = [(replace(c, hosts=()), c.hosts) for c in clusters if c.gpu_model or c.gpus_per_node]
         return {host: cluster for cluster, hosts in declaring for host in hosts}
 
-    def switch_paths(self, preferred: str | None = None) -> Paths:
-        return self._topologies.paths(self.all_clusters(), preferred)
-
     @staticmethod
     def record(node: Node, order: Cluster | None) -> NodeRecord:
         declared = (order.name, order.gpu_model, order.gpus_per_node) if order else (None, None, None)
@@ -298,7 +295,7 @@ class Fleet:
                 )
             else:
                 records[name] = self.record(node, orders.get(name))
-        paths = self.switch_paths(cluster)
+        paths = self.topologies.paths(self.all_clusters(), cluster)
         return {
             name: replace(record, switches=paths[name]) if name in paths else record
             for name, record in records.items()

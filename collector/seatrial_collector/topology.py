@@ -90,6 +90,11 @@ class Topologies:
             paths |= {host: each[host] for host in clusters[name].hosts if host in each}
         return paths
 
+    def hosts_below(self, switch: str) -> set[str]:
+        """By any name that a run may have known it under."""
+        everywhere = (*self._own.values(), *self._shared.values())
+        return {host for paths in everywhere for host, path in paths.items() if switch in path}
+
 
 def _lowest_first(switches: Sequence[Switch]) -> list[Switch]:
     by_name = {each.name: each for each in switches}
