@@ -2,14 +2,19 @@
 
 import math
 import random
+from dataclasses import replace
+from itertools import permutations
 
-from seatrial_analysis.findings import Action, Finding, Kind, Note, State, Verdict
+from seatrial_analysis.findings import Action, Cause, Finding, Kind, Note, State, Verdict
+from seatrial_analysis.link_results import Link, LinkMatrix, SweepPoint
 from seatrial_analysis.model_results import Interval, ModelResult, ScalePoint
 from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.results import (
+    FollowUp,
     GroupResult,
     Judgement,
     Purpose,
+    Resolution,
     RunDetail,
     RunState,
     RunSummary,
@@ -81,17 +86,79 @@ def fleet(cards, slow=(1,), **summary):
     return run_of(*stages, findings=findings, verdict=verdict, **({"gpus": cards} | summary))
 
 
+def copies(node=None, slow=None):
+    ends = tuple(f"gpu{number}" for number in range(8))
+    links = [
+        Link(a, b, 185.0, State.WARNING, 370.0) if slow in (a, b) else Link(a, b, 370.0, None, 370.0)
+        for a, b in permutations(ends, 2)
+    ]
+    return LinkMatrix("Copies between cards", ends, tuple(links), True, node)
+
+
+def pairs(nodes, bad=(5,)):
+    """Neighbours, and then each end of a slow pair with a good node."""
+    ends = tuple(f"n{number:04}" for number in range(nodes))
+
+    def link(a, b, round):
+        if a in bad or b in bad:
+            return Link(ends[a], ends[b], 190.0, State.WARNING, 380.0, round, (48.0,) * 7 + (6.0,))
+        return Link(ends[a], ends[b], 380.0, None, 380.0, round, (48.0,) * 8)
+
+    suspects = sorted({end for each in bad for end in (each, each ^ 1)})
+    good = sorted(set(range(nodes)) - set(suspects), reverse=True)
+    links = [link(a, a + 1, 1) for a in range(0, nodes, 2)]
+    links += [link(a, b, 2) for a, b in zip(suspects, good, strict=False)]
+    return LinkMatrix("Pairs of nodes", ends, tuple(links))
+
+
+def linked(nodes=16, bad=(5,), **summary):
+    """A retest, with a hot card, a slow link inside a node and one between nodes, and a slow uplink."""
+    sweep = tuple(
+        SweepPoint(name, size, size / rate / 1e9, rate / 1.75, rate)
+        for name, peak in (("all_reduce", 470), ("all_gather", 360), ("all_to_all", 320))
+        for size in (1 << power for power in range(10, 31, 4))
+        for rate in [peak * size / (size + 2e7)]
+    )
+    units = tuple(UnitResult(f"n{n:04}", 380.0, 3, figures={"coverage": 0.93}) for n in range(nodes))
+    group = GroupResult("All-reduce", "8 x H100", nodes, 380.0, units=units)
+    inside = replace(
+        group, facts=("Each sum was exact.",), sweep=sweep, links=(copies(), copies("n0002", "gpu3"))
+    )
+    between = replace(group, links=(pairs(nodes, bad),))
+    hot = Finding("n0001/gpu0", State.WARNING, Kind.SLOW, "12% slow", Action.CHECK_COOLING, cause=Cause.HEAT)
+    findings = [
+        Finding(subject, State.WARNING, Kind.LINK, "half its peers' bandwidth", Action.CHECK_CABLE, stage)
+        for subject, stage in (("n0002/gpu3", "inside"), ("n0005", "between"), ("switch:r1", "between"))
+    ]
+    detail = run_of(
+        StageResult("inside", Scope.NODE, "GB/s", Verdict.ABNORMAL, (inside,)),
+        StageResult("between", Scope.CLUSTER, "GB/s", Verdict.ABNORMAL, (between,)),
+        findings=[hot, *findings],
+        verdict=Verdict.ABNORMAL,
+        **summary,
+    )
+    follow_ups = (
+        FollowUp(replace(hot, subject="n0003/gpu1"), Resolution.CLEARED, "passed this time"),
+        FollowUp(hot, Resolution.REMAINS, "is as slow as before"),
+    )
+    return replace(detail, judgement=replace(detail.judgement, retest_of=6, follow_ups=follow_ups))
+
+
 def saying(text):
     """A run with `text` wherever a node or a user can put words."""
     unit = UnitResult(text, 1.0, 3, State.WARNING)
-    group = GroupResult(text, text, 1, 1.0, units=(unit,))
+    ends = (text, *(f"{text}{number}" for number in range(20)))
+    matrix = LinkMatrix(text, ends, (Link(text, ends[1], 1.0, State.WARNING),))
+    sweep = tuple(SweepPoint(text, size, 1.0, 1.0, 1.0) for size in (1, 2))
+    group = GroupResult(text, text, 1, 1.0, units=(unit,), facts=(text,), sweep=sweep, links=(matrix,))
     scaled = point(64, 10, nodes=text, transport=text, straggler=text, settings={text: text})
     models = (ModelResult(text, f"c{text}", text, 5, text, (scaled,)),)
     finding = Finding(
         text, State.WARNING, Kind(text), text, Action(text), text, 1.0, 2.0, text, (text,), text, text, text
     )
+    finding = replace(finding, cause=Cause(text))
     task = TaskStatus(1, text, Purpose.MEASURE, TaskState.FAILED, (text,), message=text, log=text, title=text)
-    return run_of(
+    detail = run_of(
         StageResult(text, Scope.DEVICE, text, Verdict.ABNORMAL, (group,), models=models),
         findings=[finding],
         verdict=Verdict.ABNORMAL,
@@ -101,3 +168,5 @@ def saying(text):
         plan=text,
         cluster=text,
     )
+    follow_ups = (FollowUp(finding, Resolution.REMAINS, text),)
+    return replace(detail, judgement=replace(detail.judgement, retest_of=6, follow_ups=follow_ups))

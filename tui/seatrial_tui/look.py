@@ -4,11 +4,12 @@ from datetime import datetime
 
 from rich.text import Text
 
-from seatrial_analysis.findings import Finding
+from seatrial_analysis.findings import FLEET, SWITCH, Finding
 from seatrial_analysis.results import RunSummary
+from seatrial_analysis.tallies import cause_name
 from seatrial_analysis.wording import duration, printable
 
-# Healths, findings' states, verdicts, and the states of runs, stages and tasks.
+# Healths, findings' states, verdicts, what a retest settled, and the states of runs, stages and tasks.
 _MARKS = {
     "faulty": ("X", "bold red"),
     "failed": ("X", "bold red"),
@@ -23,6 +24,9 @@ _MARKS = {
     "ok": ("▪", "green"),
     "pass": ("▪", "green"),
     "succeeded": ("▪", "green"),
+    "cleared": ("▪", "green"),
+    "replaced": ("▪", "green"),
+    "remains": ("X", "bold red"),
     "completed": ("▪", ""),
     "pending": ("·", ""),
     "queued": ("·", ""),
@@ -82,13 +86,19 @@ def devices_of(run: RunSummary) -> str:
     return f"{text} (simulated)" if run.simulated else text
 
 
+def is_on_node(finding: Finding) -> bool:
+    return finding.subject != FLEET and not finding.subject.startswith(SWITCH)
+
+
 def finding_line(finding: Finding, tag: str = "") -> Text:
     subject = plain(finding.subject, "bold")
-    return line(badge(finding.state, 10), subject, plain(tag, "blue"), finding.reason, gap=" ")
+    cause = plain(f"({cause_name(finding.cause)})", "bold") if finding.cause else ""
+    return line(badge(finding.state, 10), subject, cause, plain(tag, "blue"), finding.reason, gap=" ")
 
 
 def finding_details(finding: Finding) -> list[Text]:
     """What to do, and why."""
     stage = f"found in {finding.stage}" if finding.stage else ""
-    action = line(plain(f"Action: {finding.action.replace('_', ' ')}", "bold"), stage)
+    cause = plain(f"Cause: {cause_name(finding.cause)}", "bold") if finding.cause else ""
+    action = line(cause, plain(f"Action: {finding.action.replace('_', ' ')}", "bold"), stage)
     return [action, *map(plain, finding.evidence)]

@@ -7,6 +7,7 @@ from seatrial_analysis.findings import Finding, State, Verdict
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.results import (
     GroupResult,
+    Resolution,
     RunDetail,
     RunState,
     RunSummary,
@@ -14,6 +15,7 @@ from seatrial_analysis.results import (
     TaskStatus,
     UnitResult,
 )
+from seatrial_analysis.tallies import cause_name
 from seatrial_analysis.wording import count, figure
 from seatrial_formats.reports.text import clipped, known, shown
 
@@ -26,6 +28,9 @@ GLYPHS = {
     Verdict.PASS: "✓",
     Verdict.ABNORMAL: "✕",
     Verdict.INCOMPLETE: "?",
+    Resolution.CLEARED: "✓",
+    Resolution.REPLACED: "✓",
+    Resolution.REMAINS: "✕",
 }
 _LOG_CHARACTERS = 4000
 
@@ -66,6 +71,7 @@ def run_facts(detail: RunDetail, release: str) -> dict[str, str]:
     devices = [count(n, noun) for n, noun in ((run.gpus, "GPU"), (run.cpu_devices, "CPU device")) if n]
     facts = {
         "Plan": run.plan,
+        "Retest of": "" if (earlier := detail.judgement.retest_of) is None else f"run {earlier}",
         "Cluster": run.cluster,
         "Hardware": ", ".join([count(run.nodes, "node"), *devices]),
         "State": run.state,
@@ -83,7 +89,10 @@ def _moment(unix_s: float | None) -> str:
 
 
 def finding_facts(finding: Finding) -> dict[str, str]:
-    facts: dict[str, str | None] = {"Action": finding.action.replace("_", " ")}
+    facts: dict[str, str | None] = {
+        "Cause": cause_name(finding.cause) if finding.cause else None,
+        "Action": finding.action.replace("_", " "),
+    }
     if finding.measured is not None or finding.expected is not None:
         for name, value in (("Measured", finding.measured), ("Expected", finding.expected)):
             facts[name] = shown(value, lambda each: f"{figure(each)} {finding.unit or ''}".rstrip())

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from seatrial_analysis.hostlists import fold
+from seatrial_analysis.link_grid import link_state
 from seatrial_analysis.model_results import ModelResult, ScalePoint
-from seatrial_analysis.results import RunDetail, StageResult
+from seatrial_analysis.results import GroupResult, RunDetail, StageResult
 from seatrial_formats.reports import content
 from seatrial_formats.reports.text import known, visible
 
@@ -38,6 +39,8 @@ COLUMNS = (
     *_with_bounds("cost_per_million_samples", "co2_kg_per_million_samples"),
     *("first_loss", "last_loss"),
     *("on_pareto_front", "transport", "straggler", "straggler_cost", "settings", "release"),
+    *("cause", "figures", "retest_of", "resolution", "target", "round", "rails"),
+    *("size_bytes", "seconds", "algbw_gb_s", "busbw_gb_s"),
 )
 
 
@@ -63,13 +66,20 @@ def _rows(detail: RunDetail, release: str) -> Iterator[_Row]:
         "state": judgement.verdict,
         "text": judgement.summary,
         "release": release,
+        "retest_of": judgement.retest_of,
     }
+    for each in judgement.follow_ups:
+        outcome = {"resolution": each.resolution, "retest_of": judgement.retest_of, "text": each.text}
+        yield {"record": "follow_up", **asdict(each.earlier), "evidence": each.earlier.reason, **outcome}
     for finding in judgement.findings:
         words = {"text": finding.reason, "evidence": "\n".join(finding.evidence)}
         yield {"record": "finding", **asdict(finding), **words}
     for stage in judgement.stages:
         yield {"record": "stage", "stage": stage.name, "state": stage.verdict}
         yield from _unit_rows(stage)
+        for group in stage.groups:
+            where = {"stage": stage.name, "configuration": group.title, "hardware": group.hardware}
+            yield from (where | row for row in _group_rows(group))
         yield from (_point_row(stage, model, point) for model in stage.models for point in model.points)
     for name in content.unjudged_stages(detail):
         yield {"record": "stage", "stage": name, "state": "incomplete", "text": "it has not begun"}
@@ -108,6 +118,29 @@ def _unit_rows(stage: StageResult) -> Iterator[_Row]:
                 "uuid": unit.uuid,
                 "configuration": group.title,
                 "hardware": group.hardware,
+                "figures": json.dumps(unit.figures, sort_keys=True) if unit.figures else None,
+            }
+
+
+def _group_rows(group: GroupResult) -> Iterator[_Row]:
+    for fact in group.facts:
+        yield {"record": "fact", "text": fact}
+    for point in group.sweep:
+        yield {"record": "sweep", "subject": point.collective, **asdict(point)}
+    for matrix in group.links:
+        node = f"{matrix.node}/" if matrix.node else ""
+        for link in matrix.links:
+            yield {
+                "record": "link",
+                "subject": node + link.source,
+                "target": node + link.target,
+                "state": link_state(link),
+                "text": matrix.title,
+                "measured": link.gb_s,
+                "expected": link.expected_gb_s,
+                "unit": "GB/s",
+                "round": link.round or None,
+                "rails": json.dumps(link.rails_gb_s) if link.rails_gb_s else None,
             }
 
 

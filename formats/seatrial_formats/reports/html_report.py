@@ -5,14 +5,16 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
+from seatrial_analysis import link_grid, tallies
 from seatrial_analysis.results import RunDetail
 from seatrial_analysis.wording import count
-from seatrial_formats.reports import content, model_charts, model_tables
+from seatrial_formats.reports import content, link_charts, link_tables, model_charts, model_tables
 from seatrial_formats.reports.text import clipped, shown, visible
 from seatrial_formats.reports.unit_chart import unit_chart
 
 # A fleet that fails everywhere must still give a page that can be mailed. It says what it leaves out.
 LIMITS = {"full_findings": 100, "findings": 2000, "notes": 500, "logs": 20, "tasks": 500, "units": 512}
+LIMITS |= {"matrices": 24, "links": 200}
 
 
 def render(detail: RunDetail, release: str) -> str:
@@ -33,6 +35,9 @@ def _page() -> Template:
     environment.filters.update(clipped=clipped, shown=shown, counted=count)
     environment.globals.update(
         content=content, tables=model_tables, model_charts=model_charts, unit_chart=unit_chart, limits=LIMITS
+    )
+    environment.globals.update(
+        tallies=tallies, link_grid=link_grid, link_charts=link_charts, link_tables=link_tables
     )
     return environment.get_template("report.html")
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from seatrial_analysis.results import RunDetail
+from seatrial_analysis.tallies import count_causes
 
 
 def document(detail: RunDetail) -> dict[str, Any]:
@@ -16,6 +17,9 @@ def document(detail: RunDetail) -> dict[str, Any]:
         "simulated": detail.run.simulated,
         "findings": [asdict(finding) for finding in judgement.findings],
         "notes": [asdict(note) for note in judgement.notes],
+        "causes": count_causes(judgement.findings),
+        "retest_of": judgement.retest_of,
+        "follow_ups": [asdict(each) for each in judgement.follow_ups],
         "run": asdict(detail.run),
         "stages": [asdict(stage) for stage in judgement.stages],
         "tasks": [asdict(task) for task in detail.tasks],

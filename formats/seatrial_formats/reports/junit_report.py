@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from seatrial_analysis.findings import Finding, State, Verdict, node_of, worst_first
+from seatrial_analysis.link_grid import matrix_summary, matrix_title
 from seatrial_analysis.outcomes import Scope
-from seatrial_analysis.results import RunDetail, StageResult
+from seatrial_analysis.results import FollowUp, Resolution, RunDetail, StageResult
+from seatrial_analysis.tallies import cause_tally, open_first
 from seatrial_analysis.wording import count
 from seatrial_formats.reports import content
 from seatrial_formats.reports.model_tables import model_title, point_figures
 from seatrial_formats.reports.text import shown, visible
 
 _RUN_SUITE = "run"
+_UNSETTLED: dict[Resolution, str] = {Resolution.REMAINS: State.WARNING, Resolution.UNTESTED: State.UNTESTED}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +47,9 @@ def render(detail: RunDetail, release: str) -> str:
         outside.append(_Case("run", State.UNTESTED, "the run has not ended"))
     cases = [*outside, *(case for _, cases in suites for case in cases)]
     outside += _unexplained("verdict", judgement.verdict, cases, judgement.summary)
+    if judgement.follow_ups:
+        settled = [_followed_up(each) for each in open_first(judgement.follow_ups)]
+        suites.insert(0, (f"retest of run {judgement.retest_of}", settled))
     if outside:
         suites.insert(0, (_RUN_SUITE, outside))
 
@@ -62,14 +68,17 @@ def _stage_cases(stage: StageResult, findings: Sequence[Finding], noun: str) -> 
     about: dict[str, list[Finding]] = defaultdict(list)
     for finding in findings:
         # Where the unit is the node, a finding on one of its cards is its own.
-        subject = node_of(finding.subject) if stage.scope is Scope.NODE else finding.subject
+        subject = (
+            node_of(finding.subject) if stage.scope is not Scope.DEVICE and stage.groups else finding.subject
+        )
         about[subject].append(finding)
     cases = []
     for group in stage.groups:
         where = f"{group.title} on {group.hardware}: {content.group_summary(group, stage.unit)}"
         for unit in group.units:
             state = content.unit_state(unit)
-            output = f"{shown(unit.median)} {stage.unit}\n{where}"
+            figures = (f"{name}: {shown(value)}" for name, value in unit.figures.items())
+            output = "\n".join((f"{shown(unit.median)} {stage.unit}", where, *figures))
             if own := about.pop(unit.subject, None):
                 cases.append(_accused(unit.subject, own, output))
             else:
@@ -94,6 +103,13 @@ def _accused(name: str, findings: Sequence[Finding], output: str = "") -> _Case:
     return _Case(name, ordered[0].state, f"{ordered[0].subject}: {ordered[0].reason}", ordered, output)
 
 
+def _followed_up(follow_up: FollowUp) -> _Case:
+    earlier, resolution = follow_up.earlier, follow_up.resolution
+    message = f"{resolution}: {follow_up.text}"
+    output = f"{message}\nEarlier: {earlier.reason}"
+    return _Case(earlier.subject, _UNSETTLED.get(resolution, content.OK), message, output=output)
+
+
 def _unexplained(name: str, verdict: Verdict, cases: Sequence[_Case], message: str) -> list[_Case]:
     """A CI server reads only cases, so a verdict that none of them shows needs its own."""
     if verdict is Verdict.PASS or any(case.tag for case in cases):
@@ -108,6 +124,8 @@ def _suite(stage: str, cases: Sequence[_Case], detail: RunDetail, release: str) 
     suite = Element("testsuite", {"name": name} | {key: str(number) for key, number in totals.items()})
     properties = SubElement(suite, "properties")
     facts = {"Verdict": detail.judgement.verdict, **content.run_facts(detail, release)}
+    if causes := cause_tally(detail.judgement.findings):
+        facts["Causes"] = causes
     for key, value in (facts | content.cautions(detail.run)).items():
         SubElement(properties, "property", name=key, value=value)
 
@@ -124,6 +142,10 @@ def _suite(stage: str, cases: Sequence[_Case], detail: RunDetail, release: str) 
             SubElement(element, "system-out").text = case.output
 
     lines = [f"{n.subject}: {n.text}" for n in detail.judgement.notes if (n.stage or _RUN_SUITE) == stage]
+    for group in (group for each in detail.judgement.stages if each.name == stage for group in each.groups):
+        lines += group.facts
+        for matrix in group.links:
+            lines.append(f"{matrix_title(matrix)}: {matrix_summary(matrix)}")
     for task in content.failed_tasks(detail):
         if task.stage == stage:
             lines.append(f"{content.task_heading(task)} failed: {task.message}\n{content.log_excerpt(task)}")

@@ -4,13 +4,18 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from seatrial_analysis.findings import Finding
+from seatrial_analysis.link_grid import matrix_summary, matrix_title, sweep_table
+from seatrial_analysis.link_results import LinkMatrix
 from seatrial_analysis.model_results import ModelResult
 from seatrial_analysis.results import GroupResult, RunDetail
+from seatrial_analysis.tallies import cause_tally, open_first, retest_tally
 from seatrial_analysis.wording import count
-from seatrial_formats.reports import content, model_tables
+from seatrial_formats.reports import content, link_tables, model_tables
+from seatrial_formats.reports.link_charts import MAX_FIGURE_ENDS, figure_grid
 from seatrial_formats.reports.text import shown, visible
 
 _LISTED_UNITS = 16
+_LISTED_LINKS = 200
 # Marks of syntax, and what makes a bare address, a mention or an emoji. An underscore in a word is inert.
 _SYNTAX = re.compile(r"[\\`*\[\]<>|&~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=[/a-z+-])|(?<=www)\.", re.IGNORECASE)
 _BLOCK_START = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)](?= |$))")
@@ -27,7 +32,18 @@ def _blocks(detail: RunDetail, release: str) -> Iterator[str]:
         yield f"> **{mark.upper()}.** {sentence}"
     yield f"**Verdict: {_state(judgement.verdict).upper()}.** {_text(judgement.summary)}"
     yield _facts(content.run_facts(detail, release))
+    if judgement.retest_of is not None:
+        yield f"## {retest_tally(judgement)}"
+        yield _table(
+            ("Now", "Subject", "Then", "This run"),
+            (
+                (_state(each.resolution), each.earlier.subject, each.earlier.reason, each.text)
+                for each in open_first(judgement.follow_ups)
+            ),
+        )
     yield "## Findings"
+    if causes := cause_tally(judgement.findings):
+        yield f"By cause: {_text(causes)}."
     if not judgement.findings:
         yield "None."
     for finding in judgement.findings:
@@ -68,6 +84,7 @@ def _finding(finding: Finding) -> Iterator[str]:
 def _group(group: GroupResult, unit: str) -> Iterator[str]:
     yield f"### {_text(group.title)} on {_text(group.hardware)}"
     yield _paragraph(content.group_summary(group, unit))
+    yield "\n".join(f"- {_paragraph(fact)}" for fact in group.facts)
     few = len(group.units) <= _LISTED_UNITS
     rows = [
         (each.subject, shown(each.median), _state(state))
@@ -76,6 +93,31 @@ def _group(group: GroupResult, unit: str) -> Iterator[str]:
     ]
     if rows:
         yield _table(("Unit" if few else "Unit that is not ok", unit, "State"), rows)
+    if group.sweep:
+        yield "#### Bus bandwidth by size, in GB/s, on the median node"
+        yield _table(*sweep_table(group.sweep))
+    for matrix in group.links:
+        yield from _matrix(matrix)
+
+
+def _matrix(matrix: LinkMatrix) -> Iterator[str]:
+    yield f"#### {_text(matrix_title(matrix))}"
+    yield f"{matrix_summary(matrix)}."
+    if grid := figure_grid(matrix):
+        names, headings = link_tables.grid_headings(grid)
+        cells = [
+            [name, *(link_tables.cell_text(grid.cells.get((row, column))) for column in range(len(names)))]
+            for row, name in enumerate(names)
+        ]
+        yield _table(
+            ("Suspects and partners" if len(matrix.ends) > MAX_FIGURE_ENDS else "", *headings), cells
+        )
+        yield link_tables.reading_note(matrix)
+    headings, rows = link_tables.trouble_table(matrix)
+    if rows:
+        yield _table(headings, rows[:_LISTED_LINKS])
+    if len(rows) > _LISTED_LINKS:
+        yield f"And {count(len(rows) - _LISTED_LINKS, 'more pair')}: the CSV and JSON reports list them all."
 
 
 def _model(model: ModelResult, noun: str) -> Iterator[str]:

@@ -10,14 +10,16 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.widgets import Input
 
-from seatrial_analysis.findings import FLEET, Finding
+from seatrial_analysis.findings import Finding
 from seatrial_analysis.live import Health, NodeView
+from seatrial_analysis.tallies import cause_tally
 from seatrial_analysis.wording import count
 from seatrial_tui.alerts import open_details, open_line
 from seatrial_tui.feed import Feed, Picture
 from seatrial_tui.look import (
     badge,
     bar,
+    is_on_node,
     line,
     mark,
     plain,
@@ -111,7 +113,8 @@ class FleetScreen(Controls):
         self._map.show(wanted.nodes(picture.nodes), stale=picture.stale)
         self._findings.empty = "Nothing matches the filter." if self._filter.value else "No findings."
         self._findings.show(wanted.findings(picture.findings))
-        self._findings.border_title = f"findings: {len(self._findings.items):,}"
+        shown = self._findings.items
+        self._findings.border_title = line(f"findings: {len(shown):,}", cause_tally(shown))
         self._label_map()
 
     @on(HeatMap.Moved)
@@ -130,7 +133,7 @@ class FleetScreen(Controls):
 
     @on(Rows.Chosen)
     def _open_finding(self) -> None:
-        if (finding := self._findings.current) and finding.subject == FLEET:
+        if (finding := self._findings.current) and not is_on_node(finding):
             self.app.push_screen(Page(self.feed, "fleet > finding", open_details(finding, self.feed.picture)))
         elif finding:
             self.app.push_screen(NodeScreen(self.feed, finding.subject, finding.uuid))

@@ -24,8 +24,9 @@ _KEYS = {
         "S": "Inside a run, stop all of it",
         "Enter": "Expand a finding, or read a task's log",
         "c o": "Chart a finding's iterations; open its node",
-        "b": "This run's dashboard",
+        "m r b": "Its link matrices; its results and facts; its models",
     },
+    "Links": {"← → z": "Another matrix; its suspects, or all of it"},
     "New run": {"t e s": "Test the cluster; edit the plan; start"},
 }
 

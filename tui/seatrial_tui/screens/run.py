@@ -10,16 +10,17 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
-from seatrial_analysis.findings import FLEET, Finding
-from seatrial_analysis.results import RunDetail, RunSummary, StageProgress, TaskState, TaskStatus
+from seatrial_analysis.findings import SWITCH, Finding, Kind
+from seatrial_analysis.results import RunDetail, RunSummary, TaskState, TaskStatus
+from seatrial_analysis.tallies import cause_tally, open_first, retest_tally
 from seatrial_tui.feed import Feed, Picture
 from seatrial_tui.look import (
     badge,
-    bar,
     cell,
     devices_of,
     finding_details,
     finding_line,
+    is_on_node,
     line,
     plain,
     time_left,
@@ -29,17 +30,20 @@ from seatrial_tui.screens.controls import Controls
 from seatrial_tui.screens.dashboard import DashboardScreen
 from seatrial_tui.screens.dialogs import Page
 from seatrial_tui.screens.following import Following
+from seatrial_tui.screens.links import LinksScreen
 from seatrial_tui.screens.node import NodeScreen
 from seatrial_tui.screens.series import SeriesScreen
+from seatrial_tui.stage_lines import progress_lines, result_lines
 from seatrial_tui.widgets.rows import Rows
 
 _TASK_ORDER = (TaskState.FAILED, TaskState.RUNNING, TaskState.PENDING, TaskState.STOPPED, TaskState.SUCCEEDED)
 _INDENT = "    "
+_STAGE_SHARE = 0.3  # of the screen's height
 
 
 @dataclass(frozen=True)
 class Remark:
-    """A finding, a line of one that is expanded, or a note."""
+    """A finding, a line of one that is expanded, a note, or what a retest settled."""
 
     finding: Finding | None
     text: Text | None = None
@@ -51,9 +55,11 @@ class Remark:
 class RunScreen(Controls):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("c", "chart", "chart"),
+        Binding("m", "links", "links"),
+        Binding("r", "results", "results"),
         # Whichever panel has the focus: over a slow link, a key can overtake a change of it.
         Binding("s", "stop_task", "stop"),
-        Binding("d", "delete_task", "delete task"),
+        Binding("d", "delete_task", "delete"),
         Binding("S", "stop_run", show=False),
         Binding("o", "node", show=False),
         Binding("b", "dashboard", show=False),
@@ -78,7 +84,12 @@ class RunScreen(Controls):
     def present(self, picture: Picture) -> None:
         if run := picture.runs.get(self._number):
             self._following.follow(run)
-            self.query_one("#stages", Lines).show([_heading(run), *map(self._stage_line, run.stages)])
+            judgement = self._detail.judgement if self._detail else None
+            verdicts = {stage.name: stage.verdict for stage in judgement.stages} if judgement else {}
+            retest = [plain(tally, "bold")] if judgement and (tally := retest_tally(judgement)) else []
+            room = self.size.width, int(self.size.height * _STAGE_SHARE)
+            stages = progress_lines(run.stages, verdicts, *room)
+            self.query_one("#stages", Lines).show([_heading(run), *retest, *stages])
         else:
             self.query_one("#stages", Lines).show(plain("This run was deleted." if self._detail else "…"))
 
@@ -89,26 +100,17 @@ class RunScreen(Controls):
     def _take(self, detail: RunDetail) -> None:
         self._detail = detail
         self._tasks.show(sorted(detail.tasks, key=lambda task: _TASK_ORDER.index(task.state)))
+        self._remarks.border_title = line("findings", cause_tally(detail.judgement.findings))
         self._list_remarks()
         self.update_view()
 
-    def _stage_line(self, stage: StageProgress) -> Text:
-        results = self._detail.judgement.stages if self._detail else ()
-        verdict = next((each.verdict for each in results if each.name == stage.name), None)
-        outcome = badge(verdict) if verdict and stage.state == "completed" else plain(stage.activity)
-        tasks = f"{stage.tasks_ended}/{stage.tasks}" if stage.tasks else ""
-        return line(
-            cell(stage.name, 14),
-            badge(stage.state, 11),
-            bar(stage.fraction, 12),
-            cell(tasks, 9),
-            outcome,
-            gap=" ",
-        )
-
     def _list_remarks(self) -> None:
         assert self._detail
-        remarks, width = [], max(20, self._remarks.size.width - len(_INDENT))
+        width = max(20, self._remarks.size.width - len(_INDENT))
+        remarks = [
+            Remark(None, line(badge(each.resolution, 10), each.earlier.subject, each.text, gap=" "))
+            for each in open_first(self._detail.judgement.follow_ups)
+        ]
         for finding in self._detail.judgement.findings:
             remarks.append(Remark(finding))
             if (finding.subject, finding.kind) in self._expanded:
@@ -141,17 +143,26 @@ class RunScreen(Controls):
 
     @property
     def _finding(self) -> Finding | None:
-        finding = self._remarks.current.finding if self._remarks.current else None
-        return finding if finding and finding.subject != FLEET else None
+        return self._remarks.current.finding if self._remarks.current else None
+
+    def action_links(self) -> None:
+        self.app.push_screen(LinksScreen(self.feed, self._number, self._finding))
+
+    def action_results(self) -> None:
+        lines = list(result_lines(self._detail.judgement.stages if self._detail else ()))
+        self.app.push_screen(Page(self.feed, f"{self.place} > results", lines or [plain("No results yet.")]))
 
     def action_chart(self) -> None:
-        if (finding := self._finding) and finding.stage:
+        finding = self._finding
+        if finding and (finding.kind is Kind.LINK or finding.subject.startswith(SWITCH)):
+            self.action_links()
+        elif finding and finding.stage and is_on_node(finding):
             self.app.push_screen(SeriesScreen(self.feed, self._number, finding.stage, finding.subject))
         else:
             self.notify("Choose a finding on a card or node that was measured.")
 
     def action_node(self) -> None:
-        if finding := self._finding:
+        if (finding := self._finding) and is_on_node(finding):
             self.app.push_screen(NodeScreen(self.feed, finding.subject, finding.uuid))
 
     def action_dashboard(self) -> None:

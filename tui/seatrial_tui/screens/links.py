@@ -1,0 +1,129 @@
+"""A run's link matrices, one at a time, over a list of their tests."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from seatrial_analysis.findings import SWITCH, Finding, node_of
+from seatrial_analysis.link_grid import OK, badness, link_state, matrix_summary, matrix_title, suspects
+from seatrial_analysis.link_results import Link, LinkMatrix
+from seatrial_analysis.results import RunDetail
+from seatrial_tui.feed import Feed, Picture
+from seatrial_tui.link_lines import grid_lines, link_line, most_rows
+from seatrial_tui.look import line, plain
+from seatrial_tui.screens.base import Lines, View
+from seatrial_tui.screens.following import Following
+from seatrial_tui.widgets.rows import Rows
+
+_OTHER_LINES = 9  # the title, two of heading, the keys, and the least of the list
+
+
+@dataclass(frozen=True, eq=False)
+class _Sheet:
+    stage: str
+    group: int
+    matrix: LinkMatrix
+
+    @property
+    def key(self) -> object:
+        return self.stage, self.group, self.matrix.title, self.matrix.node
+
+    def relevance(self, finding: Finding | None) -> tuple[bool, ...]:
+        matrix, subject = self.matrix, finding.subject if finding else ""
+        named = node_of(subject) == matrix.node or subject in matrix.ends
+        return (
+            bool(finding and finding.stage == self.stage and named),
+            bool(finding and finding.stage == self.stage),
+            any(link_state(link) != OK for link in matrix.links),
+            not matrix.directed and not any(end.startswith(SWITCH) for end in matrix.ends),
+        )
+
+
+class LinksScreen(View):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("right,l", "turn(1)", "next"),
+        Binding("left,h", "turn(-1)", show=False),
+        Binding("z", "zoom", "suspects or all"),
+    ]
+    AUTO_FOCUS = "#tests"
+
+    def __init__(self, feed: Feed, number: int, finding: Finding | None = None) -> None:
+        """It opens on the finding's matrix, or else on one with trouble."""
+        super().__init__(feed, f"runs > {number} > links")
+        self._number, self._finding = number, finding
+        self._following = Following(self, self._take)
+        self._sheets: list[_Sheet] | None = None
+        self._index = 0
+        self._chosen = False  # by the user: until then, a running run may bring a better one
+        self._zoomed: bool | None = None  # None: only where the whole has no cell for each pair
+        self._shows_suspects = False
+        self._drawn: object = None
+        self._tests: Rows[Link] = Rows(
+            self._test_line, lambda link: (link.source, link.target, link.round), id="tests", opens=False
+        )
+
+    def body(self) -> ComposeResult:
+        yield Lines(id="matrix")
+        yield self._tests
+
+    def present(self, picture: Picture) -> None:
+        if run := picture.runs.get(self._number):
+            self._following.follow(run)
+        self._draw()
+
+    def on_resize(self) -> None:
+        self.update_view()
+
+    def action_turn(self, step: int) -> None:
+        if self._sheets:
+            self._index, self._zoomed, self._chosen = (self._index + step) % len(self._sheets), None, True
+            self._draw()
+
+    def action_zoom(self) -> None:
+        self._zoomed, self._chosen = not self._shows_suspects, True
+        self._draw()
+
+    def _take(self, detail: RunDetail) -> None:
+        key = self._sheets[self._index].key if self._sheets and self._chosen else None
+        sheets = [
+            _Sheet(stage.name, number, matrix)
+            for stage in detail.judgement.stages
+            for number, group in enumerate(stage.groups)
+            for matrix in group.links
+        ]
+        ranks = [(each.key == key, each.relevance(self._finding)) for each in sheets]
+        self._sheets, self._index = sheets, ranks.index(max(ranks)) if ranks else 0
+        self.update_view()
+
+    def _test_line(self, link: Link) -> Text:
+        return link_line(link, directed=bool(self._sheets and self._sheets[self._index].matrix.directed))
+
+    def _draw(self) -> None:
+        lines = self.query_one("#matrix", Lines)
+        if not self._sheets:
+            lines.show(plain("…" if self._sheets is None else "This run has tested no links so far."))
+            return
+        sheet = self._sheets[self._index]
+        if (basis := (sheet, self._zoomed, self.size)) == self._drawn:
+            return
+        self._drawn, matrix = basis, sheet.matrix
+        width, height = self.size.width, self.size.height - _OTHER_LINES
+        few = suspects(matrix)
+        clearer = len(few.ends) <= most_rows(width, height) < len(matrix.ends)
+        self._shows_suspects = bool(few.ends) and (clearer if self._zoomed is None else self._zoomed)
+        shown = few if self._shows_suspects else matrix
+        place = plain(f"{self._index + 1} of {len(self._sheets)}", "dim")
+        part = f"suspects: {len(few.ends):,} of {len(matrix.ends):,}" if self._shows_suspects else ""
+        lines.show(
+            [
+                line(place, sheet.stage, plain(matrix_title(matrix), "bold")),
+                line(matrix_summary(matrix), plain(part, "blue")),
+                *grid_lines(shown, width, height),
+            ]
+        )
+        columns = "pair, GB/s of expected" if matrix.directed else "#round, pair, GB/s of expected | rails"
+        self._tests.border_title = f"worst first: {columns}"
+        self._tests.show(sorted(matrix.links, key=badness))
