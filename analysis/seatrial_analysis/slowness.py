@@ -13,7 +13,7 @@ from seatrial_analysis.findings import FLEET, Action, Cause, Finding, Kind, Note
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.job_evidence import Values
 from seatrial_analysis.norms import Norms, norms_of, readings_of
-from seatrial_analysis.outcomes import Ending
+from seatrial_analysis.outcomes import Ending, Scope
 from seatrial_analysis.outliers import (
     CPU_TOLERANCE,
     GPU_TOLERANCE,
@@ -97,8 +97,10 @@ def judge_slowness(
     nodes: Mapping[str, NodeRecord] | None = None,
 ) -> Slowness:
     """`nodes` give the models and power limits of the cards, where the unit is the node."""
-    if limit_of(stage.workload) is Limit.CARD_LINKS:
-        handicaps = {}  # links keep their pace beside a slow card
+    known_slow = {handicap.subject for handicap in handicaps.values()}
+    # Other cards, and the links between them, keep their pace beside a slow card.
+    if stage.scope is Scope.DEVICE or limit_of(stage.workload) is Limit.CARD_LINKS:
+        handicaps = {}
     # A known slow card, or someone's job, would drag the baseline down. Sigma, as published, counts all.
     apart = {
         index
@@ -120,7 +122,7 @@ def judge_slowness(
 
     result = Slowness(comparison, medians.tolist())
     under_floor = np.flatnonzero(medians < (group.floor or 0)).tolist()
-    case = _Case(stage, group, result, measured, {*outliers, *under_floor}, nodes or {})
+    case = _Case(stage, group, result, measured, {*outliers, *under_floor}, nodes or {}, known_slow)
     for index in sorted({*outliers, *under_floor}):
         unit, attempt = measured[index]
         case.weigh(unit, attempt, result.medians[index], outliers.get(index), handicaps.get(unit.node))
@@ -156,6 +158,7 @@ class _Case:
     measured: Sequence[tuple[Unit, Attempt]]
     doubtful: set[int]
     nodes: Mapping[str, NodeRecord]
+    known_slow: set[str]
 
     @cached_property
     def norms(self) -> Norms:
@@ -228,6 +231,8 @@ class _Case:
     def _ask_for_retest(self, unit: Unit, why: Explanation) -> str:
         if needless := why_no_retest(self.stage, self.group, backed=why.blames_card):
             return needless
+        if self.stage.workload == _SOAK and unit.subject in self.known_slow:
+            return "not run again, as an earlier stage found it slow too"
         self.result.unconfirmed_nodes.add(unit.node)
         return not_confirmed(unit)
 
