@@ -4,6 +4,8 @@ import sys
 from dataclasses import replace
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.gpus import DTYPES, GPUS
@@ -11,6 +13,7 @@ from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_workloads.catalogue import WORKLOADS, Unsupported
 
 MATMUL, TRAIN = WORKLOADS["matmul"], WORKLOADS["train"]
+SOAK, MEMORY, HOST_COPY = WORKLOADS["soak"], WORKLOADS["memory"], WORKLOADS["host-copy"]
 CPU = Device("cpu-0", DeviceKind.CPU, "EPYC", memory_bytes=8 * 2**30, cores=(0,))
 
 
@@ -49,6 +52,15 @@ print(sorted({"torch", "transformers", "numpy"} & set(sys.modules)))
         (MATMUL, {"iteration_seconds": 0}, "iteration_seconds should be greater"),
         (MATMUL, {"warmup_seconds": float("nan")}, "warmup_seconds should be a finite number"),
         (MATMUL, {"dtype": "fp8", "k": 1000}, "multiples of 16"),
+        (SOAK, {"hours": 1, "minutes": 30}, "soak: give hours or minutes, not both"),
+        (SOAK, {"hours": 1, "iterations": 5, "iteration_seconds": 1}, "with hours = 1, give iterations or"),
+        (SOAK, {"hours": 4, "iterations": 2}, "make iterations of 7.2e.03 s; one lasts 0.001 to 600 s"),
+        (SOAK, {"minutes": 1, "iteration_seconds": 120}, "make 0.5 iterations"),
+        (SOAK, {"hours": 0}, "hours should be greater"),
+        (SOAK, {"hours": 169}, "less than or equal to 168"),
+        (MEMORY, {"share": 95}, "share should be less than or equal to 1"),
+        (MEMORY, {"buffer_mib": 64, "budget_mib": 100}, "two buffers of 64 MiB exceed budget_mib = 100"),
+        (HOST_COPY, {"direction": "both"}, "direction should be 'to-device' or 'to-host'"),
         (TRAIN, {"model": "gpt\n4"}, "model should be 'bert-base'"),
         (TRAIN, {"batch_size": 0}, "batch_size should be greater"),
     ],
@@ -146,3 +158,68 @@ def test_training_suits_the_weakest_device_of_the_job():
 def test_the_small_configuration_is_named_as_such():
     assert TRAIN.title(TRAIN.resolve({}, [CPU])) == "BERT-base (small CPU configuration)"
     assert TRAIN.title(TRAIN.resolve({}, [H100])) == "BERT-base"
+
+
+def test_matmul_settings_have_only_the_keys_that_released_agents_accept():
+    timing = {"iterations", "iteration_seconds", "warmup_seconds"}
+    assert MATMUL.resolve({}, [H100]).keys() == {"dtype", "m", "n", "k"} | timing
+
+
+@pytest.mark.parametrize(
+    ("parameters", "device", "timing"),
+    [
+        ({}, H100, (300, 2)),
+        ({}, CPU, (40, 0.2)),
+        ({"minutes": 30}, H100, (900, 2)),
+        ({"minutes": 1}, H100, (40, 1.5)),
+        ({"hours": 4}, H100, (1000, 14.4)),
+        ({"hours": 168}, CPU, (1008, 600)),
+        ({"hours": 4, "iterations": 240}, H100, (240, 60)),
+        ({"hours": 4, "iteration_seconds": 5}, H100, (2880, 5)),
+    ],
+)
+def test_a_soaks_length_becomes_iterations(parameters, device, timing):
+    resolved = SOAK.resolve(parameters, [device])
+    assert (resolved["iterations"], resolved["iteration_seconds"]) == pytest.approx(timing)
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.floats(0.01, 168 * 60),
+    st.fixed_dictionaries(
+        {}, optional={"iterations": st.integers(1, 100_000), "iteration_seconds": st.floats(0.001, 600)}
+    ),
+    st.sampled_from([CPU, H100]),
+)
+def test_a_soak_that_a_plan_accepts_lasts_that_long_and_a_worker_accepts_it(minutes, more, device):
+    try:
+        parameters = SOAK.check({"minutes": minutes} | more)
+    except InputError:
+        assert more
+        return
+    resolved = SOAK.resolve(parameters, [device])
+    assert SOAK.check(resolved) == resolved
+    each_s = resolved["iteration_seconds"]
+    assert resolved["iterations"] * each_s == pytest.approx(60 * minutes, abs=0.51 * each_s)
+
+
+def test_memory_counts_both_ways_and_has_a_floor_only_for_large_copies():
+    resolved = MEMORY.resolve({}, [H100])
+    assert MEMORY.work_per_step(resolved, 1) == pytest.approx(2.147, abs=0.001)
+    assert MEMORY.default_floor(resolved, H100) == 1675 < MEMORY.typical_value(resolved, H100, 1)
+    assert MEMORY.default_floor(MEMORY.resolve({"buffer_mib": 16}, [H100]), H100) is None
+
+
+@pytest.mark.parametrize(
+    ("workload", "parameters", "device", "title"),
+    [
+        (MEMORY, {"budget_mib": 64}, H100, "Memory, 1024 MiB copies"),
+        (MEMORY, {}, CPU, "Memory, 128 MiB copies, a budget of 256 MiB of host RAM"),
+        (MEMORY, {"budget_mib": 64}, CPU, "Memory, 32 MiB copies, a budget of 64 MiB of host RAM"),
+        (MEMORY, {"buffer_mib": 512}, CPU, "Memory, 512 MiB copies, a budget of 1024 MiB of host RAM"),
+        (HOST_COPY, {"direction": "to-host", "within_host": True}, H100, "Copy to host, 256 MiB"),
+        (HOST_COPY, {}, CPU, "Copy to device, 32 MiB (between two host buffers)"),
+    ],
+)
+def test_a_title_says_what_stands_in_on_a_cpu(workload, parameters, device, title):
+    assert workload.title(workload.resolve(parameters, [device])) == title

@@ -77,6 +77,25 @@ def test_iterations_read_the_true_rate_and_the_card_never_idles(start, steps):
     assert card.idle_s == idle_s
 
 
+@pytest.mark.parametrize("steps", [1, 50])
+def test_a_check_is_not_timed_and_does_not_let_the_card_idle(start, steps):
+    card, loop = start(lambda _: 0.01)
+    checks = []
+
+    def check():
+        checks.append(card.busy_until_s)
+        card.busy_until_s += 0.03
+
+    card.check = check
+    loop.warm_up(1)
+    idle_s = card.idle_s
+    loop.measure(4, steps, work_per_step=3)
+    assert [it.value for it in card.events(Iteration)] == pytest.approx([300] * 4)
+    assert card.events(Warm)[0].step_seconds == pytest.approx(0.01)
+    assert card.idle_s == idle_s
+    assert card.busy_until_s == pytest.approx(checks[-1] + 0.03)  # no step is left behind the last check
+
+
 def test_a_slow_first_step_is_neither_warm_up_nor_part_of_the_step_time(start):
     card, loop = start(lambda now_s: 20 if now_s < 1 else 0.002)
     loop.warm_up(5)
@@ -141,7 +160,7 @@ def test_compute_and_latency_are_those_of_the_iterations_own_steps():
         card.step()
         card.stopwatch.end_step()
 
-    job = SimpleNamespace(step=step, verify=card.verify)
+    job = SimpleNamespace(step=step, verify=card.verify, check=None)
     loop = MeasuringLoop(job, card, card, lambda value: value, card.stopwatch)
     loop.warm_up(1)
     loop.measure(4, 50, 1)

@@ -66,7 +66,8 @@ def test_a_worker_follows_the_protocol_and_holds_its_load_at_both_ends(matmul):
     for iteration in worker.iterations():
         assert iteration.value * iteration.seconds == pytest.approx(40 * 2 * 128**3 / 1e12)
         assert go_s < iteration.ended_at_s - iteration.seconds < time.monotonic()
-    assert finished.details == {"torch": torch.__version__, "threads": "1"}
+    assert finished.details.keys() == {"torch", "threads", "answer", "answer_basis"}
+    assert (finished.details["torch"], finished.details["threads"]) == (torch.__version__, "1")
     assert finished.figures["warmup_seconds"] >= 0.1
 
 

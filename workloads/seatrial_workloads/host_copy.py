@@ -12,7 +12,6 @@ from seatrial_workloads.capabilities import MIB, require_memory
 from seatrial_workloads.workload import Job, Parameters, Placement, Settings, Timings, Workload
 
 _BUFFER_MIB = {DeviceKind.GPU: 256, DeviceKind.CPU: 32}
-_MOST_DEVICE_BUFFERS = 4  # what is copied, what it is compared with, and the comparison's own
 # Estimates for 16 lanes of the PCIe generation that came with each compute capability, and for NVLink-C2C.
 _TYPICAL_GB_S = {"7": 12.0, "8": 24.0}
 _TYPICAL_NEWER_GB_S, _TYPICAL_C2C_GB_S = 52.0, 300.0
@@ -44,7 +43,7 @@ class HostCopy(Workload):
             "within_host": kind is DeviceKind.CPU,
         }
         for device in devices:
-            require_memory(device, _MOST_DEVICE_BUFFERS * settings["buffer_mib"] * MIB, self.title(settings))
+            require_memory(device, 2 * settings["buffer_mib"] * MIB, self.title(settings))
         return settings
 
     def title(self, settings: Settings) -> str:

@@ -1,8 +1,6 @@
 """Dense matrix products on one device."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -10,7 +8,7 @@ from pydantic import Field, model_validator
 from seatrial_analysis.gpus import find_gpu
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.outcomes import Scope
-from seatrial_workloads.capabilities import default_dtype, require_dtype, require_memory, torch_dtype_name
+from seatrial_workloads.capabilities import default_dtype, require_dtype, require_memory
 from seatrial_workloads.workload import Job, Parameters, Placement, Settings, Workload
 
 _MAX_SIDE = 131_072
@@ -38,14 +36,6 @@ class MatMulParameters(Parameters):
         if self.dtype == "fp8" and any(side and side % _FP8_ALIGNMENT for side in sides):
             raise ValueError(f"with fp8, size, m, n and k must be multiples of {_FP8_ALIGNMENT}")
         return self
-
-
-@dataclass(frozen=True, slots=True)
-class _Product(Job):
-    multiply: Callable[[], object]
-
-    def step(self) -> None:
-        self.multiply()
 
 
 class MatMul(Workload):
@@ -81,21 +71,9 @@ class MatMul(Workload):
         return gpu.sustained_tflops(settings["dtype"]) if gpu else None
 
     def build(self, settings: Settings, placement: Placement) -> Job:
-        import torch
+        from seatrial_workloads.matmul_job import MatMulJob
 
-        dtype, device = settings["dtype"], placement.device
-        torch.backends.cuda.matmul.fp32_precision = "tf32" if dtype == "tf32" else "ieee"
-        stored = getattr(torch, torch_dtype_name(dtype))
-        wide = torch.bfloat16 if dtype == "fp8" else stored  # fp8 has no randn, and is no output type
-        # Random, because zeros draw far less power and read far too fast.
-        a = torch.randn(settings["m"], settings["k"], dtype=wide, device=device).to(stored)
-        # Column-major, as in a linear layer, and as fp8 demands.
-        b = torch.randn(settings["n"], settings["k"], dtype=wide, device=device).to(stored).t()
-        out = torch.empty(settings["m"], settings["n"], dtype=wide, device=device)
-        if dtype == "fp8":
-            one = torch.ones((), dtype=torch.float32, device=device)
-            return _Product(partial(torch._scaled_mm, a, b, one, one, out_dtype=wide, out=out))
-        return _Product(partial(torch.mm, a, b, out=out))
+        return MatMulJob(settings, placement.device)
 
 
 def _default_side(device: Device, dtype: str) -> int:
@@ -107,6 +85,7 @@ def _default_side(device: Device, dtype: str) -> int:
 
 
 def _memory_bytes(settings: Settings) -> int:
+    """The least that it runs in. The ring of outputs takes its share of what is left."""
     m, n, k = (int(settings[name]) for name in "mnk")
     if settings["dtype"] == "fp8":
         return (m * k + n * k) * 3 + m * n * 2  # inputs are drawn in bf16, the output's type

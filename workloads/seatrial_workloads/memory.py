@@ -1,9 +1,9 @@
 """A device's memory: its bandwidth, and then patterns over all that is free."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from seatrial_analysis.gpus import find_gpu
 from seatrial_analysis.inventory import Device, DeviceKind
@@ -26,6 +26,12 @@ class MemoryParameters(Parameters):
     share: float | None = Field(None, ge=0.01, le=1)
     budget_mib: int | None = Field(None, ge=2, le=2**24)  # for CPU devices; a GPU ignores it
 
+    @model_validator(mode="after")
+    def _buffers_fit_the_budget(self) -> Self:
+        if self.buffer_mib and self.budget_mib and 2 * self.buffer_mib > self.budget_mib:
+            raise ValueError(f"two buffers of {self.buffer_mib} MiB exceed budget_mib = {self.budget_mib}")
+        return self
+
 
 class Memory(Workload):
     name = "memory"
@@ -40,9 +46,9 @@ class Memory(Workload):
 
     def choose(self, given: Settings, devices: Sequence[Device]) -> dict[str, Any]:
         if devices[0].kind is DeviceKind.GPU:
-            settings = {"buffer_mib": _GPU_BUFFER_MIB, "passes": 2, "share": _GPU_SHARE}
+            settings = {"buffer_mib": _GPU_BUFFER_MIB, "passes": 4, "share": _GPU_SHARE}
         else:
-            budget_mib = given.get("budget_mib", _CPU_BUDGET_MIB)
+            budget_mib = given.get("budget_mib", max(_CPU_BUDGET_MIB, 2 * given.get("buffer_mib", 0)))
             buffer_mib = min(_CPU_BUFFER_MIB, budget_mib // 2)
             settings = {"buffer_mib": buffer_mib, "passes": 1, "share": 1.0, "budget_mib": budget_mib}
         settings = {name: given.get(name, default) for name, default in settings.items()}
