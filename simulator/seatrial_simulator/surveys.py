@@ -11,8 +11,8 @@ from seatrial_analysis.outcomes import Ending
 from seatrial_simulator.cards import Card
 from seatrial_simulator.faults import FaultKind
 from seatrial_simulator.paces import NOISE, Pace
-from seatrial_workloads import collectives, links
-from seatrial_workloads.catalogue import SCALING
+from seatrial_workloads.catalogue import SCALING, WORKLOADS
+from seatrial_workloads.collectives import WORKLOAD as COLLECTIVES
 from seatrial_workloads.protocol import Failed, Finished, Spec
 
 PRODUCTS = ("matmul", "soak")
@@ -82,8 +82,8 @@ def _patterns(spec: Spec, card: Card) -> Finished | Failed:
 def _copies_and_sweep(
     spec: Spec, cards: Sequence[Card], pace: Pace, noise: random.Random
 ) -> list[dict[str, float]]:
-    workload, ranks = collectives.WORKLOAD, len(cards)
-    typical_gb_s = workload.typical_value(spec.settings, cards[0].device, ranks) or 0
+    ranks = len(cards)
+    typical_gb_s = COLLECTIVES.typical_value(spec.settings, cards[0].device, ranks) or 0
     rates_gb_s = [typical_gb_s * card.wire_speed * card.nvlink_share for card in cards]
     figures = [
         {
@@ -94,7 +94,7 @@ def _copies_and_sweep(
         for source in range(ranks)
     ]
     busbw_gb_s = typical_gb_s / pace.stretch()
-    for collective, size_bytes in workload.sweep_sizes(spec.settings, ranks):
+    for collective, size_bytes in COLLECTIVES.sweep_sizes(spec.settings, ranks):
         seconds = _COLLECTIVE_LATENCY_S + bus_gb(collective, size_bytes, ranks) / busbw_gb_s
         figures[0][readings.sweep_seconds(collective, size_bytes)] = seconds * noise.gauss(1, NOISE)
     return figures
@@ -102,7 +102,7 @@ def _copies_and_sweep(
 
 def _rails(spec: Spec, cards: Sequence[Card], pace: Pace, noise: random.Random) -> list[float]:
     """For each rank. One rail at a time asks little of an uplink, and nothing of the links inside a node."""
-    typical_gb_s = links.WORKLOAD.typical_value(spec.settings, cards[0].device, 2) or 0
+    typical_gb_s = WORKLOADS[spec.workload].typical_value(spec.settings, cards[0].device, 2) or 0
     rails = len(cards) // 2
     uplinks = [uplink.share * rails for uplink in pace.uplinks]
     return 2 * [
