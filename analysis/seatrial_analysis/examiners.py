@@ -6,6 +6,7 @@ from seatrial_analysis.coverage import examine_memory
 from seatrial_analysis.endurance import examine_endurance
 from seatrial_analysis.examination import Examination
 from seatrial_analysis.host_link import examine_host_link
+from seatrial_analysis.node_links import examine_node_links
 from seatrial_analysis.vote import examine_answers
 
 EXAMINERS: Mapping[str, Sequence[Callable[[Examination], None]]] = {
@@ -13,4 +14,5 @@ EXAMINERS: Mapping[str, Sequence[Callable[[Examination], None]]] = {
     "soak": (examine_endurance, examine_answers),
     "memory": (examine_memory,),
     "host-copy": (examine_host_link,),
+    "collectives": (examine_node_links,),
 }
