@@ -5,7 +5,7 @@ import random
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_simulator.faults import STEADY, Fault, FaultKind
@@ -25,7 +25,7 @@ _LOWER_THE_CLOCK = (FaultKind.THERMAL, FaultKind.POWER, FaultKind.CLOCKS)
 _HINDER_ALL_KERNELS = (FaultKind.ECC, FaultKind.BUSY)
 
 
-class Load(Enum):
+class Load(IntEnum):  # it hashes faster than an Enum, and is looked up for each reading
     """The part of a card that a workload keeps busy."""
 
     CORES = auto()

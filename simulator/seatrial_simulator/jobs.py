@@ -96,7 +96,7 @@ class PretendJob:
             self._all_say(protocol.Warm(self._step_s))
         else:
             before = self._iterations
-            if all(worker.steps for worker in workers):
+            if self._warm and all(worker.steps for worker in workers):
                 self._measure(now_s)
             if self._iterations == before:
                 self._all_say(_ALIVE)
