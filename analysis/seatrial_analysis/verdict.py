@@ -11,7 +11,7 @@ from seatrial_analysis.delivery import judge_delivery
 from seatrial_analysis.evidence import Attempt, RunEvidence, StageEvidence, Unit
 from seatrial_analysis.examination import Examination
 from seatrial_analysis.examiners import EXAMINERS
-from seatrial_analysis.failures import failure_findings, state_of, telemetry_remarks
+from seatrial_analysis.failures import doubt_common_defects, failure_findings, state_of, telemetry_remarks
 from seatrial_analysis.findings import (
     FLEET,
     Action,
@@ -32,6 +32,7 @@ from seatrial_analysis.jobs import judge_jobs
 from seatrial_analysis.links import judge_links
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
 from seatrial_analysis.outliers import MIN_PEERS
+from seatrial_analysis.repeats import fold_repeats
 from seatrial_analysis.results import GroupResult, Judgement, StageResult, UnitResult
 from seatrial_analysis.run_health import add_health
 from seatrial_analysis.slowness import Handicap, Slowness, first_finished, judge_slowness
@@ -56,7 +57,7 @@ def judge_run(evidence: RunEvidence) -> Judgement:
             _merge(remarks, stage_remarks)
         if evidence.stopped and (not stage.begun or stopped):
             cut_short.append(stage.name)
-    remarks.findings += _declared_and_passed_over(evidence)
+    remarks.findings = [*fold_repeats(remarks.findings), *_declared_and_passed_over(evidence)]
     # Only at the end: a card with a finding still takes every test, since that is how it is looked into.
     if not evidence.in_progress:
         add_health(remarks, evidence.health)
@@ -98,7 +99,7 @@ def _judge_stage(
         units_by_node.update(unit.node for unit in group.units)
         measured, failed = _sort_out(group.units)
         failures += failed
-        slowness = judge_slowness(stage, group, measured, evidence.rule, earlier)
+        slowness = judge_slowness(stage, group, measured, evidence.rule, earlier, evidence.nodes)
         examination = Examination(
             stage,
             group,
@@ -185,7 +186,7 @@ def _sort_out(units: Sequence[Unit]) -> tuple[list[tuple[Unit, Attempt]], list[t
     alike = len({attempt.message for _, attempt in failed}) == 1 and len(failed) > 1 and not measured
     if alike and all(attempt.raised and attempt.ending is Ending.CRASHED for _, attempt in failed):
         failed = [(unit, replace(attempt, ending=Ending.SETUP)) for unit, attempt in failed]
-    return measured, failed
+    return measured, doubt_common_defects(failed, len(units))
 
 
 def _group_result(

@@ -37,6 +37,13 @@ class Namespaces:
     def mend(self, machine):
         self._ip(self._hub, "link", "set", f"to-{machine}", "master", "hub")
 
+    def limit(self, machine, mbit_s):
+        """Both ways, as a cable would."""
+        for place, interface in ((machine, "eth0"), (self._hub, f"to-{machine}")):
+            bucket = ("tbf", "rate", f"{mbit_s}mbit", "burst", "32kb", "latency", "200ms")
+            command = ("tc", "-n", self._names[place], "qdisc", "replace", "dev", interface, "root", *bucket)
+            subprocess.run(command, check=True, capture_output=True)
+
     def close(self):
         for name in self._names.values() if self.real else ():
             _succeeds("ip", "netns", "delete", name)
