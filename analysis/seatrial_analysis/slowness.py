@@ -191,10 +191,13 @@ class _Case:
         shortfall = self._shortfall(unit, median, outlier)
         why = explain(shortfall, readings_of(unit, first, self.nodes), self.norms)
         if retest:
-            again = f"{figure(float(np.median(retest.values)))} {self.stage.unit}"
+            median_again = float(np.median(retest.values))
+            again = f"{figure(median_again)} {self.stage.unit}"
             if self._is_slow(retest.values, handicap):
                 evidence.insert(0, f"confirmed by a retest: {again}")
                 if not why.blames_card:
+                    outlier_again = recheck(self.result.comparison, retest.values)
+                    shortfall = self._shortfall(unit, median_again, outlier_again)
                     why = explain(shortfall, readings_of(unit, retest, self.nodes), self.norms)
             elif symptoms and why.cause is not Cause.OTHER_PROCESS:
                 evidence.insert(0, f"a retest was normal ({again}), but telemetry backs the warning")

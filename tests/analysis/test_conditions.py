@@ -74,3 +74,20 @@ def test_the_gravest_symptom_comes_first():
 @pytest.mark.parametrize(("processes", "shared"), [(None, False), (1, False), (2, True)])
 def test_a_card_is_shared_when_it_has_a_process_too_many(processes, shared):
     assert gathered(*[{"process_count": processes}] * 4).shared is shared
+
+
+def test_means_pass_over_what_a_sample_lacks():
+    conditions = gathered({}, {"power_w": 600, "sm_clock_mhz": 1400}, {"power_w": 700}, {})
+    assert (conditions.mean_power_w, conditions.mean_sm_clock_mhz) == (650, 1400)
+    assert conditions.mean_memory_clock_mhz is None
+
+
+def test_the_link_is_the_best_that_was_seen():
+    idle, loaded = {"pcie_generation": 1, "pcie_width": 8}, {"pcie_generation": 5, "pcie_width": 16}
+    conditions = gathered({}, idle, loaded, idle, {})
+    assert (conditions.pcie_generation, conditions.pcie_width) == (5, 16)
+
+
+def test_power_caps_and_clock_settings_are_counted_apart():
+    conditions = gathered({}, *({"clock_events": bits} for bits in (0x4, 0x2, 0x10, 0x104, 0x1)))
+    assert (conditions.power_cap_samples, conditions.set_clock_samples) == (2, 3)

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from seatrial_analysis.conditions import Conditions
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.job_evidence import Job, JobsEvidence, ModelRuns, Prices, Rank
@@ -177,6 +178,24 @@ def test_a_straggler_needs_confirming_and_is_reported_once():
     assert judge(first, again).unconfirmed_tasks == ()
     assert named(judge(first, normal)) == named(judge(first, known_slow={"n2/gpu1"})) == {}
     assert named(judge(succeeded(8, slow={5: 1.04}))) == named(judge(succeeded(8, slow={5: 0.7}))) == {}
+
+
+@pytest.mark.parametrize(
+    ("telemetry", "kind", "cause"),
+    [
+        ({}, "straggler", "unexplained"),
+        ({"thermal_samples": 30, "mean_sm_clock_mhz": 1150}, "straggler", "heat"),
+        ({"thermal_samples": 30, "mean_sm_clock_mhz": 1490}, "straggler", "unexplained"),
+        ({"set_clock_samples": 30, "mean_sm_clock_mhz": 1150}, "straggler", "low_clocks"),
+        ({"shared_samples": 30}, "busy", "other_process"),
+    ],
+)
+def test_a_straggler_is_set_beside_the_other_ranks(telemetry, kind, cause):
+    job, usual = succeeded(8, slow={5: 1.3}), Conditions(samples=30, mean_sm_clock_mhz=1500)
+    seen = [replace(usual, **telemetry) if n == 5 else usual for n in range(8)]
+    job = replace(job, ranks=ranks(*(Outcome(0, Ending.FINISHED, conditions=each) for each in seen)))
+    (finding,) = judge(job).remarks.findings
+    assert (finding.subject, finding.kind, finding.cause) == ("n2/gpu1", kind, cause)
 
 
 def test_poor_scaling_is_a_finding_unless_a_straggler_explains_it():
