@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
+from seatrial_analysis.bus_bandwidth import size_text
 from seatrial_analysis.findings import State
 from seatrial_analysis.link_results import Link, LinkMatrix, SweepPoint
 from seatrial_analysis.wording import count, figure
@@ -107,15 +108,6 @@ def short_rate(gb_s: float) -> str:
 
 def rails_text(link: Link) -> str:
     return " ".join(short_rate(rate) if math.isfinite(rate) else "?" for rate in link.rails_gb_s)
-
-
-def size_text(size_bytes: int) -> str:
-    size = float(size_bytes)
-    for unit in ("B", "KiB", "MiB"):
-        if size < 1023.5:
-            return f"{size:.{3 if size < 999.5 else 4}g} {unit}"
-        size /= 1024
-    return f"{size:.3g} GiB"
 
 
 def sweep_table(sweep: Iterable[SweepPoint]) -> tuple[list[str], Sequence[Sequence[str]]]:

@@ -23,7 +23,7 @@ from seatrial_collector.state import Run, Task
 from seatrial_collector.store.reader import reading
 from seatrial_proto.convert import to_message
 from seatrial_proto.v1 import types_pb2 as types
-from seatrial_workloads.catalogue import WORKLOADS
+from seatrial_workloads.catalogue import LINKS, WORKLOADS
 
 MAX_FINDINGS = 20_000
 _LEAST_INTERVAL_S = 0.5
@@ -253,7 +253,10 @@ def _failures_so_far(run: Run) -> Iterator[Finding]:
 
 
 def _broken(run: Run, task: Task) -> Iterator[tuple[str, Device | None, Ending, str]]:
-    if WORKLOADS[run.plan.stages[task.stage].workload].scope is Scope.DEVICE:
+    workload = WORKLOADS[run.plan.stages[task.stage].workload]
+    if workload is LINKS:
+        return  # only a later round tells the bad end of a pair from its partner
+    if workload.scope is Scope.DEVICE:
         for each in task.assignments:
             for worker in each.workers if each.outcomes else ():
                 if (outcome := each.outcomes.get(worker.rank)) and outcome.ending in HARDWARE_ENDINGS:

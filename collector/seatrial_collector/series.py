@@ -5,6 +5,7 @@ import numpy as np
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import RunEvidence
 from seatrial_analysis.job_evidence import Job
+from seatrial_analysis.link_evidence import LinkGroup, PairTest
 from seatrial_analysis.live import Series
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.slowness import first_finished, judge_slowness
@@ -19,6 +20,9 @@ def series_of(evidence: RunEvidence, stage_name: str, subject: str) -> Series:
         ]
         if held_up:
             return _compute_series(max(held_up, key=lambda each: each[0])[1], subject)
+        for peers in stage.links.groups if stage.links else ():
+            if own := [test for test in peers.tests if subject in test.nodes and _is_of_nodes(test)]:
+                return _pair_series(peers, own, stage.links.minimum_gb_s if stage.links else None)
         for group in stage.groups:
             if unit := next((each for each in group.units if each.subject == subject), None):
                 first, retest = (
@@ -38,6 +42,23 @@ def series_of(evidence: RunEvidence, stage_name: str, subject: str) -> Series:
                     stage.unit, tuple(first.values.tolist()), again, lines[0], lines[1], lines[2], group.floor
                 )
     raise InputError(f"stage {stage_name[:128]!r} has no iterations of {subject[:200]!r}")
+
+
+def _is_of_nodes(test: PairTest) -> bool:
+    """And was measured. The others load an uplink, and run at its pace."""
+    return bool(test.gb_s and not test.level and len(test.job.seconds))
+
+
+def _pair_series(peers: LinkGroup, own: list[PairTest], floor: float | None) -> Series:
+    """A node's first pair, and as its retest its last, beside the median of all pairs."""
+
+    def rates(test: PairTest) -> tuple[float, ...]:
+        seconds = test.job.seconds
+        return tuple(((test.gb_s or 0) * np.median(seconds) / seconds).tolist())
+
+    first, again = rates(own[0]), rates(own[-1]) if own[1:] else ()
+    middle = float(np.median([test.gb_s or 0 for test in peers.tests if _is_of_nodes(test)]))
+    return Series("GB/s with a partner", first, again, (middle,) * len(first), floor=floor)
 
 
 def _compute_series(job: Job, subject: str) -> Series:

@@ -12,10 +12,10 @@ PLAN += model_plan("swin", gpus=[8, 16, 32], iteration_seconds=1)
 FAULTS = ("slow:sim0001/gpu2=0.15", "crash:sim0003/gpu5")
 
 
-def start_fleet(rig, nodes=6, faults=FAULTS, plan=PLAN):
+def start_fleet(rig, nodes=6, faults=FAULTS, plan=PLAN, options=()):
     """A simulated fleet that has had one run."""
     rig.running_collector = rig.collector()
-    options = [word for fault in faults for word in ("--fault", fault)]
+    options = [*options, *(word for fault in faults for word in ("--fault", fault))]
     fleet = rig.start("simulate", "--nodes", nodes, "--speed", 50, *options)
     wait_for(lambda: "Simulating" in fleet.log.read_text(), "the fleet")
     client = rig.client()

@@ -65,6 +65,8 @@ def _group_lines(group: GroupResult, unit: str) -> Iterator[Text]:
     ]
     if group.low is not None and group.high is not None:
         parts.append(f"normal range {figure(group.low)} to {figure(group.high)}")
+    elif group.low is not None:
+        parts.append(f"normal from {figure(group.low)}")
     if group.floor is not None:
         parts.append(f"floor {figure(group.floor)}")
     yield plain(f"  {'; '.join(parts)}")

@@ -117,6 +117,8 @@ def group_summary(group: GroupResult, unit: str) -> str:
     parts.append(f"median {shown(group.median, lambda value: f'{figure(value)} {unit}')}")
     if known(group.low) and known(group.high):
         parts.append(f"normal range {figure(group.low)} to {figure(group.high)}")
+    elif known(group.low):
+        parts.append(f"normal from {figure(group.low)}")
     else:
         parts.append("no normal range")
     parts.append(f"floor {figure(group.floor)}" if known(group.floor) else "no floor")

@@ -12,6 +12,7 @@ from seatrial_analysis.results import FollowUp, Resolution, RunDetail, StageResu
 from seatrial_analysis.tallies import cause_tally, open_first
 from seatrial_analysis.wording import count
 from seatrial_formats.reports import content
+from seatrial_formats.reports.link_tables import worth_showing
 from seatrial_formats.reports.model_tables import model_title, point_figures
 from seatrial_formats.reports.text import shown, visible
 
@@ -144,7 +145,7 @@ def _suite(stage: str, cases: Sequence[_Case], detail: RunDetail, release: str) 
     lines = [f"{n.subject}: {n.text}" for n in detail.judgement.notes if (n.stage or _RUN_SUITE) == stage]
     for group in (group for each in detail.judgement.stages if each.name == stage for group in each.groups):
         lines += group.facts
-        for matrix in group.links:
+        for matrix in worth_showing(group.links):
             lines.append(f"{matrix_title(matrix)}: {matrix_summary(matrix)}")
     for task in content.failed_tasks(detail):
         if task.stage == stage:

@@ -14,11 +14,22 @@ from seatrial_analysis.link_grid import (
     troubled,
 )
 from seatrial_analysis.link_results import Link, LinkMatrix
+from seatrial_analysis.wording import count
 from seatrial_formats.reports.content import GLYPHS
 from seatrial_formats.reports.text import shown
 
 LEGEND = ", ".join(f"{GLYPHS[state]} {word}" for state, word in LINK_WORDS.items() if state != OK)
 _LONGEST_HEADING = 5
+
+
+def worth_showing(matrices: Sequence[LinkMatrix]) -> list[LinkMatrix]:
+    """A sound node looks like the median one."""
+    return [matrix for matrix in matrices if matrix.node is None or troubled(matrix)]
+
+
+def sound_nodes_note(matrices: Sequence[LinkMatrix]) -> str:
+    sound = len(matrices) - len(worth_showing(matrices))
+    return f"The CSV and JSON reports also have {count(sound, 'node')} with no slow link." if sound else ""
 
 
 def reading_note(matrix: LinkMatrix) -> str:

@@ -96,8 +96,9 @@ def _group(group: GroupResult, unit: str) -> Iterator[str]:
     if group.sweep:
         yield "#### Bus bandwidth by size, in GB/s, on the median node"
         yield _table(*sweep_table(group.sweep))
-    for matrix in group.links:
+    for matrix in link_tables.worth_showing(group.links):
         yield from _matrix(matrix)
+    yield link_tables.sound_nodes_note(group.links)
 
 
 def _matrix(matrix: LinkMatrix) -> Iterator[str]:
