@@ -19,7 +19,7 @@ _ON_NODES = (
     ("pcie:{card}", "{card}", "slow", "pcie"),
     ("ecc:{card}", "{card}", "slow", "memory_errors"),
     ("busy:{card}", "{card}", "busy", "other_process"),
-    ("decay:{card}", "{card}", "decay", "heat"),
+    ("decay:{card}", "{card}", "thermal", "heat"),  # the health checks see its slowdown, which is graver
     ("corrupt:{card}", "{card}", "corrupt", None),
     ("corrupt:{card}=steady", "{card}", "corrupt", None),
     ("memory:{card}", "{card}", "memory", None),

@@ -9,8 +9,8 @@ _DRAW_W = {None: _IDLE_W, Load.CORES: _LOADED_W, Load.MEMORY: 390.0, Load.PCIE: 
 _LOADED_C = 68.0
 _C_PER_W = (_LOADED_C - IDLE_C) / (_LOADED_W - _IDLE_W)
 _OVERHEATED_C = 91.0
-# Just short of where an H100 begins its thermal slowdown.
-_SOAKED_C = 86.0
+# A heating card leaks more, and so clocks lower under its power cap. Further loss is by thermal slowdown.
+_SLOWDOWN_C, _LOST_TO_LEAKAGE = 87.0, 0.06
 # Only the cores draw enough to meet the power cap. Under any other load the clock stays at its top.
 _IDLE_MHZ, _CAPPED_MHZ, _TOP_MHZ = 345, 1450, 1980
 _IDLE_EVENT, _SET_CLOCKS_EVENT = 0x1, 0x2
@@ -38,8 +38,11 @@ def read_card(card: Card, elapsed_s: float, settling: float, ripple: float) -> D
         if FaultKind.ECC in faults:
             card.ecc_corrected += round(_ECC_ERRORS_PER_S * elapsed_s)
     target_c = IDLE_C + _C_PER_W * (power_w - _IDLE_W) + card.warmth_c
-    if card.decay and load:
-        target_c += (_SOAKED_C - target_c) * card.soaked_share
+    if card.soaked_share:
+        heated = (1 - card.stamina) / _LOST_TO_LEAKAGE
+        target_c += (_SLOWDOWN_C - target_c) * min(heated, 1)
+        if heated > 1:
+            events = int(ClockEvent.SOFTWARE_THERMAL)
     card.temperature_c += (target_c - card.temperature_c) * settling
     if faults and FaultKind.THERMAL in faults:
         card.temperature_c, events = _OVERHEATED_C, _THERMAL_EVENTS

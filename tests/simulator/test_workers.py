@@ -193,7 +193,7 @@ def symptoms(kind, workload):
         ("ecc", "matmul", {"errors"}),
         ("busy", "matmul", {"shared"}),
         ("decay", "matmul", set()),
-        ("decay", "soak", {"hot", "low clock"}),
+        ("decay", "soak", {"hot", "thermal slowdown", "low clock"}),
     ],
 )
 def test_telemetry_shows_each_fault_and_no_other(kind, workload, expected):
