@@ -107,7 +107,7 @@ def short_rate(gb_s: float) -> str:
 
 
 def rails_text(link: Link) -> str:
-    return " ".join(short_rate(rate) if math.isfinite(rate) else "?" for rate in link.rails_gb_s)
+    return " ".join(f"{rate:.0f}" if rate >= 10 else f"{rate:.2g}" for rate in link.rails_gb_s)
 
 
 def sweep_table(sweep: Iterable[SweepPoint]) -> tuple[list[str], Sequence[Sequence[str]]]:

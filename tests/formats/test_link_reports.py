@@ -70,7 +70,7 @@ def test_a_reader_gets_the_retest_first_then_causes_facts_the_sweep_and_each_slo
             "1,026 tests in 2 rounds: 2 slow",
             "▲190",
             "n0005 ↔ n2046",
-            "48.0 6.00",
+            "48 48 6",
         ),
     ]
     for part in in_order:

@@ -47,6 +47,11 @@ AggregatedBlock=s[0-1] BlockIndex=2 Nodes=m1,n[08-10],x BlockSize=4
     assert read(shown) == LEAVES
 
 
+def test_a_range_may_outgrow_its_zeros(read):
+    (switch,) = read("SwitchName=a Nodes=n[01-128]")
+    assert set(switch.hosts) == {f"n{number:02}" for number in range(1, 129)}
+
+
 def test_a_name_is_made_plain_wherever_it_stands(read):
     switches = read("SwitchName=MF0;ib:QM87/U1 Nodes=a\nSwitchName=top Switches=MF0;ib:QM87/U1")
     assert switches == (Switch("MF0_ib_QM87_U1", ("a",)), Switch("top", (), ("MF0_ib_QM87_U1",)))

@@ -36,7 +36,7 @@ def test_of_more_stages_than_fit_the_one_under_way_shows(current):
 
 def test_from_a_finding_to_its_cause_its_matrix_and_its_switch(rig, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
-    client = start_fleet(rig, 16, FAULTS, PLAN, options=("--gpus", 4, "--nodes-per-switch", 4))
+    client = start_fleet(rig, 16, FAULTS, PLAN, options=("--gpus", 4, "--nodes-per-switch", 2))
     series = client.series(1, "links", "sim0000")
     assert max(series.values + series.retest) < 0.6 * series.medians[0]
 

@@ -4,17 +4,20 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from rich.text import Text
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from seatrial_analysis.findings import SWITCH, Finding, node_of
-from seatrial_analysis.link_grid import OK, badness, link_state, matrix_summary, matrix_title, suspects
+from seatrial_analysis.link_grid import badness, matrix_summary, matrix_title, suspects, troubled
 from seatrial_analysis.link_results import Link, LinkMatrix
 from seatrial_analysis.results import RunDetail
+from seatrial_analysis.wording import figure
 from seatrial_tui.feed import Feed, Picture
 from seatrial_tui.link_lines import grid_lines, link_line, most_rows
 from seatrial_tui.look import line, plain
 from seatrial_tui.screens.base import Lines, View
+from seatrial_tui.screens.dialogs import Page
 from seatrial_tui.screens.following import Following
 from seatrial_tui.widgets.rows import Rows
 
@@ -37,14 +40,15 @@ class _Sheet:
         return (
             bool(finding and finding.stage == self.stage and named),
             bool(finding and finding.stage == self.stage),
-            any(link_state(link) != OK for link in matrix.links),
+            bool(troubled(matrix)),
             not matrix.directed and not any(end.startswith(SWITCH) for end in matrix.ends),
         )
 
 
 class LinksScreen(View):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("right,l", "turn(1)", "next"),
+        Binding("right", "turn(1)", "next"),
+        Binding("l", "turn(1)", show=False),
         Binding("left,h", "turn(-1)", show=False),
         Binding("z", "zoom", "suspects or all"),
     ]
@@ -62,7 +66,7 @@ class LinksScreen(View):
         self._shows_suspects = False
         self._drawn: object = None
         self._tests: Rows[Link] = Rows(
-            self._test_line, lambda link: (link.source, link.target, link.round), id="tests", opens=False
+            self._test_line, lambda link: (link.source, link.target, link.round), id="tests"
         )
 
     def body(self) -> ComposeResult:
@@ -86,6 +90,13 @@ class LinksScreen(View):
         self._zoomed, self._chosen = not self._shows_suspects, True
         self._draw()
 
+    @on(Rows.Chosen)
+    def _read_test(self) -> None:
+        """Long names push the last rails off its line."""
+        if link := self._tests.current:
+            rails = [plain(f"rail {n}: {figure(rate)} GB/s alone") for n, rate in enumerate(link.rails_gb_s)]
+            self.app.push_screen(Page(self.feed, f"{self.place} > test", [self._test_line(link), *rails]))
+
     def _take(self, detail: RunDetail) -> None:
         key = self._sheets[self._index].key if self._sheets and self._chosen else None
         sheets = [
@@ -94,6 +105,7 @@ class LinksScreen(View):
             for number, group in enumerate(stage.groups)
             for matrix in group.links
         ]
+        sheets.sort(key=lambda each: each.matrix.node is not None and not troubled(each.matrix))
         ranks = [(each.key == key, each.relevance(self._finding)) for each in sheets]
         self._sheets, self._index = sheets, ranks.index(max(ranks)) if ranks else 0
         self.update_view()

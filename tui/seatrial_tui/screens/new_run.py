@@ -162,7 +162,7 @@ def _cluster_line(cluster: Cluster) -> Text:
 
 
 def _plan_line(plan: Template) -> Text:
-    return line(cell(plan.name, 8), plain(plan.description, "dim"), gap=" ")
+    return line(cell(plan.name, 10), plain(plan.description, "dim"), gap=" ")
 
 
 def _preview_lines(preview: RunPreview) -> Iterator[Text]:

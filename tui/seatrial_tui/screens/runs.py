@@ -54,7 +54,7 @@ class RunsScreen(Controls):
 
 
 def _run_line(run: RunSummary) -> Text:
-    start = (cell(str(run.id), 3), cell(run.plan, 9), badge(run.state, 11))
+    start = (cell(str(run.id), 3), cell(run.plan, 10), badge(run.state, 11))
     if run.verdict:
         return line(*start, badge(run.verdict, 12), clock(run.created_at), devices_of(run), gap=" ")
     return line(*start, bar(progress_of(run), 12), time_left(run), f" {devices_of(run)}", gap=" ")
