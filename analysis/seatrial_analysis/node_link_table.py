@@ -47,7 +47,7 @@ class RateTable:
         self.largest = dict.fromkeys(COLLECTIVES, 0) | dict(self._points)
         self._seconds = read_sweep(attempts, self._points)
         self.rates = self.read(attempts)
-        self.missing = np.isnan(self.rates)
+        self.missing: Mask = np.isnan(self.rates)
         self.missing[:, : self.copies : self.devices + 1] = False
 
         on_cpu = examination.group.device_kind is DeviceKind.CPU
@@ -57,7 +57,7 @@ class RateTable:
         copies = judge_copies(self.rates[:, : self.copies], tolerance)
         sweep = normal_by_peers(self.rates[:, self.copies :], tolerance)
         self.normal = Normal(np.hstack([copies.expected, sweep.expected]), np.hstack([copies.low, sweep.low]))
-        self.slow = self.rates < self.normal.low
+        self.slow: Mask = self.rates < self.normal.low
 
     def read(self, attempts: Sequence[Attempt]) -> Floats:
         points = list(self.largest.items())

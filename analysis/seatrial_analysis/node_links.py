@@ -24,10 +24,10 @@ def examine_node_links(examination: Examination) -> None:
         return
     table = RateTable(examination)
     by_speed = {finding.subject: finding for finding in examination.remarks.findings}
-    doubtful = (table.slow | table.missing).any(axis=1)
+    doubtful = set(np.nonzero(table.slow | table.missing)[0].tolist())
     slow = np.zeros_like(table.slow)
     for index, (unit, _) in enumerate(examination.measured):
-        if doubtful[index] or unit.node in by_speed:
+        if index in doubtful or unit.node in by_speed:
             slow[index] = _Node(examination, table, index).judge(by_speed.get(unit.node))
     examination.sweep += table.sweep()
     examination.facts += table.facts()
@@ -45,7 +45,7 @@ class _Node:
         self._rates, self._expected = table.rates[index], table.normal.expected[index]
         self._again = table.read([retest])[0] if retest else None
         self._suspect, self._missing = table.slow[index], table.missing[index]
-        self._slow = self._suspect
+        self._slow: Mask = self._suspect
         if self._again is not None:
             # A figure that the retest lacks clears nothing.
             self._slow = self._suspect & ~(self._again >= table.normal.low[index])

@@ -59,6 +59,10 @@ class Exchanges:
         self._source = torch.zeros_like(self.pattern)
         self._token = torch.zeros(1, device=device)
 
+    def meet(self, group: dist.ProcessGroup) -> None:
+        """A barrier on the devices, for which a GPU's host does not wait."""
+        dist.all_reduce(self._token, group=group)
+
     def copy(self, source_rank: int, target_rank: int, size_bytes: int, group: dist.ProcessGroup) -> Exchange:
         pattern, source, target = self._cut(size_bytes)
         weight = self._moved_weights(group)[source_rank]
@@ -83,7 +87,7 @@ class Exchanges:
         rank, ranks = group.rank(), group.size()
         summed, moved = sum_weights(ranks), self._moved_weights(group)
         name = f"{collective} of {size_text(size_bytes)} over {ranks} ranks"
-        meet = partial(dist.all_reduce, self._token, group=group)
+        meet = partial(self.meet, group)
         if collective == ALL_REDUCE:
             return Exchange(
                 partial(torch.mul, pattern, summed[rank], out=target),

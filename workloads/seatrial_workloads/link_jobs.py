@@ -65,6 +65,7 @@ class AllReduces(Job):
         with self._own_work():
             self._host_wrong.copy_(self._wrong.logical_or_(self._buffer.any()), non_blocking=True)
             torch.mul(self._exchanges.pattern, self._weight, out=self._buffer)
+        self._exchanges.meet(self._group)  # or the next step's time would hold the wait for a slower check
 
     @contextmanager
     def _own_work(self) -> Iterator[None]:
