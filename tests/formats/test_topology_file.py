@@ -70,6 +70,7 @@ def test_a_name_is_made_plain_wherever_it_stands(read):
         ("SwitchName=a Nodes=x[1-999999999]", "at most 100,000"),
         ("Include /etc/slurm/more.conf", "scontrol show topology"),
         ("---\n- topology: a", "scontrol show topology"),
+        ("SwitchName=стойка Nodes=x", "'стойка' is no switch name"),
         ("RingName=a Nodes=x", "'ringname' is no key"),
     ],
 )

@@ -73,7 +73,9 @@ def _switch(line: str) -> Switch | None:
     names = [fields[key] for key in _NAMING if key in fields]
     if len(names) != 1:
         raise InputError("a line has one SwitchName= or BlockName=; end one that goes on with a backslash")
-    name = check_name(_NOT_IN_A_NAME.sub("_", names[0]).replace(" ", "_"), "switch")
+    # One that is beyond mending is refused as it was written.
+    mended = _NOT_IN_A_NAME.sub("_", names[0]).replace(" ", "_")
+    name = check_name(names[0] if mended.startswith("_") else mended, "switch")
     hosts, below = (fields.get(key, "").replace("(null)", "") for key in _MEMBERS)
     if below and "level" in fields:
         hosts = ""  # scontrol repeats the nodes of all that is below
