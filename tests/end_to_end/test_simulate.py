@@ -1,5 +1,7 @@
 import signal
 
+from seatrial_analysis.results import Cluster, Switch
+from tests.mixed_faults import Mix
 from tests.rig import named, wait_for
 
 
@@ -59,3 +61,39 @@ def test_heat_and_xids_are_named_once_each_and_an_applications_xid_accuses_nothi
 
     assert named(result) == {"sim0001/gpu2": ("faulty", "thermal"), "sim0002/gpu0": ("faulty", "xid")}
     assert rig.json("findings", "--history")["findings"] == []
+
+
+def test_switches_are_declared_while_it_is_up_and_an_earlier_declaration_returns(rig):
+    rig.collector()
+    client, earlier = rig.client(), Cluster("sim", gpus_per_node=1)
+    client.put_cluster(earlier)
+    fleet = rig.start("simulate", "--nodes", 3, "--gpus", 1, "--nodes-per-switch", 2)
+    wait_for(lambda: "Simulating" in fleet.log.read_text(), "the fleet")
+
+    (declared,) = client.clusters()
+    assert declared.switches == (Switch("leaf00", ("sim0000", "sim0001")), Switch("leaf01", ("sim0002",)))
+    fleet.send_signal(signal.SIGTERM)
+    assert fleet.wait(60) == 0
+    assert client.clusters() == [earlier]
+
+
+def test_the_switches_of_a_killed_simulation_do_not_outlast_the_next(rig):
+    rig.collector()
+    client = rig.client()
+    killed = rig.start("simulate", "--nodes", 2, "--gpus", 1, "--nodes-per-switch", 1)
+    wait_for(lambda: "Simulating" in killed.log.read_text(), "the fleet")
+    killed.kill()
+    wait_for(lambda: not any(node.online for node in client.nodes()), "the nodes to leave")
+
+    fleet = rig.start("simulate", "--nodes", 2, "--gpus", 1)
+    wait_for(lambda: "Simulating" in fleet.log.read_text(), "the fleet")
+
+    assert client.clusters() == [Cluster("sim", ("sim0000", "sim0001"))]
+
+
+def test_acceptance_names_each_of_many_faults_once_with_its_cause_and_nobody_else(rig):
+    mix = Mix(nodes=32, gpus=4, seed=0)
+
+    result = rig.json(*mix.command(rig, soak_minutes=1))
+
+    assert mix.mistakes(result["findings"]) == ([], [])
