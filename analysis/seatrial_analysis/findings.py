@@ -68,6 +68,7 @@ class Kind(_Growing):
     MEMORY = "memory"
     DECAY = "decay"
     LINK = "link"
+    REGRESSION = "regression"
     # Of the health checks.
     XID = "xid"
     ECC = "ecc"
