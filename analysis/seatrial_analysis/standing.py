@@ -6,15 +6,19 @@ from dataclasses import dataclass, field
 
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.findings import FLEET, Finding, Kind, State, node_of
+from seatrial_analysis.follow_ups import open_findings as unsettled_findings
 from seatrial_analysis.hostlists import expand
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.live import Health, NodeResult, PastResult
-from seatrial_analysis.results import Judgement
+from seatrial_analysis.results import Judgement, Resolution
 from seatrial_analysis.run_health import FROM_HEALTH_CHECKS
 
 # The node's inventory tells these as they are now, as the health checks do theirs.
 _OF_THE_MOMENT = (Kind.OFFLINE, Kind.MISSING, Kind.DRIVER, Kind.WRONG_MODEL)
-_OF_SPEED = (Kind.SLOW, Kind.BELOW_FLOOR, Kind.FAST)
+_OF_SPEED = (Kind.SLOW, Kind.BELOW_FLOOR, Kind.FAST, Kind.LINK)
+# Tests in one of these load a card alike. In GB/s are its memory, its PCIe link and its NVLinks.
+_UNITS_OF_ONE_TEST = ("TFLOPS", "samples/s")
+_SETTLED = (Resolution.CLEARED, Resolution.REPLACED)
 _WORST_FIRST = list(Health)
 
 
@@ -33,11 +37,17 @@ def results_by_node(
         for model in stage.models:
             for point in model.points:
                 title = f"{model.model} on {point.gpus:,}"
-                for node in (*expand(point.nodes), FLEET):
+                # A retest's few nodes do not speak for the fleet.
+                for node in (*expand(point.nodes), *([FLEET] if judgement.retest_of is None else [])):
                     results[node].append(
                         PastResult(node, stage.name, title, point.throughput.value, None, stage.unit)
                     )
-    for finding in judgement.findings:
+    for earlier in (each.earlier for each in judgement.follow_ups if each.resolution in _SETTLED):
+        title = f"settled a finding of run {judgement.retest_of}"
+        results[node_of(earlier.subject)].append(
+            PastResult(earlier.subject, earlier.stage or "", title, None, None, "")
+        )
+    for finding in unsettled_findings(judgement):
         findings[node_of(finding.subject)].append(finding)
     by_node = {}
     for node in {*results, *findings, FLEET}:
@@ -54,29 +64,52 @@ class Standing:
     findings: dict[str, list[Finding]] = field(default_factory=dict)  # by subject
     passed: set[str] = field(default_factory=set)  # by UUID; a CPU device, by subject
     latest: Sequence[Finding] = ()
+    _tests: dict[Finding, PastResult] = field(default_factory=dict)  # what each finding was found by
 
     def add(self, result: NodeResult) -> None:
         """Only a like measurement clears a finding: a run that left a card untested does not."""
         self.latest = result.findings
         for each in result.results:
-            if each.state is not None:
-                continue
-            if each.peers_value is None:
-                # A job compares its nodes with nobody, and may not have used all their cards.
-                self.findings[each.subject] = [
-                    f for f in self.findings.get(each.subject, ()) if f.kind in _OF_SPEED
-                ]
-            else:
-                self.findings.pop(each.subject, None)
+            if each.state is None and each.peers_value is not None:
                 self.passed.update([each.uuid or each.subject] if "/" in each.subject else result.uuids)
+            if each.state is not State.UNTESTED:
+                self._supersede(each)
         found: dict[str, list[Finding]] = defaultdict(list)
         for finding in result.findings:
             if finding.kind not in _OF_THE_MOMENT and FROM_HEALTH_CHECKS not in finding.evidence:
                 found[finding.subject].append(finding)
+                if test := next((r for r in result.results if r.stage == finding.stage and r.unit), None):
+                    self._tests[finding] = test
         for subject, findings in found.items():
-            accused_before = any(each.state is not State.UNTESTED for each in self.findings.get(subject, ()))
-            if not accused_before or any(each.state is not State.UNTESTED for each in findings):
-                self.findings[subject] = findings
+            accusations = [each for each in findings if each.state is not State.UNTESTED]
+            restated = {(each.kind, each.stage) for each in accusations}
+            before = [each for each in self.findings.get(subject, ()) if each.state is not State.UNTESTED]
+            kept = [each for each in before if (each.kind, each.stage) not in restated]
+            self.findings[subject] = [*kept, *findings] if accusations or not before else before
+
+    def _supersede(self, result: PastResult) -> None:
+        """Drops the findings that this result answers, for better or worse."""
+
+        def holds(finding: Finding) -> bool:
+            if not result.unit:  # a retest's word on it
+                return (finding.stage or "") != result.stage
+            test, same_stage = self._tests.get(finding), finding.stage == result.stage
+            if finding.subject != result.subject:  # on a card, from a test of its whole node
+                return not (same_stage and result.state is None and result.peers_value is not None)
+            if result.state is None and result.peers_value is None:
+                # A job compares its nodes with nobody, and may not have used all their cards.
+                return finding.kind in _OF_SPEED
+            if result.state is not None and not same_stage:
+                return True
+            if test is None or finding.state is State.UNTESTED or same_stage or test.title == result.title:
+                return False
+            return finding.kind is Kind.DECAY or not (
+                test.unit == result.unit and test.unit in _UNITS_OF_ONE_TEST
+            )
+
+        for subject, findings in self.findings.items():
+            if result.subject in (subject, node_of(subject) if result.unit else subject):
+                findings[:] = filter(holds, findings)
 
     def open_findings(self, devices: Sequence[Device]) -> list[Finding]:
         """But for those on a card that another has replaced, or that was only untested and is gone."""

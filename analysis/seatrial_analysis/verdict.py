@@ -26,6 +26,7 @@ from seatrial_analysis.findings import (
     verdict_of,
     worst_first,
 )
+from seatrial_analysis.follow_ups import follow_up
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.jobs import judge_jobs
@@ -68,7 +69,7 @@ def judge_run(evidence: RunEvidence) -> Judgement:
     passed = sum(result.verdict is Verdict.PASS for result in results)
     if verdict is Verdict.PASS and (evidence.in_progress or not 0 < passed == len(evidence.stages)):
         verdict = Verdict.INCOMPLETE
-    return Judgement(
+    judgement = Judgement(
         verdict,
         _summary(evidence, remarks.findings, results),
         evidence.rule,
@@ -76,6 +77,7 @@ def judge_run(evidence: RunEvidence) -> Judgement:
         tuple(remarks.notes),
         tuple(results),
     )
+    return follow_up(evidence, judgement)
 
 
 def _judge_stage(

@@ -1,7 +1,7 @@
 """Shows what a run will do, and starts it."""
 
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from seatrial_analysis.results import RunPreview, RunSummary
 from seatrial_analysis.wording import count, duration
@@ -40,14 +40,26 @@ def print_preview(planned: RunPreview, *, as_progress: bool) -> None:
 def start(
     client: Client, plan: PlanFile, nodes: Sequence[str], cluster: str | None, rule: str | None
 ) -> RunSummary:
-    """Ctrl-C in the middle of it stops the run, so that none is started and then left behind."""
     print_preview(preview(client, plan, nodes, cluster), as_progress=True)
+    return _submit(
+        client,
+        lambda: client.start_run(
+            plan.text, plan_name=plan.name, nodes=nodes, cluster=cluster, rule=rule, files=plan.files
+        ),
+    )
+
+
+def start_retest(client: Client, run: int, nodes: Sequence[str], rule: str | None) -> RunSummary:
+    print_preview(client.preview_retest(run, nodes=nodes), as_progress=True)
+    return _submit(client, lambda: client.start_retest(run, nodes=nodes, rule=rule))
+
+
+def _submit(client: Client, call: Callable[[], RunSummary]) -> RunSummary:
+    """Ctrl-C in the middle of it stops the run, so that none is started and then left behind."""
     pressed: list[int] = []
     signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
     try:
-        run = client.start_run(
-            plan.text, plan_name=plan.name, nodes=nodes, cluster=cluster, rule=rule, files=plan.files
-        )
+        run = call()
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     return client.stop_run(run.id) if pressed else run

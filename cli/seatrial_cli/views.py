@@ -1,13 +1,16 @@
 """A run's results, as the terminal and `--json` show them."""
 
+import statistics
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 import typer
 
+from seatrial_analysis.findings import State
 from seatrial_analysis.model_results import Interval, ModelResult
-from seatrial_analysis.results import GroupResult, RunDetail, RunSummary, StageResult
+from seatrial_analysis.results import GroupResult, Judgement, Resolution, RunDetail, RunSummary, StageResult
+from seatrial_analysis.tallies import cause_tally
 from seatrial_analysis.wording import count, figure
 from seatrial_cli.output import (
     EXIT_STATUS,
@@ -23,6 +26,15 @@ from seatrial_cli.output import (
 from seatrial_formats.reports.json_report import document
 
 _LISTED_UNITS = 16
+_LISTED_MATRICES = 4
+_LISTED_FOLLOW_UPS = 50
+_LINK_STATES = {State.WARNING: "slow", State.FAULTY: "failed", State.UNTESTED: "cut short"}
+_RESOLUTION_STYLES = {
+    Resolution.REMAINS: "bold red",
+    Resolution.UNTESTED: "bold cyan",
+    Resolution.REPLACED: "green",
+    Resolution.CLEARED: "green",
+}
 
 
 def describe_devices(run: RunSummary) -> str:
@@ -42,7 +54,10 @@ def conclude(detail: RunDetail, *, json: bool, all_units: bool = False) -> NoRet
         for stage in judgement.stages:
             _print_stage(stage, all_units)
         say("")
+        _print_follow_ups(judgement)
         print_remarks(judgement.findings, judgement.notes)
+        if causes := cause_tally(judgement.findings):
+            say(f"Causes: {causes}")
         print_verdict(judgement.verdict, judgement.summary)
     raise typer.Exit(EXIT_STATUS[judgement.verdict])
 
@@ -55,12 +70,51 @@ def _print_stage(stage: StageResult, all_units: bool) -> None:
     for group in stage.groups:
         say(f"  {group.title} on {group.hardware}")
         say(f"  {_figures(group, stage.unit)}")
+        for line in (*group.facts, *_sweep_lines(group), *_link_lines(group)):
+            say(f"  {line}")
         if group.units and (all_units or 1 < len(group.units) <= _LISTED_UNITS):
             rows = [
                 (f"  {unit.subject}", "" if unit.median is None else figure(unit.median), unit.state or "ok")
                 for unit in group.units
             ]
             print_table(("  unit", stage.unit, "state"), rows)
+
+
+def _sweep_lines(group: GroupResult) -> Iterator[str]:
+    largest = {each.collective: each for each in sorted(group.sweep, key=lambda each: each.size_bytes)}
+    if largest:
+        rates = ", ".join(f"{name} {figure(point.busbw_gb_s)}" for name, point in largest.items())
+        yield f"Bus bandwidth at the largest size, in GB/s: {rates}"
+
+
+def _link_lines(group: GroupResult) -> Iterator[str]:
+    """The fleet's matrices, and the first few of single nodes."""
+    of_nodes = [each for each in group.links if each.node is not None]
+    for matrix in (*(each for each in group.links if each.node is None), *of_nodes[:_LISTED_MATRICES]):
+        states = Counter(link.state for link in matrix.links)
+        parts = [count(len(matrix.links), "link")]
+        if rated := [(link.gb_s, link) for link in matrix.links if link.gb_s is not None]:
+            least, slowest = min(rated, key=lambda each: each[0])
+            parts.append(f"median {figure(statistics.median(rate for rate, _ in rated))} GB/s")
+            parts.append(f"least {figure(least)} ({slowest.source} to {slowest.target})")
+        parts += [f"{states[state]:,} {word}" for state, word in _LINK_STATES.items() if states[state]]
+        where = f" ({matrix.node})" if matrix.node and matrix.node not in matrix.title else ""
+        yield f"{matrix.title}{where}: {', '.join(parts)}"
+    if len(of_nodes) > _LISTED_MATRICES:
+        yield f"... and the links of {len(of_nodes) - _LISTED_MATRICES:,} more nodes: --json lists them all"
+
+
+def _print_follow_ups(judgement: Judgement) -> None:
+    if not judgement.follow_ups:
+        return
+    say(f"The findings of run {judgement.retest_of}", "bold")
+    for each in judgement.follow_ups[:_LISTED_FOLLOW_UPS]:
+        word, earlier = plain(f"{each.resolution:<9}", _RESOLUTION_STYLES[each.resolution]), each.earlier
+        text = f"{earlier.subject} ({earlier.kind.replace('_', ' ')})  {each.text}"
+        stdout.print(word + plain(text), soft_wrap=True)
+    if (more := len(judgement.follow_ups) - _LISTED_FOLLOW_UPS) > 0:
+        say(f"... and {more:,} more: --json lists them all")
+    say("")
 
 
 def _print_model(model: ModelResult) -> None:

@@ -21,7 +21,11 @@ MAX_CALLS = 1000
 _READERS = (Role.VIEWER, Role.OPERATOR)
 # A route that is not here, nor of the Watch service, is for operators.
 _OPEN_TO = {"GetInfo": tuple(Role)} | dict.fromkeys(
-    ("ListNodes", "ListClusters", "ListRuns", "PreviewRun", "GetRun", "WatchRun", "ListAlerts"), _READERS
+    (
+        *("ListNodes", "ListClusters", "ListRuns", "ListAlerts", "PreviewRun", "PreviewRetest"),
+        *("GetRun", "GetRunRecord", "GetParts", "WatchRun"),
+    ),
+    _READERS,
 )
 _STATUSES = {
     Unauthenticated: grpc.StatusCode.UNAUTHENTICATED,

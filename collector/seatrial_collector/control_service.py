@@ -2,20 +2,29 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
+
+from google.protobuf.message import Message
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.hostlists import check_name
 from seatrial_analysis.outliers import Rule
-from seatrial_analysis.results import Cluster, RunDetail, RunState, RunSummary, RunUpdate
+from seatrial_analysis.results import Cluster, Judgement, RunDetail, RunState, RunSummary, RunUpdate
 from seatrial_analysis.verdict import judge_run
 from seatrial_collector.evidence import gather
 from seatrial_collector.fleet import Fleet
+from seatrial_collector.part_evidence import parts_of
 from seatrial_collector.plans import MAX_PLAN_BYTES, Plan, parse_plan, parse_rule
 from seatrial_collector.progress import task_statuses
 from seatrial_collector.reach import check_reach
+from seatrial_collector.retests import FleetNow, RetestDraft, draft_retest
+from seatrial_collector.run_records import record_of
 from seatrial_collector.runs import Runs
 from seatrial_collector.security.keyring import Keyring
-from seatrial_collector.store.reader import reading
+from seatrial_collector.state import Run
+from seatrial_collector.store.reader import Reader, reading
 from seatrial_collector.store.writer import Writer
 from seatrial_collector.task_control import TaskControl
 from seatrial_proto.convert import from_message, to_message
@@ -25,6 +34,7 @@ from seatrial_workloads.network import check_interface
 
 _WATCH_INTERVAL_S = 0.25
 _NODES_PER_TURN = 64
+M = TypeVar("M", bound=Message)
 
 
 class ControlService:
@@ -92,6 +102,15 @@ class ControlService:
         await self._writer.settle()
         return to_message(self._runs.summary(number), types.RunSummary)
 
+    async def preview_retest(self, request: control.RetestRequest) -> types.RunPreview:
+        return to_message(self._runs.preview_retest(await self._draft_retest(request)), types.RunPreview)
+
+    async def start_retest(self, request: control.RetestRequest) -> types.RunSummary:
+        self._writer.require_writable()
+        number = self._runs.submit_retest(await self._draft_retest(request))
+        await self._writer.settle()
+        return to_message(self._runs.summary(number), types.RunSummary)
+
     async def list_runs(self, _: control.Empty) -> control.RunList:
         numbers = sorted({*self._runs.open, *self._runs.ended})
         return control.RunList(runs=[to_message(self._runs.summary(n), types.RunSummary) for n in numbers])
@@ -103,6 +122,12 @@ class ControlService:
             summary = self._runs.summary(number)
             await self._writer.settle()
             return await asyncio.to_thread(self._read_detail, summary, rule)
+
+    async def get_run_record(self, request: control.GetRunRequest) -> types.RunRecord:
+        return await self._read_ended(request, record_of, types.RunRecord)
+
+    async def get_parts(self, request: control.GetRunRequest) -> types.PartList:
+        return await self._read_ended(request, parts_of, types.PartList)
 
     async def watch_run(self, request: control.RunName) -> AsyncGenerator[types.RunUpdate, None]:
         number = self._runs.find(request.run)
@@ -156,15 +181,55 @@ class ControlService:
     def _read_detail(self, summary: RunSummary, rule: Rule | None) -> types.RunDetail:
         with reading(self._store) as reader:
             run = reader.run(summary.id)
-            judgement = reader.judgement(run.id) if rule is None else None
-            if judgement is None:
-                evidence = gather(reader, run, rule or run.plan.rule, in_progress=not run.state.ended)
-                judgement = judge_run(evidence)
+            judgement = _judgement(reader, run, rule)
         return to_message(RunDetail(summary, judgement, run.plan_text, task_statuses(run)), types.RunDetail)
+
+    def _ended(self, name: str) -> RunSummary:
+        summary = self._runs.summary(self._runs.find(name))
+        if not summary.state.ended:
+            raise InputError(
+                f"run {summary.id} has not ended: wait with `seatrial show {summary.id} --wait`, or stop it"
+            )
+        return summary
+
+    async def _read_ended(
+        self,
+        request: control.GetRunRequest,
+        read: Callable[[Reader, Run, RunSummary, Judgement], object],
+        reply: type[M],
+    ) -> M:
+        summary = self._ended(request.run)
+        rule = parse_rule(request.rule) if request.HasField("rule") else None
+
+        def in_thread() -> M:
+            with reading(self._store) as reader:
+                run = reader.run(summary.id)
+                return to_message(read(reader, run, summary, _judgement(reader, run, rule)), reply)
+
+        async with self.reading_turn:
+            await self._writer.settle()
+            return await asyncio.to_thread(in_thread)
+
+    async def _draft_retest(self, request: control.RetestRequest) -> RetestDraft:
+        number = self._ended(request.run).id
+        rule = parse_rule(request.rule) if request.HasField("rule") else None
+
+        def in_thread(fleet: FleetNow) -> RetestDraft:
+            with reading(self._store) as reader:
+                return draft_retest(reader, number, [check_name(name) for name in request.nodes], fleet)
+
+        async with self.reading_turn:
+            draft = await asyncio.to_thread(in_thread, self._runs.fleet_now())
+        return replace(draft, plan=draft.plan.model_copy(update={"rule": rule})) if rule else draft
 
     async def _saved(self) -> control.Empty:
         await self._writer.saved()
         return control.Empty()
+
+
+def _judgement(reader: Reader, run: Run, rule: Rule | None) -> Judgement:
+    stored = reader.judgement(run.id) if rule is None else None
+    return stored or judge_run(gather(reader, run, rule or run.plan.rule, in_progress=not run.state.ended))
 
 
 def _read_request(request: control.StartRunRequest) -> tuple[Plan, str | None]:

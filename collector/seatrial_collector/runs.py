@@ -128,7 +128,9 @@ class Runs:
         return self._submit(*self._draft(plan, text, self._select(names, cluster), cluster))
 
     def submit_retest(self, draft: RetestDraft) -> int:
-        return self._submit(*self._draft(draft.plan, draft.plan_text, draft.nodes, draft.cluster, draft.retest))
+        return self._submit(
+            *self._draft(draft.plan, draft.plan_text, draft.nodes, draft.cluster, draft.retest)
+        )
 
     def fleet_now(self) -> FleetNow:
         names = list(self._fleet.nodes)

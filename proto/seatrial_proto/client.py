@@ -9,6 +9,8 @@ from google.protobuf.message import Message
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.health import AlertList
 from seatrial_analysis.live import FleetUpdate, NodeDetail, Series, Template
+from seatrial_analysis.parts import PartList
+from seatrial_analysis.records import RunRecord
 from seatrial_analysis.results import Cluster, NodeStatus, RunDetail, RunPreview, RunSummary, RunUpdate
 from seatrial_proto.channels import Endpoint
 from seatrial_proto.convert import from_message, to_message
@@ -94,11 +96,28 @@ class Client:
         )
         return _read(self._call("PreviewRun", request), RunPreview)
 
+    def start_retest(
+        self, run: int | str, *, nodes: Sequence[str] = (), rule: str | None = None
+    ) -> RunSummary:
+        request = control.RetestRequest(run=str(run), nodes=nodes, rule=rule)
+        return _read(self._call("StartRetest", request), RunSummary)
+
+    def preview_retest(self, run: int | str, *, nodes: Sequence[str] = ()) -> RunPreview:
+        return _read(
+            self._call("PreviewRetest", control.RetestRequest(run=str(run), nodes=nodes)), RunPreview
+        )
+
     def runs(self) -> list[RunSummary]:
         return [_read(run, RunSummary) for run in self._call("ListRuns", control.Empty()).runs]
 
     def run(self, run: int | str, *, rule: str | None = None) -> RunDetail:
         return _read(self._call("GetRun", control.GetRunRequest(run=str(run), rule=rule)), RunDetail)
+
+    def run_record(self, run: int | str) -> RunRecord:
+        return _read(self._call("GetRunRecord", control.GetRunRequest(run=str(run))), RunRecord)
+
+    def parts(self, run: int | str, *, rule: str | None = None) -> PartList:
+        return _read(self._call("GetParts", control.GetRunRequest(run=str(run), rule=rule)), PartList)
 
     def watch(self, run: int | str) -> Iterator[RunUpdate]:
         """Updates until the run has ended."""

@@ -17,6 +17,8 @@ from seatrial_analysis import (
     live,
     model_results,
     outcomes,
+    parts,
+    records,
     results,
     telemetry,
 )
@@ -36,6 +38,8 @@ MODULES = (
     live,
     model_results,
     outcomes,
+    parts,
+    records,
     results,
     telemetry,
 )

@@ -9,13 +9,15 @@ from typing import Annotated
 import typer
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.wording import count
 from seatrial_cli.choices import RuleOption
 from seatrial_cli.connecting import CollectorOption, RunArgument, connect
-from seatrial_cli.output import tell
+from seatrial_cli.output import print_json, tell
 from seatrial_proto.versions import RELEASE
 
 _STDOUT = "-"
 _DEFAULT_NAME = "seatrial-run-{}.html"
+_DEFAULT_ARCHIVE = "seatrial-rma-{}.zip"
 
 
 class Format(StrEnum):
@@ -58,9 +60,19 @@ def report(
             help="With no --output, print this format on standard output.",
         ),
     ] = None,
+    rma: Annotated[
+        bool,
+        typer.Option(
+            "--rma",
+            help="Write an archive of the accused parts for their vendor: .zip or .tar.gz. "
+            "[default: seatrial-rma-N.zip]",
+        ),
+    ] = False,
     rule: RuleOption = None,
     collector: CollectorOption = None,
-    json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
+    json: Annotated[
+        bool, typer.Option("--json", help="The same as --format json. With --rma, print the manifest.")
+    ] = False,
 ) -> None:
     """Write a run's report, to send to a vendor or a manager.
 
@@ -69,9 +81,15 @@ def report(
     \b
     Example:
       seatrial report last --output acceptance.html
+      seatrial report last --rma
     """
     from seatrial_formats.saving import check_writable, save
 
+    if rma:
+        if format_name is not None:
+            raise InputError("--rma writes an archive, whose ending picks its format: leave out --format")
+        _write_rma(run, output, rule, collector, json)
+        return
     asked = _asked_format(format_name, json)
     if asked and output is None:
         output = _STDOUT
@@ -91,6 +109,25 @@ def report(
     save(path, text)
     so_far = "" if detail.run.state.ended else " so far: it has not ended"
     tell(f"Wrote {path}. Run {detail.run.id} is {detail.judgement.verdict}{so_far}.")
+
+
+def _write_rma(run: str, output: str | None, rule: str | None, collector: str | None, json: bool) -> None:
+    from seatrial_formats.rma.archive import check_ending, save_archive
+    from seatrial_formats.rma.pages import manifest, pages
+    from seatrial_formats.saving import check_writable
+
+    path = _DEFAULT_ARCHIVE.format("N") if output is None else output
+    check_ending(path)
+    check_writable(path)
+    with connect(collector) as client:
+        accused = client.parts(run, rule=rule)
+    summary, path = accused.run, output or _DEFAULT_ARCHIVE.format(accused.run.id)
+    save_archive(path, pages(accused, RELEASE), summary.ended_at or summary.created_at)
+    parts = count(len(accused.parts), "part") if accused.parts else "no part, so there is nothing to return"
+    others = f" It lists apart {count(len(accused.others), 'other finding')}." if accused.others else ""
+    tell(f"Wrote {path}. Run {summary.id}{' (simulated)' * summary.simulated} accuses {parts}.{others}")
+    if json:
+        print_json({"output": path} | manifest(accused, RELEASE))
 
 
 def _asked_format(name: str | None, json: bool) -> Format | None:

@@ -5,13 +5,16 @@ from typing import Annotated
 
 import typer
 
+from seatrial_analysis.errors import InputError
 from seatrial_cli.choices import RuleOption
 from seatrial_cli.connecting import CollectorOption, connect
 from seatrial_cli.output import JsonOption, print_json, print_table, say
 
 
 def run(
-    plan: Annotated[str, typer.Option(metavar="NAME|FILE", help="A template, or a TOML file.")] = "quick",
+    plan: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help="A template, or a TOML file. [default: quick]")
+    ] = None,
     nodes: Annotated[
         str | None, typer.Option(metavar="LIST", help="Hosts, such as gpu[001-064]. By default, all.")
     ] = None,
@@ -21,6 +24,12 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only show its tasks and estimated time.")
     ] = False,
+    retest: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RUN", help="Test only what that run found or left untested, beside good peers."
+        ),
+    ] = None,
     collector: CollectorOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -33,27 +42,39 @@ def run(
     \b
     Example:
       seatrial run --plan standard --nodes 'gpu[001-064]'
+      seatrial run --retest last --nodes gpu017
     """
     from seatrial_analysis.hostlists import expand
     from seatrial_cli.following import Follower
     from seatrial_cli.local import ensure_agent, local_address
     from seatrial_cli.plan_files import load_plan
-    from seatrial_cli.starting import preview, print_preview, start
+    from seatrial_cli.starting import preview, print_preview, start, start_retest
     from seatrial_cli.views import conclude
 
-    plan_file = load_plan(plan)
+    if retest is not None and (plan is not None or cluster is not None):
+        option = "--plan" if plan is not None else "--cluster"
+        raise InputError(f"--retest takes its plan and nodes from that run: leave out {option}")
+    plan_file = load_plan("quick" if plan is None else plan)
     names = expand(nodes) if nodes is not None else []
     with connect(collector) as client:
-        if not collector:
+        earlier = None if retest is None else client.run(retest).run
+        if not collector and not (earlier and earlier.simulated):
             ensure_agent(client, names, cluster)
         if dry_run:
-            planned = preview(client, plan_file, names, cluster)
+            planned = (
+                client.preview_retest(earlier.id, nodes=names)
+                if earlier
+                else preview(client, plan_file, names, cluster)
+            )
             if json:
                 print_json({"estimated_s": planned.run.estimated_s, **asdict(planned)})
             else:
                 print_preview(planned, as_progress=False)
             return
-        started = start(client, plan_file, names, cluster, rule)
+        if earlier:
+            started = start_retest(client, earlier.id, names, rule)
+        else:
+            started = start(client, plan_file, names, cluster, rule)
         if detach:
             if json:
                 print_json({"run": started})

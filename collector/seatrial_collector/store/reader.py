@@ -1,6 +1,7 @@
 """Reads from the store, beside its writer. Each reader sees one consistent moment."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from sqlite3 import Connection
@@ -18,6 +19,7 @@ from seatrial_proto.iterations import RECORD_BYTES
 
 _CHUNKS_PER_BLOCK = 4096
 _RECENT_RESULTS = 20
+_AMONG = "assignment IN (SELECT value FROM json_each(?))"
 
 
 @contextmanager
@@ -106,9 +108,25 @@ class Reader:
                 AND assignment IN (SELECT id FROM assignments WHERE node = :node)"""
         return [frame for (frame,) in self._db.execute(query, {"node": node, "among": among})]
 
-    def iteration_blocks(self, run: int, stage: int) -> Iterator[list[tuple[int, bytes]]]:
+    def iteration_blocks(
+        self, run: int, stage: int, only: Collection[int] | None = None
+    ) -> Iterator[list[tuple[int, bytes]]]:
         """Assignment ids and packed records, a few megabytes at a time."""
         query = "SELECT assignment, records FROM iterations WHERE run = ? AND stage = ?"
-        cursor = self._db.execute(query, (run, stage))
+        if only is None:
+            cursor = self._db.execute(query, (run, stage))
+        else:
+            cursor = self._db.execute(f"{query} AND {_AMONG}", (run, stage, json.dumps(list(only))))
         while block := cursor.fetchmany(_CHUNKS_PER_BLOCK):
             yield block
+
+    def frame_counts(self, run: int, stage: int, assignments: Collection[int]) -> dict[int, int]:
+        query = f"SELECT assignment, count(*) FROM task_frames WHERE run = ? AND stage = ? AND {_AMONG}"
+        return dict(
+            self._db.execute(f"{query} GROUP BY assignment", (run, stage, json.dumps(list(assignments))))
+        )
+
+    def task_frames(self, run: int, stage: int, assignments: Collection[int]) -> Iterator[tuple[int, bytes]]:
+        """Each with its assignment's id, in the order in which they came."""
+        query = f"SELECT assignment, frame FROM task_frames WHERE run = ? AND stage = ? AND {_AMONG}"
+        return self._db.execute(f"{query} ORDER BY rowid", (run, stage, json.dumps(list(assignments))))

@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from seatrial_proto.v1 import types_pb2 as seatrial__proto_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fseatrial_proto/v1/control.proto\x12\x0bseatrial.v1\x1a\x1dseatrial_proto/v1/types.proto\"\x07\n\x05\x45mpty\"L\n\nCredential\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x11\n\tissued_at\x18\x03 \x01(\x01\x12\x0f\n\x07revoked\x18\x04 \x01(\x08\">\n\x0e\x43redentialList\x12,\n\x0b\x63redentials\x18\x01 \x03(\x0b\x32\x17.seatrial.v1.Credential\".\n\x0f\x43redentialNames\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05nodes\x18\x02 \x03(\t\"\x1a\n\nAccessFile\x12\x0c\n\x04text\x18\x01 \x01(\t\"\xee\x01\n\x04Info\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x18\n\x10protocol_version\x18\x02 \x01(\r\x12\x1c\n\x14min_protocol_version\x18\x03 \x01(\r\x12\x11\n\tautomatic\x18\x04 \x01(\x08\x12\x18\n\x0bstore_error\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x11\n\taddresses\x18\x06 \x03(\t\x12\r\n\x05store\x18\x07 \x01(\t\x12#\n\x16\x63\x65rtificate_expires_at\x18\x08 \x01(\x01H\x01\x88\x01\x01\x42\x0e\n\x0c_store_errorB\x19\n\x17_certificate_expires_at\"2\n\x08NodeList\x12&\n\x05nodes\x18\x01 \x03(\x0b\x32\x17.seatrial.v1.NodeStatus\"\x1a\n\tNodeNames\x12\r\n\x05names\x18\x01 \x03(\t\"5\n\x0b\x43lusterList\x12&\n\x08\x63lusters\x18\x01 \x03(\x0b\x32\x14.seatrial.v1.Cluster\"\x1b\n\x0b\x43lusterName\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xea\x01\n\x0fStartRunRequest\x12\x11\n\tplan_text\x18\x01 \x01(\t\x12\x11\n\tplan_name\x18\x02 \x01(\t\x12\r\n\x05nodes\x18\x03 \x03(\t\x12\x14\n\x07\x63luster\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04rule\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x36\n\x05\x66iles\x18\x06 \x03(\x0b\x32\'.seatrial.v1.StartRunRequest.FilesEntry\x1a,\n\nFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\n\n\x08_clusterB\x07\n\x05_rule\"0\n\x07RunList\x12%\n\x04runs\x18\x01 \x03(\x0b\x32\x17.seatrial.v1.RunSummary\"\x16\n\x07RunName\x12\x0b\n\x03run\x18\x01 \x01(\t\"/\n\x0eGetNodeRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0f\n\x07history\x18\x02 \x01(\x08\"?\n\x10GetSeriesRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05stage\x18\x02 \x01(\t\x12\x0f\n\x07subject\x18\x03 \x01(\t\"8\n\x0cTemplateList\x12(\n\ttemplates\x18\x01 \x03(\x0b\x32\x15.seatrial.v1.Template\"%\n\x08TaskName\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\r\"0\n\x0cReachRequest\x12\r\n\x05nodes\x18\x01 \x03(\t\x12\x11\n\tinterface\x18\x02 \x01(\t\"I\n\x0bReachReport\x12\r\n\x05pairs\x18\x01 \x01(\r\x12+\n\x08\x66\x61ilures\x18\x02 \x03(\x0b\x32\x19.seatrial.v1.ReachFailure\"=\n\x0cReachFailure\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\"8\n\rGetRunRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04rule\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_rule\"I\n\nAlertQuery\x12\x0f\n\x07history\x18\x01 \x01(\x08\x12\r\n\x05nodes\x18\x02 \x03(\t\x12\x0c\n\x04\x63\x61rd\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\r\"C\n\x12\x41\x63knowledgeRequest\x12\x0e\n\x06\x61lerts\x18\x01 \x03(\x04\x12\x0f\n\x07\x63omment\x18\x02 \x01(\t\x12\x0c\n\x04undo\x18\x03 \x01(\x08\"b\n\x12MaintenanceRequest\x12\r\n\x05nodes\x18\x01 \x03(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x14\n\x07seconds\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x08\x42\n\n\x08_seconds2\xf6\x07\n\x07\x43ontrol\x12\x30\n\x07GetInfo\x12\x12.seatrial.v1.Empty\x1a\x11.seatrial.v1.Info\x12\x36\n\tListNodes\x12\x12.seatrial.v1.Empty\x1a\x15.seatrial.v1.NodeList\x12\x39\n\x0b\x46orgetNodes\x12\x16.seatrial.v1.NodeNames\x1a\x12.seatrial.v1.Empty\x12<\n\x0cListClusters\x12\x12.seatrial.v1.Empty\x1a\x18.seatrial.v1.ClusterList\x12\x36\n\nPutCluster\x12\x14.seatrial.v1.Cluster\x1a\x12.seatrial.v1.Empty\x12=\n\rDeleteCluster\x12\x18.seatrial.v1.ClusterName\x1a\x12.seatrial.v1.Empty\x12\x43\n\nPreviewRun\x12\x1c.seatrial.v1.StartRunRequest\x1a\x17.seatrial.v1.RunPreview\x12\x41\n\x08StartRun\x12\x1c.seatrial.v1.StartRunRequest\x1a\x17.seatrial.v1.RunSummary\x12\x34\n\x08ListRuns\x12\x12.seatrial.v1.Empty\x1a\x14.seatrial.v1.RunList\x12<\n\x06GetRun\x12\x1a.seatrial.v1.GetRunRequest\x1a\x16.seatrial.v1.RunDetail\x12:\n\x08WatchRun\x12\x14.seatrial.v1.RunName\x1a\x16.seatrial.v1.RunUpdate0\x01\x12\x38\n\x07StopRun\x12\x14.seatrial.v1.RunName\x1a\x17.seatrial.v1.RunSummary\x12:\n\tDeleteRun\x12\x14.seatrial.v1.RunName\x1a\x17.seatrial.v1.RunSummary\x12\x35\n\x08StopTask\x12\x15.seatrial.v1.TaskName\x1a\x12.seatrial.v1.Empty\x12\x37\n\nDeleteTask\x12\x15.seatrial.v1.TaskName\x1a\x12.seatrial.v1.Empty\x12\x41\n\nCheckReach\x12\x19.seatrial.v1.ReachRequest\x1a\x18.seatrial.v1.ReachReport\x12\x30\n\x06Retire\x12\x12.seatrial.v1.Empty\x1a\x12.seatrial.v1.Empty2\x87\x02\n\x05Watch\x12<\n\nWatchFleet\x12\x12.seatrial.v1.Empty\x1a\x18.seatrial.v1.FleetUpdate0\x01\x12?\n\x07GetNode\x12\x1b.seatrial.v1.GetNodeRequest\x1a\x17.seatrial.v1.NodeDetail\x12?\n\tGetSeries\x12\x1d.seatrial.v1.GetSeriesRequest\x1a\x13.seatrial.v1.Series\x12>\n\rListTemplates\x12\x12.seatrial.v1.Empty\x1a\x19.seatrial.v1.TemplateList2\xd7\x01\n\x0b\x46leetHealth\x12=\n\nListAlerts\x12\x17.seatrial.v1.AlertQuery\x1a\x16.seatrial.v1.AlertList\x12\x42\n\x0b\x41\x63knowledge\x12\x1f.seatrial.v1.AcknowledgeRequest\x1a\x12.seatrial.v1.Empty\x12\x45\n\x0eSetMaintenance\x12\x1f.seatrial.v1.MaintenanceRequest\x1a\x12.seatrial.v1.Empty2\xa1\x02\n\x06\x41\x63\x63\x65ss\x12\x42\n\x0fListCredentials\x12\x12.seatrial.v1.Empty\x1a\x1b.seatrial.v1.CredentialList\x12\x41\n\rAddCredential\x12\x17.seatrial.v1.Credential\x1a\x17.seatrial.v1.AccessFile\x12\x45\n\x11RevokeCredentials\x12\x1c.seatrial.v1.CredentialNames\x1a\x12.seatrial.v1.Empty\x12I\n\x10RenewCredentials\x12\x1c.seatrial.v1.CredentialNames\x1a\x17.seatrial.v1.AccessFileb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fseatrial_proto/v1/control.proto\x12\x0bseatrial.v1\x1a\x1dseatrial_proto/v1/types.proto\"\x07\n\x05\x45mpty\"L\n\nCredential\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x11\n\tissued_at\x18\x03 \x01(\x01\x12\x0f\n\x07revoked\x18\x04 \x01(\x08\">\n\x0e\x43redentialList\x12,\n\x0b\x63redentials\x18\x01 \x03(\x0b\x32\x17.seatrial.v1.Credential\".\n\x0f\x43redentialNames\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05nodes\x18\x02 \x03(\t\"\x1a\n\nAccessFile\x12\x0c\n\x04text\x18\x01 \x01(\t\"\xee\x01\n\x04Info\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x18\n\x10protocol_version\x18\x02 \x01(\r\x12\x1c\n\x14min_protocol_version\x18\x03 \x01(\r\x12\x11\n\tautomatic\x18\x04 \x01(\x08\x12\x18\n\x0bstore_error\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x11\n\taddresses\x18\x06 \x03(\t\x12\r\n\x05store\x18\x07 \x01(\t\x12#\n\x16\x63\x65rtificate_expires_at\x18\x08 \x01(\x01H\x01\x88\x01\x01\x42\x0e\n\x0c_store_errorB\x19\n\x17_certificate_expires_at\"2\n\x08NodeList\x12&\n\x05nodes\x18\x01 \x03(\x0b\x32\x17.seatrial.v1.NodeStatus\"\x1a\n\tNodeNames\x12\r\n\x05names\x18\x01 \x03(\t\"5\n\x0b\x43lusterList\x12&\n\x08\x63lusters\x18\x01 \x03(\x0b\x32\x14.seatrial.v1.Cluster\"\x1b\n\x0b\x43lusterName\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xea\x01\n\x0fStartRunRequest\x12\x11\n\tplan_text\x18\x01 \x01(\t\x12\x11\n\tplan_name\x18\x02 \x01(\t\x12\r\n\x05nodes\x18\x03 \x03(\t\x12\x14\n\x07\x63luster\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04rule\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x36\n\x05\x66iles\x18\x06 \x03(\x0b\x32\'.seatrial.v1.StartRunRequest.FilesEntry\x1a,\n\nFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\n\n\x08_clusterB\x07\n\x05_rule\"G\n\rRetestRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05nodes\x18\x02 \x03(\t\x12\x11\n\x04rule\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_rule\"0\n\x07RunList\x12%\n\x04runs\x18\x01 \x03(\x0b\x32\x17.seatrial.v1.RunSummary\"\x16\n\x07RunName\x12\x0b\n\x03run\x18\x01 \x01(\t\"/\n\x0eGetNodeRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0f\n\x07history\x18\x02 \x01(\x08\"?\n\x10GetSeriesRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05stage\x18\x02 \x01(\t\x12\x0f\n\x07subject\x18\x03 \x01(\t\"8\n\x0cTemplateList\x12(\n\ttemplates\x18\x01 \x03(\x0b\x32\x15.seatrial.v1.Template\"%\n\x08TaskName\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\r\"0\n\x0cReachRequest\x12\r\n\x05nodes\x18\x01 \x03(\t\x12\x11\n\tinterface\x18\x02 \x01(\t\"I\n\x0bReachReport\x12\r\n\x05pairs\x18\x01 \x01(\r\x12+\n\x08\x66\x61ilures\x18\x02 \x03(\x0b\x32\x19.seatrial.v1.ReachFailure\"=\n\x0cReachFailure\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\"8\n\rGetRunRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x11\n\x04rule\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_rule\"I\n\nAlertQuery\x12\x0f\n\x07history\x18\x01 \x01(\x08\x12\r\n\x05nodes\x18\x02 \x03(\t\x12\x0c\n\x04\x63\x61rd\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\r\"C\n\x12\x41\x63knowledgeRequest\x12\x0e\n\x06\x61lerts\x18\x01 \x03(\x04\x12\x0f\n\x07\x63omment\x18\x02 \x01(\t\x12\x0c\n\x04undo\x18\x03 \x01(\x08\"b\n\x12MaintenanceRequest\x12\r\n\x05nodes\x18\x01 \x03(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x14\n\x07seconds\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x08\x42\n\n\x08_seconds2\x83\n\n\x07\x43ontrol\x12\x30\n\x07GetInfo\x12\x12.seatrial.v1.Empty\x1a\x11.seatrial.v1.Info\x12\x36\n\tListNodes\x12\x12.seatrial.v1.Empty\x1a\x15.seatrial.v1.NodeList\x12\x39\n\x0b\x46orgetNodes\x12\x16.seatrial.v1.NodeNames\x1a\x12.seatrial.v1.Empty\x12<\n\x0cListClusters\x12\x12.seatrial.v1.Empty\x1a\x18.seatrial.v1.ClusterList\x12\x36\n\nPutCluster\x12\x14.seatrial.v1.Cluster\x1a\x12.seatrial.v1.Empty\x12=\n\rDeleteCluster\x12\x18.seatrial.v1.ClusterName\x1a\x12.seatrial.v1.Empty\x12\x43\n\nPreviewRun\x12\x1c.seatrial.v1.StartRunRequest\x1a\x17.seatrial.v1.RunPreview\x12\x41\n\x08StartRun\x12\x1c.seatrial.v1.StartRunRequest\x1a\x17.seatrial.v1.RunSummary\x12\x44\n\rPreviewRetest\x12\x1a.seatrial.v1.RetestRequest\x1a\x17.seatrial.v1.RunPreview\x12\x42\n\x0bStartRetest\x12\x1a.seatrial.v1.RetestRequest\x1a\x17.seatrial.v1.RunSummary\x12\x34\n\x08ListRuns\x12\x12.seatrial.v1.Empty\x1a\x14.seatrial.v1.RunList\x12<\n\x06GetRun\x12\x1a.seatrial.v1.GetRunRequest\x1a\x16.seatrial.v1.RunDetail\x12\x42\n\x0cGetRunRecord\x12\x1a.seatrial.v1.GetRunRequest\x1a\x16.seatrial.v1.RunRecord\x12=\n\x08GetParts\x12\x1a.seatrial.v1.GetRunRequest\x1a\x15.seatrial.v1.PartList\x12:\n\x08WatchRun\x12\x14.seatrial.v1.RunName\x1a\x16.seatrial.v1.RunUpdate0\x01\x12\x38\n\x07StopRun\x12\x14.seatrial.v1.RunName\x1a\x17.seatrial.v1.RunSummary\x12:\n\tDeleteRun\x12\x14.seatrial.v1.RunName\x1a\x17.seatrial.v1.RunSummary\x12\x35\n\x08StopTask\x12\x15.seatrial.v1.TaskName\x1a\x12.seatrial.v1.Empty\x12\x37\n\nDeleteTask\x12\x15.seatrial.v1.TaskName\x1a\x12.seatrial.v1.Empty\x12\x41\n\nCheckReach\x12\x19.seatrial.v1.ReachRequest\x1a\x18.seatrial.v1.ReachReport\x12\x30\n\x06Retire\x12\x12.seatrial.v1.Empty\x1a\x12.seatrial.v1.Empty2\x87\x02\n\x05Watch\x12<\n\nWatchFleet\x12\x12.seatrial.v1.Empty\x1a\x18.seatrial.v1.FleetUpdate0\x01\x12?\n\x07GetNode\x12\x1b.seatrial.v1.GetNodeRequest\x1a\x17.seatrial.v1.NodeDetail\x12?\n\tGetSeries\x12\x1d.seatrial.v1.GetSeriesRequest\x1a\x13.seatrial.v1.Series\x12>\n\rListTemplates\x12\x12.seatrial.v1.Empty\x1a\x19.seatrial.v1.TemplateList2\xd7\x01\n\x0b\x46leetHealth\x12=\n\nListAlerts\x12\x17.seatrial.v1.AlertQuery\x1a\x16.seatrial.v1.AlertList\x12\x42\n\x0b\x41\x63knowledge\x12\x1f.seatrial.v1.AcknowledgeRequest\x1a\x12.seatrial.v1.Empty\x12\x45\n\x0eSetMaintenance\x12\x1f.seatrial.v1.MaintenanceRequest\x1a\x12.seatrial.v1.Empty2\xa1\x02\n\x06\x41\x63\x63\x65ss\x12\x42\n\x0fListCredentials\x12\x12.seatrial.v1.Empty\x1a\x1b.seatrial.v1.CredentialList\x12\x41\n\rAddCredential\x12\x17.seatrial.v1.Credential\x1a\x17.seatrial.v1.AccessFile\x12\x45\n\x11RevokeCredentials\x12\x1c.seatrial.v1.CredentialNames\x1a\x12.seatrial.v1.Empty\x12I\n\x10RenewCredentials\x12\x1c.seatrial.v1.CredentialNames\x1a\x17.seatrial.v1.AccessFileb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -48,38 +48,40 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STARTRUNREQUEST']._serialized_end=946
   _globals['_STARTRUNREQUEST_FILESENTRY']._serialized_start=881
   _globals['_STARTRUNREQUEST_FILESENTRY']._serialized_end=925
-  _globals['_RUNLIST']._serialized_start=948
-  _globals['_RUNLIST']._serialized_end=996
-  _globals['_RUNNAME']._serialized_start=998
-  _globals['_RUNNAME']._serialized_end=1020
-  _globals['_GETNODEREQUEST']._serialized_start=1022
-  _globals['_GETNODEREQUEST']._serialized_end=1069
-  _globals['_GETSERIESREQUEST']._serialized_start=1071
-  _globals['_GETSERIESREQUEST']._serialized_end=1134
-  _globals['_TEMPLATELIST']._serialized_start=1136
-  _globals['_TEMPLATELIST']._serialized_end=1192
-  _globals['_TASKNAME']._serialized_start=1194
-  _globals['_TASKNAME']._serialized_end=1231
-  _globals['_REACHREQUEST']._serialized_start=1233
-  _globals['_REACHREQUEST']._serialized_end=1281
-  _globals['_REACHREPORT']._serialized_start=1283
-  _globals['_REACHREPORT']._serialized_end=1356
-  _globals['_REACHFAILURE']._serialized_start=1358
-  _globals['_REACHFAILURE']._serialized_end=1419
-  _globals['_GETRUNREQUEST']._serialized_start=1421
-  _globals['_GETRUNREQUEST']._serialized_end=1477
-  _globals['_ALERTQUERY']._serialized_start=1479
-  _globals['_ALERTQUERY']._serialized_end=1552
-  _globals['_ACKNOWLEDGEREQUEST']._serialized_start=1554
-  _globals['_ACKNOWLEDGEREQUEST']._serialized_end=1621
-  _globals['_MAINTENANCEREQUEST']._serialized_start=1623
-  _globals['_MAINTENANCEREQUEST']._serialized_end=1721
-  _globals['_CONTROL']._serialized_start=1724
-  _globals['_CONTROL']._serialized_end=2738
-  _globals['_WATCH']._serialized_start=2741
-  _globals['_WATCH']._serialized_end=3004
-  _globals['_FLEETHEALTH']._serialized_start=3007
-  _globals['_FLEETHEALTH']._serialized_end=3222
-  _globals['_ACCESS']._serialized_start=3225
-  _globals['_ACCESS']._serialized_end=3514
+  _globals['_RETESTREQUEST']._serialized_start=948
+  _globals['_RETESTREQUEST']._serialized_end=1019
+  _globals['_RUNLIST']._serialized_start=1021
+  _globals['_RUNLIST']._serialized_end=1069
+  _globals['_RUNNAME']._serialized_start=1071
+  _globals['_RUNNAME']._serialized_end=1093
+  _globals['_GETNODEREQUEST']._serialized_start=1095
+  _globals['_GETNODEREQUEST']._serialized_end=1142
+  _globals['_GETSERIESREQUEST']._serialized_start=1144
+  _globals['_GETSERIESREQUEST']._serialized_end=1207
+  _globals['_TEMPLATELIST']._serialized_start=1209
+  _globals['_TEMPLATELIST']._serialized_end=1265
+  _globals['_TASKNAME']._serialized_start=1267
+  _globals['_TASKNAME']._serialized_end=1304
+  _globals['_REACHREQUEST']._serialized_start=1306
+  _globals['_REACHREQUEST']._serialized_end=1354
+  _globals['_REACHREPORT']._serialized_start=1356
+  _globals['_REACHREPORT']._serialized_end=1429
+  _globals['_REACHFAILURE']._serialized_start=1431
+  _globals['_REACHFAILURE']._serialized_end=1492
+  _globals['_GETRUNREQUEST']._serialized_start=1494
+  _globals['_GETRUNREQUEST']._serialized_end=1550
+  _globals['_ALERTQUERY']._serialized_start=1552
+  _globals['_ALERTQUERY']._serialized_end=1625
+  _globals['_ACKNOWLEDGEREQUEST']._serialized_start=1627
+  _globals['_ACKNOWLEDGEREQUEST']._serialized_end=1694
+  _globals['_MAINTENANCEREQUEST']._serialized_start=1696
+  _globals['_MAINTENANCEREQUEST']._serialized_end=1794
+  _globals['_CONTROL']._serialized_start=1797
+  _globals['_CONTROL']._serialized_end=3080
+  _globals['_WATCH']._serialized_start=3083
+  _globals['_WATCH']._serialized_end=3346
+  _globals['_FLEETHEALTH']._serialized_start=3349
+  _globals['_FLEETHEALTH']._serialized_end=3564
+  _globals['_ACCESS']._serialized_start=3567
+  _globals['_ACCESS']._serialized_end=3856
 # @@protoc_insertion_point(module_scope)

@@ -109,6 +109,16 @@ class StartRunRequest(_message.Message):
     files: _containers.ScalarMap[str, str]
     def __init__(self, plan_text: _Optional[str] = ..., plan_name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., cluster: _Optional[str] = ..., rule: _Optional[str] = ..., files: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
+class RetestRequest(_message.Message):
+    __slots__ = ("run", "nodes", "rule")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    run: str
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    rule: str
+    def __init__(self, run: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., rule: _Optional[str] = ...) -> None: ...
+
 class RunList(_message.Message):
     __slots__ = ("runs",)
     RUNS_FIELD_NUMBER: _ClassVar[int]

@@ -924,3 +924,152 @@ class AlertList(_message.Message):
     watched_nodes: int
     known_nodes: int
     def __init__(self, alerts: _Optional[_Iterable[_Union[Alert, _Mapping]]] = ..., maintenance: _Optional[_Iterable[_Union[Maintenance, _Mapping]]] = ..., more: bool = ..., watched_nodes: _Optional[int] = ..., known_nodes: _Optional[int] = ...) -> None: ...
+
+class RecordedNode(_message.Message):
+    __slots__ = ("name", "inventory")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    INVENTORY_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    inventory: Inventory
+    def __init__(self, name: _Optional[str] = ..., inventory: _Optional[_Union[Inventory, _Mapping]] = ...) -> None: ...
+
+class GroupSetup(_message.Message):
+    __slots__ = ("title", "hardware", "device_kind", "settings", "tasks")
+    class SettingsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    TITLE_FIELD_NUMBER: _ClassVar[int]
+    HARDWARE_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_KIND_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    title: str
+    hardware: str
+    device_kind: str
+    settings: _containers.ScalarMap[str, str]
+    tasks: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, title: _Optional[str] = ..., hardware: _Optional[str] = ..., device_kind: _Optional[str] = ..., settings: _Optional[_Mapping[str, str]] = ..., tasks: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class StageSetup(_message.Message):
+    __slots__ = ("name", "workload", "options", "groups", "noise")
+    class OptionsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class NoiseEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    WORKLOAD_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    NOISE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    workload: str
+    options: _containers.ScalarMap[str, str]
+    groups: _containers.RepeatedCompositeFieldContainer[GroupSetup]
+    noise: _containers.ScalarMap[str, float]
+    def __init__(self, name: _Optional[str] = ..., workload: _Optional[str] = ..., options: _Optional[_Mapping[str, str]] = ..., groups: _Optional[_Iterable[_Union[GroupSetup, _Mapping]]] = ..., noise: _Optional[_Mapping[str, float]] = ...) -> None: ...
+
+class RunRecord(_message.Message):
+    __slots__ = ("run", "judgement", "nodes", "stages", "network")
+    class NetworkEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    JUDGEMENT_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    STAGES_FIELD_NUMBER: _ClassVar[int]
+    NETWORK_FIELD_NUMBER: _ClassVar[int]
+    run: RunSummary
+    judgement: Judgement
+    nodes: _containers.RepeatedCompositeFieldContainer[RecordedNode]
+    stages: _containers.RepeatedCompositeFieldContainer[StageSetup]
+    network: _containers.ScalarMap[str, str]
+    def __init__(self, run: _Optional[_Union[RunSummary, _Mapping]] = ..., judgement: _Optional[_Union[Judgement, _Mapping]] = ..., nodes: _Optional[_Iterable[_Union[RecordedNode, _Mapping]]] = ..., stages: _Optional[_Iterable[_Union[StageSetup, _Mapping]]] = ..., network: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class Trial(_message.Message):
+    __slots__ = ("stage", "task", "purpose", "subject", "unit", "outcome", "iterations", "indices", "values", "ended_at_s", "readings", "frames")
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    PURPOSE_FIELD_NUMBER: _ClassVar[int]
+    SUBJECT_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    ITERATIONS_FIELD_NUMBER: _ClassVar[int]
+    INDICES_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    ENDED_AT_S_FIELD_NUMBER: _ClassVar[int]
+    READINGS_FIELD_NUMBER: _ClassVar[int]
+    FRAMES_FIELD_NUMBER: _ClassVar[int]
+    stage: str
+    task: int
+    purpose: str
+    subject: str
+    unit: str
+    outcome: Outcome
+    iterations: int
+    indices: _containers.RepeatedScalarFieldContainer[int]
+    values: _containers.RepeatedScalarFieldContainer[float]
+    ended_at_s: _containers.RepeatedScalarFieldContainer[float]
+    readings: int
+    frames: _containers.RepeatedCompositeFieldContainer[Frame]
+    def __init__(self, stage: _Optional[str] = ..., task: _Optional[int] = ..., purpose: _Optional[str] = ..., subject: _Optional[str] = ..., unit: _Optional[str] = ..., outcome: _Optional[_Union[Outcome, _Mapping]] = ..., iterations: _Optional[int] = ..., indices: _Optional[_Iterable[int]] = ..., values: _Optional[_Iterable[float]] = ..., ended_at_s: _Optional[_Iterable[float]] = ..., readings: _Optional[int] = ..., frames: _Optional[_Iterable[_Union[Frame, _Mapping]]] = ...) -> None: ...
+
+class Part(_message.Message):
+    __slots__ = ("subject", "findings", "devices", "versions", "plan_text", "nodes", "cluster", "trials", "log_events", "alerts", "seen")
+    class VersionsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    SUBJECT_FIELD_NUMBER: _ClassVar[int]
+    FINDINGS_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    PLAN_TEXT_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    TRIALS_FIELD_NUMBER: _ClassVar[int]
+    LOG_EVENTS_FIELD_NUMBER: _ClassVar[int]
+    ALERTS_FIELD_NUMBER: _ClassVar[int]
+    SEEN_FIELD_NUMBER: _ClassVar[int]
+    subject: str
+    findings: _containers.RepeatedCompositeFieldContainer[Finding]
+    devices: _containers.RepeatedCompositeFieldContainer[Device]
+    versions: _containers.ScalarMap[str, str]
+    plan_text: str
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    cluster: str
+    trials: _containers.RepeatedCompositeFieldContainer[Trial]
+    log_events: _containers.RepeatedCompositeFieldContainer[LogEvent]
+    alerts: _containers.RepeatedCompositeFieldContainer[Alert]
+    seen: _containers.RepeatedCompositeFieldContainer[Finding]
+    def __init__(self, subject: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., versions: _Optional[_Mapping[str, str]] = ..., plan_text: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., cluster: _Optional[str] = ..., trials: _Optional[_Iterable[_Union[Trial, _Mapping]]] = ..., log_events: _Optional[_Iterable[_Union[LogEvent, _Mapping]]] = ..., alerts: _Optional[_Iterable[_Union[Alert, _Mapping]]] = ..., seen: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...
+
+class PartList(_message.Message):
+    __slots__ = ("run", "parts", "others")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    PARTS_FIELD_NUMBER: _ClassVar[int]
+    OTHERS_FIELD_NUMBER: _ClassVar[int]
+    run: RunSummary
+    parts: _containers.RepeatedCompositeFieldContainer[Part]
+    others: _containers.RepeatedCompositeFieldContainer[Finding]
+    def __init__(self, run: _Optional[_Union[RunSummary, _Mapping]] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., others: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...

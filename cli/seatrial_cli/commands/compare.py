@@ -1,0 +1,86 @@
+"""`seatrial baseline` and `seatrial compare`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from seatrial_analysis.errors import InputError
+from seatrial_cli.connecting import CollectorOption, RunArgument, connect
+from seatrial_cli.output import JsonOption, print_json, tell
+from seatrial_proto.versions import RELEASE
+
+_STANDARD_STREAM = "-"
+_DEFAULT_NAME = "seatrial-baseline-{}.json"
+
+
+def baseline(
+    run: RunArgument = "last",
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="- is standard output. [default: seatrial-baseline-N.json]"
+        ),
+    ] = None,
+    collector: CollectorOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Save a run as a file that `seatrial compare` reads, anywhere and at any time.
+
+    \b
+    Example:
+      seatrial baseline last --output accepted.json
+    """
+    from seatrial_formats.baselines import render_baseline
+    from seatrial_formats.saving import check_writable, save
+
+    if output != _STANDARD_STREAM:
+        check_writable(_DEFAULT_NAME.format("N") if output is None else output)
+    with connect(collector) as client:
+        record = client.run_record(run)
+    text = render_baseline(record, RELEASE)
+    if output == _STANDARD_STREAM:
+        sys.stdout.write(text)
+        return
+    path = output or _DEFAULT_NAME.format(record.run.id)
+    save(path, text)
+    simulated = " and simulated" if record.run.simulated else ""
+    tell(f"Wrote {path}. Run {record.run.id} is {record.judgement.verdict}{simulated}.")
+    if json:
+        print_json({"output": path, "run": record.run})
+
+
+def compare(
+    before: Annotated[str, typer.Argument(metavar="A", help="The earlier: a run, or a baseline file.")],
+    after: Annotated[str, typer.Argument(metavar="B", help="The later, which is judged.")] = "last",
+    collector: CollectorOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Show what got slower or faster from A to B, what is newly found, and what was changed.
+
+    Exit status: 0 pass, 1 a regression or a new fault, 2 wrong usage or input, 3 not all could be compared.
+
+    \b
+    Example:
+      seatrial compare accepted.json last
+    """
+    from seatrial_analysis.run_comparison import compare_runs
+    from seatrial_cli.comparison_view import conclude_comparison
+    from seatrial_formats.baselines import read_baseline
+
+    names = dict.fromkeys((before, after))
+    if before == after == _STANDARD_STREAM:
+        raise InputError("standard input can hold only one of the two")
+    records = {name: read_baseline(name) for name in names if not _is_run(name)}
+    if runs := [name for name in names if name not in records]:
+        with connect(collector) as client:
+            records |= {name: client.run_record(name) for name in runs}
+    old, new = records[before], records[after]
+    files = [None if name in runs else Path(name).name for name in (before, after)]
+    conclude_comparison(compare_runs(old, new), (old.run, new.run), files, json=json)
+
+
+def _is_run(name: str) -> bool:
+    """A file of such a name is given as ./NAME."""
+    return name.strip().lower() == "last" or name.strip().isdigit()

@@ -1,0 +1,1 @@
+"""The archive that goes to a vendor with the parts that a run accuses."""
