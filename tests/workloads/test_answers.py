@@ -78,6 +78,21 @@ def test_any_bit_of_any_product_is_kept_though_its_slot_is_used_again(row, colum
     assert f"(bit {bit}); 1 of 12 " in ring.evidence()
 
 
+def test_a_gpus_way_of_keeping_evidence_unasked_does_the_same(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    ring = OutputRing(2, (16, 16), torch.float32, "cpu")
+    for wrong_column in (None, 3, 9, None):
+        for _ in range(3):  # one more than it holds
+            slot = ring.next_slot().zero_()
+        if wrong_column:
+            slot[0, wrong_column] = -0.0
+        ring.compare()
+    assert ring.evidence() == (
+        "product 6 differs from the first on the same inputs in 1 of 256 elements: "
+        "[0, 3] is -0.0, not 0.0 (bit 31); 2 of 8 compared products differ"
+    )
+
+
 def test_the_last_product_is_checked_though_the_host_has_not_heard_of_it(card, monkeypatch):
     job = build("matmul", **SHAPE)
     monkeypatch.setattr(OutputRing, "has_seen_wrong", lambda _: False)  # as a GPU lags
@@ -216,7 +231,7 @@ def test_workers_agree_whatever_their_rank_and_seed():
     (_, one), (_, other) = run_job("soak", resolved, devices, start=ForkedWorker)
     assert ANSWER in one.details
     assert one.details == other.details
-    assert one.figures[CHECKED_SHARE] > 0
+    assert one.figures[CHECKED_SHARE] == 1
 
 
 def test_a_flip_in_a_worker_reaches_its_agent_as_a_corrupt_card():

@@ -33,7 +33,7 @@ from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_workloads.catalogue import WORKLOADS
 device = Device("GPU-0", DeviceKind.GPU, "NVIDIA H200")
 for workload in WORKLOADS.values():
-    settings = workload.resolve({}, [device])
+    settings = workload.resolve({}, [device] * 2)
     workload.title(settings), workload.default_floor(settings, device)
     workload.typical_value(settings, device, 8), workload.work_per_step(settings, 8)
 print(sorted({"torch", "transformers", "numpy"} & set(sys.modules)))
@@ -78,10 +78,11 @@ def test_check_adds_no_defaults_and_takes_whole_numbers_of_seconds():
 @pytest.mark.parametrize("workload", WORKLOADS.values(), ids=WORKLOADS)
 def test_defaults_resolve_for_every_device_and_survive_the_journey_to_a_worker(workload):
     for device in (CPU, gpu("NVIDIA Future"), *map(gpu, GPUS)):
-        settings = workload.resolve({}, [device])
+        devices = [device] * (2 if workload.name == "collectives" else 1)
+        settings = workload.resolve({}, devices)
         assert {"iterations", "iteration_seconds", "warmup_seconds"} <= set(settings)
         assert workload.check(json.loads(json.dumps(settings))) == settings
-        assert workload.resolve(settings, [device]) == settings
+        assert workload.resolve(settings, devices) == settings
         assert (workload.typical_value(settings, device, 1) is not None) == (device.model in GPUS)
 
 

@@ -77,8 +77,8 @@ def test_iterations_read_the_true_rate_and_the_card_never_idles(start, steps):
     assert card.idle_s == idle_s
 
 
-@pytest.mark.parametrize("steps", [1, 50])
-def test_a_check_is_not_timed_and_does_not_let_the_card_idle(start, steps):
+@pytest.mark.parametrize(("steps", "most_unchecked"), [(1, None), (50, None), (50, 3)])
+def test_a_check_is_not_timed_and_does_not_let_the_card_idle(start, steps, most_unchecked):
     card, loop = start(lambda _: 0.01)
     checks = []
 
@@ -86,7 +86,7 @@ def test_a_check_is_not_timed_and_does_not_let_the_card_idle(start, steps):
         checks.append(card.busy_until_s)
         card.busy_until_s += 0.03
 
-    card.check = check
+    card.check, card.most_steps_unchecked = check, most_unchecked
     loop.warm_up(1)
     idle_s = card.idle_s
     loop.measure(4, steps, work_per_step=3)
@@ -94,6 +94,8 @@ def test_a_check_is_not_timed_and_does_not_let_the_card_idle(start, steps):
     assert card.events(Warm)[0].step_seconds == pytest.approx(0.01)
     assert card.idle_s == idle_s
     assert card.busy_until_s == pytest.approx(checks[-1] + 0.03)  # no step is left behind the last check
+    longest_s = max(later - earlier - 0.03 for earlier, later in pairwise(checks))
+    assert longest_s == pytest.approx(0.01 * (most_unchecked or 10))
 
 
 def test_a_slow_first_step_is_neither_warm_up_nor_part_of_the_step_time(start):

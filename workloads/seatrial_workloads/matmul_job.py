@@ -10,6 +10,7 @@ import torch
 
 from seatrial_analysis.findings import Kind
 from seatrial_analysis.readings import ANSWER, ANSWER_BASIS, CHECKED_SHARE
+from seatrial_workloads.allocation import is_cpu
 from seatrial_workloads.answer_basis import answer_basis, precision_may_be_lowered
 from seatrial_workloads.capabilities import torch_dtype_name
 from seatrial_workloads.checksums import checksum_mismatch, element_tolerance, row_blocks, within_rounding
@@ -49,6 +50,8 @@ class MatMulJob(Job):
         self._repeats = ring is None or self._try_repeating(ring)
         if ring and self._repeats:
             self.check = ring.compare
+            # A GPU's ring bounds the time that it spends comparing, at less than full power.
+            self.most_steps_unchecked = ring.slot_count if is_cpu(device) else None
         else:
             self._ring = None
 

@@ -22,6 +22,8 @@ _SETTLED_CHANGE = 0.01
 _WARMUP_LIMIT_FACTOR = 3
 _LATENCY_PERCENTS = (50, 95, 99)
 
+_Marks = tuple[Any, Any]  # round a run of steps
+
 
 class Timeline(Protocol):
     """A device's own queue of work, and its clock."""
@@ -78,7 +80,7 @@ class MeasuringLoop:
         self._chunk_steps = 1
         self._spoke_at_s = time.monotonic()
         self._next_start = timeline.mark()
-        self._queued_steps, (self._start, self._end) = 1, self._queue(1)
+        self._queued_steps, self._queued = 1, self._queue(1)
 
     def warm_up(self, seconds: float) -> Warmup:
         """Run for that long, and on a GPU until two windows in a row agree, within a limit."""
@@ -126,7 +128,7 @@ class MeasuringLoop:
 
     def drain(self) -> None:
         """Let the device finish what is queued."""
-        self._timeline.wait(self._start, self._end)
+        self._wait(self._queued)
         self._job.verify()
 
     def seconds_of(self, work: Callable[[], object], repeats: int = 1) -> float:
@@ -150,16 +152,25 @@ class MeasuringLoop:
 
     def _advance(self, steps: int) -> _Chunk:
         """Queue a chunk, then wait for the one before it: the device never runs out of work."""
-        start, end = self._queue(steps)
-        seconds, ended_at_s = self._timeline.wait(self._start, self._end)
+        queued = self._queue(steps)
+        seconds, ended_at_s = self._wait(self._queued)
         done = _Chunk(self._queued_steps, seconds, ended_at_s, self._stopwatch.take(self._queued_steps))
-        self._start, self._end, self._queued_steps = start, end, steps
+        self._queued, self._queued_steps = queued, steps
         self._job.verify()
         self._show_life()  # also within an iteration, which may be longer than the agent's patience
         return done
 
-    def _queue(self, steps: int) -> tuple[Any, Any]:
-        """The marks round them. A job's check falls between one chunk's end and the next one's start."""
+    def _queue(self, steps: int) -> list[_Marks]:
+        most = (self._job.check and self._job.most_steps_unchecked) or steps
+        return [self._queue_run(min(most, steps - done)) for done in range(0, steps, most)]
+
+    def _wait(self, runs: list[_Marks]) -> tuple[float, float]:
+        """Their seconds, and when the last ended."""
+        times = [self._timeline.wait(start, end) for start, end in runs]
+        return sum(seconds for seconds, _ in times), times[-1][1]
+
+    def _queue_run(self, steps: int) -> _Marks:
+        """A job's check falls between one run's end and the next one's start."""
         start, step = self._next_start, self._job.step
         for _ in range(steps):
             step()

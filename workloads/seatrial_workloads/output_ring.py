@@ -11,7 +11,8 @@ from seatrial_workloads.patterns import name_bits
 _ALIGNMENT_BYTES = 512
 _MOST_SLOTS = 256
 _OTHER_SLOTS = 3  # the reference, the first wrong product, and a candidate for that
-_CPU_BUDGET_BYTES = 64 * MIB
+# A CPU's product is 7% slower into memory that has left its cache. So its ring is small, and often compared.
+_CPU_BUDGET_BYTES = MIB
 _GPU_BUDGET_SHARE = 1 / 6
 # A product too large for the budget still gets one slot, within this share of what is free.
 _MOST_SHARE_OF_OWN, _MOST_SHARE_OF_HOST = 0.8, 1 / 16
@@ -29,7 +30,7 @@ def affordable_slots(product_bytes: int, device: str) -> int:
 
 class OutputRing:
     def __init__(self, slots: int, shape: tuple[int, int], dtype: torch.dtype, device: str) -> None:
-        self._shape, self._dtype = shape, dtype
+        self.slot_count, self._shape, self._dtype = slots, shape, dtype
         words = _padded(shape[0] * shape[1] * dtype.itemsize) // WORD_BYTES
         self._rows = take(slots * words, device).view(slots, words)
         self._reference, self._kept, self._candidate = (take(words, device) for _ in range(_OTHER_SLOTS))
@@ -43,25 +44,21 @@ class OutputRing:
 
     def next_slot(self) -> torch.Tensor:
         """When the ring is full, its last slot is written again."""
-        index = min(self.made - self._made_before, len(self._slots) - 1)
+        index = min(self.made - self._made_before, self.slot_count - 1)
         self.made += 1
         return self._slots[index]
 
     def compare(self) -> None:
         """Queues it for the products since the last call. The first wrong one of all is kept aside."""
-        filled = min(self.made - self._made_before, len(self._slots))
+        filled = min(self.made - self._made_before, self.slot_count)
         if not filled:
             return
         rows, flags = self._rows[:filled], self._flags[:filled]
         for row, row_flags in zip(rows, flags, strict=True):  # one by one, as broadcasting is slower
             torch.ne(row, self._reference, out=row_flags)
         wrong = (flags.view(torch.int64).amax(1) != 0).long()
-        first, found_before = wrong.argmax(), self._wrong_count > 0
-        torch.index_select(rows, 0, first[None], out=self._candidate[None])
-        torch.where(found_before, self._kept, self._candidate, out=self._kept)
-        number = (first + (self._made_before + 1)).masked_fill(first == filled - 1, self.made)
-        self._first_wrong.copy_(torch.where(found_before, self._first_wrong, number))
-        self._seen_count.copy_(self._wrong_count.add_(wrong.sum()), non_blocking=True)
+        if not wrong.is_cpu or wrong.any():  # to ask a GPU would be to wait for it
+            self._keep_first(rows, wrong)
         self.compared, self._made_before = self.compared + filled, self.made
 
     def has_seen_wrong(self) -> bool:
@@ -78,6 +75,14 @@ class OutputRing:
             f"product {int(self._first_wrong):,} differs from the first on the same inputs"
             f"{self._difference()}; {self.wrong_count():,} of {self.compared:,} compared products differ"
         )
+
+    def _keep_first(self, rows: torch.Tensor, wrong: torch.Tensor) -> None:
+        first, found_before = wrong.argmax(), self._wrong_count > 0
+        torch.index_select(rows, 0, first[None], out=self._candidate[None])
+        torch.where(found_before, self._kept, self._candidate, out=self._kept)
+        number = (first + (self._made_before + 1)).masked_fill(first == len(rows) - 1, self.made)
+        self._first_wrong.copy_(torch.where(found_before, self._first_wrong, number))
+        self._seen_count.copy_(self._wrong_count.add_(wrong.sum()), non_blocking=True)
 
     def _difference(self) -> str:
         integer, count, row, example = _SAME_WIDTH[self._dtype.itemsize], 0, 0, ""

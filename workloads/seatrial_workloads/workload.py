@@ -65,6 +65,7 @@ class Job(ABC):
 
     # Queued between runs of steps and never timed, by a job that looks at its results on the device.
     check: Callable[[], None] | None = None
+    most_steps_unchecked: int | None = None  # None: a check after each chunk is enough
 
     @abstractmethod
     def step(self) -> None:
