@@ -31,6 +31,8 @@ from seatrial_agent.health.card_probe import CardProbe  # noqa: E402
 from seatrial_agent.health.catalogue import PROBES  # noqa: E402
 from seatrial_agent.health.probe import Look, Memory  # noqa: E402
 from seatrial_agent.probes.machine import Machine  # noqa: E402
+from seatrial_analysis import readings  # noqa: E402
+from seatrial_analysis.findings import Kind  # noqa: E402
 from seatrial_analysis.gpus import DTYPES, find_gpu  # noqa: E402
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory  # noqa: E402
 from seatrial_analysis.outcomes import Ending  # noqa: E402
@@ -49,6 +51,27 @@ held = torch.empty(torch.cuda.mem_get_info()[0] - 2**30, dtype=torch.uint8, devi
 print("holding", flush=True)
 sys.stdin.read()
 """
+# A real worker, in which one bit is flipped once, just before a method of ours reads it.
+FLIPPING_WORKER = """
+import os
+os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"  # torch loads before the worker is pinned
+import torch
+from seatrial_workloads import output_ring, patterns, worker
+method = {method}
+def faulty(self, *arguments):
+    if {when}:
+        {method} = method
+        {tensor}.view(torch.uint8)[1024] ^= 1
+    return method(self, *arguments)
+{method} = faulty
+worker.main()
+"""
+FLIPS = {
+    # Past the products that try whether the kernel repeats.
+    "matmul": (Kind.CORRUPT, "output_ring.OutputRing.compare", "self.made > 20", "self._rows[0]"),
+    "memory": (Kind.MEMORY, "patterns.Comparer.mismatch", "arguments[2].name == 'random'", "arguments[0]"),
+    "host-copy": (Kind.CORRUPT, "patterns.Comparer.mismatch", "True", "arguments[0]"),
+}
 
 
 class CheckFailed(Exception):
@@ -58,6 +81,17 @@ class CheckFailed(Exception):
 def require(condition, message):
     if not condition:
         raise CheckFailed(message)
+
+
+class FlippingWorker(WorkerProcess):
+    def __init__(self, spec, deadline_s):
+        _, method, when, tensor = FLIPS[spec.workload]
+        self._code = FLIPPING_WORKER.format(method=method, when=when, tensor=tensor)
+        super().__init__(spec, deadline_s)
+
+    def start(self, log, env):
+        pipe = subprocess.PIPE
+        return subprocess.Popen([sys.executable, "-c", self._code], stdin=pipe, stdout=pipe, stderr=log)
 
 
 @dataclass
@@ -86,6 +120,13 @@ class Bench:
 
     def ask(self, question):
         return self.runner.run(asyncio.wait_for(question, self.allow_s(30)))
+
+    def run(self, name, parameters, devices=None, start=WorkerProcess):
+        """The settings, the first rank's median, and each rank's last word."""
+        devices = devices or [self.device]
+        settings = WORKLOADS[name].resolve(self.timing | parameters, devices)
+        results = run_job(name, settings, devices, self.allow_s(90), start=start)
+        return settings, statistics.median(it.value for it in results[0][0]), [last for _, last in results]
 
     @contextmanager
     def load(self, **parameters):
@@ -204,10 +245,12 @@ def check_matmul(dtype, bench):
     matmul = WORKLOADS["matmul"]
     parameters = {"dtype": dtype, **bench.timing} | ({} if bench.on_gpu else {"size": 128})
     settings = matmul.resolve(parameters, [bench.device])
-    ((iterations, _),) = run_job("matmul", settings, [bench.device], bench.allow_s(60))
+    ((iterations, finished),) = run_job("matmul", settings, [bench.device], bench.allow_s(60))
     values = [iteration.value for iteration in iterations]
     tflops = statistics.median(values)
     detail = f"{tflops:.4g} TFLOPS, spread {statistics.pstdev(values) / tflops:.1%}"
+    require(readings.ANSWER in finished.details, f"{detail}, and its product does not repeat")
+    detail += f", {finished.figures[readings.CHECKED_SHARE]:.0%} checked"
     gpu = find_gpu(bench.device.model)
     if gpu is None:
         return f"{detail}, no known peak"
@@ -216,6 +259,52 @@ def check_matmul(dtype, bench):
     # Boost clocks can pass the datasheet by a little. More than that is an error of ours.
     require(floor <= tflops <= 1.15 * peak, detail)
     return detail
+
+
+def check_answers(bench):
+    """Two workers, on two cards where there are two alike, or else on one in turn."""
+    last = [device for device in bench.devices if device.model == bench.device.model][-1]
+    one, other = (bench.run("soak", {"iterations": 2}, [d])[2][0].details for d in (bench.device, last))
+    basis, answers = one[readings.ANSWER_BASIS], [each.get(readings.ANSWER) for each in (one, other)]
+    require(basis == other[readings.ANSWER_BASIS], f"{basis} is not {other[readings.ANSWER_BASIS]}")
+    require(answers[0] and answers[0] == answers[1], f"answers {answers} on {basis}")
+    require("cuBLAS unknown" not in basis, basis)
+    return f"the same answer twice on {basis}"
+
+
+def check_memory(bench):
+    settings, gb_s, (finished,) = bench.run("memory", {"passes": 1})
+    tested, free = (finished.figures[name] for name in (readings.TESTED_BYTES, readings.FREE_BYTES))
+    detail = f"{gb_s:.4g} GB/s, patterns over {tested / free:.1%} of {free / 1e9:.1f} GB free"
+    require(tested >= 0.9 * free, detail)
+    if gpu := find_gpu(bench.device.model):
+        floor = WORKLOADS["memory"].default_floor(settings, bench.device)
+        detail += f", {gb_s / gpu.memory_bandwidth_gb_s:.0%} of the rating, floor {floor:g}"
+        require(floor <= gb_s <= 1.1 * gpu.memory_bandwidth_gb_s, detail)
+    return detail
+
+
+def check_host_copy(direction, bench):
+    _, gb_s, (finished,) = bench.run("host-copy", {"direction": direction, "warmup_seconds": 0.3})
+    return f"{gb_s:.4g} GB/s, content right, NUMA node {finished.details.get(readings.NUMA_NODE, 'none')}"
+
+
+def check_flip(name, bench):
+    try:
+        bench.run(name, {"warmup_seconds": 0.3}, start=FlippingWorker)
+    except WorkerFailed as error:
+        failed = error.failed
+        require(failed.details.get(readings.DEFECT) == FLIPS[name][0] and "(bit 0)" in failed.message, error)
+        return failed.message
+    raise CheckFailed("the flipped bit went unseen")
+
+
+def check_collectives(bench):
+    _, gb_s, ranks = bench.run("collectives", {}, bench.devices)
+    names = [readings.copy_gb_s(rank) for rank in range(len(ranks))]
+    copies = [rank.figures[name] for rank in ranks for name in names if name in rank.figures]
+    require(len(copies) == len(ranks) * (len(ranks) - 1), f"only {len(copies)} pairs were measured")
+    return f"busbw {gb_s:.4g} GB/s on {len(ranks)}, copies {min(copies):.4g} to {max(copies):.4g} GB/s"
 
 
 def check_model(parameters, bench):
@@ -259,7 +348,8 @@ def check_overhead(name, bench):
     else:
         status, result = bench.json_of(90, *script, "--cpu")
     detail = f"{result['ratio']:.3f} of a bare loop on {result['device']}"
-    require(status == 0, detail)
+    # A card that rests while its products are compared would then run faster than under a steady load.
+    require(status == 0 and (result["ratio"] <= 1.03 or not bench.on_gpu), detail)
     return detail
 
 
@@ -304,6 +394,11 @@ CHECKS = [
     ("telemetry", check_telemetry),
     ("health probes", check_health),
     *((f"matmul {dtype}", partial(check_matmul, dtype)) for dtype in DTYPES),
+    ("answers", check_answers),
+    ("memory", check_memory),
+    *((f"host-copy {way}", partial(check_host_copy, way)) for way in ("to-device", "to-host")),
+    *((f"flip in {name}", partial(check_flip, name)) for name in FLIPS),
+    ("collectives", check_collectives),
     *(
         (f"model {model}", partial(check_model, {"model": model}))
         for model in ("bert-base", "resnet-50", "swin", "stable-diffusion")
