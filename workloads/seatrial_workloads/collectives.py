@@ -1,6 +1,7 @@
 """The links inside a node: all-reduces, then copies between all pairs and a sweep of four collectives."""
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any, ClassVar
 
 from seatrial_analysis.bus_bandwidth import ALL_REDUCE, COLLECTIVES, size_text
@@ -55,10 +56,11 @@ class Collectives(AllReduceWorkload):
         ]
 
     def build(self, settings: Settings, placement: Placement) -> Job:
-        from seatrial_workloads.link_jobs import InsideNode
-
-        sweep = self.sweep_sizes(settings, placement.world_size)
-        return InsideNode(placement, settings["size_bytes"], sweep, pairs_at_once=settings["pairs_at_once"])
+        # Named by string, as in the catalogue: the simulator imports this module, and never builds.
+        jobs = import_module("seatrial_workloads.link_jobs")
+        sweep, at_once = self.sweep_sizes(settings, placement.world_size), settings["pairs_at_once"]
+        job: Job = jobs.InsideNode(placement, settings["size_bytes"], sweep, pairs_at_once=at_once)
+        return job
 
 
 WORKLOAD = Collectives()
