@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from seatrial_analysis.findings import Action
 from seatrial_analysis.telemetry import CLOCK_SETTINGS, POWER_CAP, ClockEvent, DeviceSample
+from seatrial_analysis.wording import count
 
 # Hardware slowdown flickers when clocks change, so one sample proves nothing.
 _MIN_SHARE = 0.05
@@ -69,23 +70,23 @@ class Conditions:
         """The throttling and errors that can back a warning, gravest first, each with its remedy."""
         found = []
         if self.new_ecc_uncorrected:
-            found.append((f"{self.new_ecc_uncorrected} new uncorrected ECC errors", Action.RESET))
+            found.append((count(self.new_ecc_uncorrected, "new uncorrected ECC error"), Action.RESET))
         heat = f", up to {self.max_temperature_c:.0f} °C" if self.max_temperature_c is not None else ""
-        for count, name, remark, action in (
+        for samples, name, remark, action in (
             (self.thermal_samples, "thermal slowdown", heat, Action.CHECK_COOLING),
             (self.power_brake_samples, "power brake", "", Action.CHECK_POWER),
             (self.slowdown_samples, "hardware slowdown", "", Action.CHECK_NODE),
         ):
-            if self.lasting(count):
-                found.append((f"{name} for {count / self.samples:.0%} of the test{remark}", action))
+            if self.lasting(samples):
+                found.append((f"{name} for {samples / self.samples:.0%} of the test{remark}", action))
         if self.new_pcie_replays > MAX_PCIE_REPLAYS:
             found.append((f"{self.new_pcie_replays} new PCIe replays", Action.RESEAT))
         if self.new_ecc_corrected:
-            found.append((f"{self.new_ecc_corrected} new corrected ECC errors", Action.RETEST))
+            found.append((count(self.new_ecc_corrected, "new corrected ECC error"), Action.RETEST))
         return found
 
-    def lasting(self, count: int) -> bool:
-        return count >= _MIN_SAMPLES and count >= _MIN_SHARE * self.samples
+    def lasting(self, samples: int) -> bool:
+        return samples >= _MIN_SAMPLES and samples >= _MIN_SHARE * self.samples
 
 
 def _rise(before: int | None, after: int | None) -> int:

@@ -114,7 +114,7 @@ class _Soak:
             return  # it was slow from the start, which says more
         reason = f"its speed fell by {1 - late / early:.1%} during the soak"
         if decay.drift is not None:
-            reason += f", while its peers' changed by {decay.drift - 1:+.1%}"
+            reason += f", while its peers' changed by {decay.drift - 1:+z.1%}"
         why = self._explain(unit, attempt, early, late)
         evidence = [f"{figure(early)} {self._stage.unit} in its first fifth, {figure(late)} in its last"]
         robust = examination.comparison.rule is Rule.ROBUST

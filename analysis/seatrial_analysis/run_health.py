@@ -56,6 +56,11 @@ def _closeness(own: Finding, seen: Finding) -> tuple[bool, tuple[int, int]]:
 
 def _joined(own: Finding, seen: Finding) -> Finding:
     if seen.state is State.FAULTY and own.state is not State.FAULTY:
+        if own.cause is not None and own.cause is _CAUSES.get(seen.kind):
+            # The same fault, and the run has measured what it costs.
+            evidence = (*own.evidence, f"also: {seen.reason}", *seen.evidence)
+            graver = replace(own, state=seen.state, kind=seen.kind, part=seen.part)
+            return replace(graver, action=seen.action, evidence=evidence)
         evidence = (*seen.evidence, f"in {own.stage or 'the run'}: {own.reason}", *own.evidence)
         cause = _CAUSES.get(seen.kind) if own.cause is Cause.UNEXPLAINED else own.cause
         return replace(seen, stage=own.stage, evidence=evidence, cause=cause)

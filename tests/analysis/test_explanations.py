@@ -182,7 +182,8 @@ def test_a_health_finding_joins_the_runs_and_keeps_its_cause(kind):
     add_health(remarks, [Finding(CARD, State.FAULTY, Kind.THERMAL, "too hot", Action.CHECK_COOLING)])
     heat, link = remarks.findings
     assert (heat.state, heat.cause, link.state) == ("faulty", "heat", "warning")
-    assert "88 against 100" in heat.evidence
+    assert (heat.kind, heat.reason) == ("thermal", f"it is {kind}")
+    assert heat.evidence == ("88 against 100", "also: too hot")
 
 
 def wrong(kind=Kind.CORRUPT):
