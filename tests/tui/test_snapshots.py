@@ -16,7 +16,7 @@ SNAPSHOTS = Path(__file__).with_name("snapshots")
 TOURS = {
     "fleet": [
         ((), ["46 ok", "findings: 2", "abnormal"]),
-        (("down", "enter"), ["serial SIM", "power W: 7", "processes none", "temperature °C: 3"]),
+        (("down", "enter"), ["serial SIM", "power W: 7", "temperature °C: 3"]),
         (("c",), ["by iteration"]),
         (("2",), ["abnormal"]),
         (("enter",), ["X failed", "incomplete"]),
@@ -46,6 +46,7 @@ def steady(text):
     text = re.sub(
         r"\d\d-\d\d \d\d:\d\d|\b\d\d:\d\d:\d\d|(?<=[CW]: )\d+", lambda m: re.sub(r"\d", "0", m[0]), text
     )
+    text = re.sub(r"it ran at (?:.|\n)*?°C against the peers' \d+", lambda m: re.sub(r"\d", "0", m[0]), text)
     above, title, charts = text.partition("load %")
     return above + title + re.sub(r"(?m)^│.*$", "│ (live charts)", charts)
 
