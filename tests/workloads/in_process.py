@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import pytest
 import torch
 
 from seatrial_workloads.backends import Cpu
@@ -9,6 +10,15 @@ from seatrial_workloads.catalogue import WORKLOADS
 from seatrial_workloads.measuring import MeasuringLoop
 from seatrial_workloads.workload import Placement
 from tests.workloads.examples import CPU
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """For the modules that import it. On a loaded machine, torch's threads spin for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
 
 
 def build(workload, **parameters):

@@ -18,7 +18,7 @@ from seatrial_workloads.direct import WorkerFailed, run_job
 from seatrial_workloads.failures import WrongResult
 from seatrial_workloads.output_ring import OutputRing
 from tests.workloads.forked import BRIEF, DEVICES, ForkedWorker
-from tests.workloads.in_process import build, finish, flip, start
+from tests.workloads.in_process import build, finish, flip, one_thread, start  # noqa: F401
 
 CPU_DTYPES = ["fp64", "fp32", "fp16", "bf16"]
 SHAPE = {"m": 33, "n": 47, "k": 64}  # not a whole number of words

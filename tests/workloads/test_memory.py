@@ -16,7 +16,7 @@ from seatrial_workloads.memory_job import MemoryJob
 from seatrial_workloads.patterns import Comparer, memory_patterns
 from tests.workloads.examples import H100
 from tests.workloads.forked import BRIEF, DEVICES, ForkedWorker
-from tests.workloads.in_process import build, finish, flip, start
+from tests.workloads.in_process import build, finish, flip, one_thread, start  # noqa: F401
 
 SMALL = {"buffer_mib": 1, "budget_mib": 7}
 BLOCK_WORDS = 2 * MIB // 8

@@ -53,12 +53,10 @@ class OutputRing:
         filled = min(self.made - self._made_before, self.slot_count)
         if not filled:
             return
-        rows, flags = self._rows[:filled], self._flags[:filled]
-        for row, row_flags in zip(rows, flags, strict=True):  # one by one, as broadcasting is slower
-            torch.ne(row, self._reference, out=row_flags)
-        wrong = (flags.view(torch.int64).amax(1) != 0).long()
-        if not wrong.is_cpu or wrong.any():  # to ask a GPU would be to wait for it
-            self._keep_first(rows, wrong)
+        rows = self._rows[:filled]
+        # On a CPU the answer is at hand, and numpy gives it soonest. To ask a GPU would be to wait for it.
+        if not rows.is_cpu or (rows.numpy() != self._reference.numpy()).any():
+            self._count_and_keep(rows)
         self.compared, self._made_before = self.compared + filled, self.made
 
     def has_seen_wrong(self) -> bool:
@@ -76,7 +74,11 @@ class OutputRing:
             f"{self._difference()}; {self.wrong_count():,} of {self.compared:,} compared products differ"
         )
 
-    def _keep_first(self, rows: torch.Tensor, wrong: torch.Tensor) -> None:
+    def _count_and_keep(self, rows: torch.Tensor) -> None:
+        flags = self._flags[: len(rows)]
+        for row, row_flags in zip(rows, flags, strict=True):  # one by one, as broadcasting is slower
+            torch.ne(row, self._reference, out=row_flags)
+        wrong = (flags.view(torch.int64).amax(1) != 0).long()
         first, found_before = wrong.argmax(), self._wrong_count > 0
         torch.index_select(rows, 0, first[None], out=self._candidate[None])
         torch.where(found_before, self._kept, self._candidate, out=self._kept)
