@@ -24,6 +24,7 @@ _MOST_REPEATS_FOR_A_MEMBER = 3
 class Trial:
     ends: Pair
     passed: bool
+    too_light_for: Collection[str] = ()  # ends that have failed a harder one, so that it does not clear them
 
 
 class Isolation:
@@ -39,7 +40,7 @@ class Isolation:
             for member, partner in (trial.ends, trial.ends[::-1]):
                 self._partners[member].add(partner)
                 self._tries[member] += 1
-                passes[member] += trial.passed
+                passes[member] += trial.passed and member not in trial.too_light_for
                 if not trial.passed:
                     self.failed_with[member].add(partner)
         self.sound = {
@@ -69,6 +70,7 @@ class Isolation:
         """Disjoint pairs of the members that can take part; none when all is settled.
 
         `domains` gives each member's switch. Partners share one where they can, to keep uplinks out of it.
+        The earlier ones in it are the first choice as partners.
         """
         members = list(domains)
         if scan or len(members) <= _SCANNED_UP_TO:
@@ -90,7 +92,7 @@ class Isolation:
 
     def _with_sound_partners(self, needy: Sequence[str], domains: Mapping[str, str]) -> list[Pair]:
         free: dict[str, deque[str]] = defaultdict(deque)
-        for member in sorted(filter(self.sound.__contains__, domains), key=self._tries.__getitem__):
+        for member in filter(self.sound.__contains__, domains):
             free[domains[member]].append(member)
         partners: dict[str, str] = {}
 

@@ -18,6 +18,7 @@ from seatrial_analysis.wording import count, figure
 
 UNIT = "GB/s"
 _MOST_LISTED = 6
+_FULL_LOAD = 0.75
 
 
 class LinkFindings:
@@ -82,7 +83,7 @@ class LinkFindings:
             under[switch].append(node)
         excused = set()
         for switch, nodes in under.items():
-            if switch and len(nodes) > 1 and all(node in blamed for node in nodes):
+            if switch and len(nodes) > 1 and all(node in blamed for node in nodes) and _alike(level, nodes):
                 excused.update(nodes)
                 self._blamed_switches.add(switch)
                 crossings = [c for c in level.crossings if not c.passed and set(nodes).intersection(c.ends)]
@@ -117,7 +118,8 @@ class LinkFindings:
             return replace(
                 finding, reason=reason, measured=rates[worst], expected=references[worst], part=part
             )
-        gb_s, expected = statistics.median(each.gb_s or 0 for each in measured), level.reference_gb_s or 0
+        gb_s = statistics.median(each.gb_s or 0 for each in measured)
+        expected = statistics.median(each.expected_gb_s or 0 for each in measured)
         if rails and not any(each.slow for each in measured):
             gb_s = statistics.median(rate for each in measured for rate in each.tests[0].rails_gb_s)
             expected = statistics.median(references)
@@ -240,11 +242,21 @@ class LinkFindings:
             self.remarks.findings.append(
                 Finding(node, State.UNTESTED, Kind.TOO_FEW_NODES, reason, Action.RETEST, self._stage)
             )
-        tested = {member for each in above[:1] for crossing in each.crossings for member in crossing.ends}
-        leaves = set(level.domains.values()) - {""}
-        if len(leaves) > 1 and (missed := leaves - tested - self._blamed_switches):
-            text = f"the uplinks of {fold(missed)} were not tested: that takes good nodes under two siblings"
-            self.remarks.notes.append(Note(FLEET, text, self._stage))
+        loads = Counter[str]()
+        for crossing in above[0].crossings if above else ():
+            loads |= Counter(dict.fromkeys(crossing.ends, len(crossing.tests)))
+        sizes = Counter(node.switches[0] for node in self._nodes.values() if node.switches)
+        leaves = set(level.domains.values()) - {""} - self._blamed_switches if len(sizes) > 1 else set()
+        for names, what in (
+            ([each for each in leaves if not loads[each]], "were not tested"),
+            (
+                [each for each in leaves if 0 < loads[each] < _FULL_LOAD * sizes[each]],
+                f"carried under {_FULL_LOAD:.0%} of their nodes' traffic, so a partial loss would not show",
+            ),
+        ):
+            if names:
+                text = f"the uplinks of {fold(names)} {what}: a test takes good nodes on both sides"
+                self.remarks.notes.append(Note(FLEET, text, self._stage))
 
     def _describe(self, level: Level, crossing: Crossing) -> str:
         first = crossing.tests[0]
@@ -263,6 +275,17 @@ class LinkFindings:
     def _label(self, crossing: Crossing, rail: int, node: str | None = None) -> str:
         ranks = crossing.tests[0].job.ranks
         return [rank for rank in ranks if rank.node == (node or ranks[0].node)][rail].device.label
+
+
+def _alike(level: Level, nodes: Sequence[str]) -> bool:
+    """Whether they fail in one way: on the same rails, or by breaking down."""
+    rails = set()
+    for node in nodes:
+        measured = [
+            each for each in level.of(node) if each.gb_s is not None and level.isolation.sound & {*each.ends}
+        ]
+        rails.add(tuple(_common_rails(measured)) if measured else None)
+    return len(rails) == 1
 
 
 def _common_rails(crossings: Sequence[Crossing]) -> list[int]:

@@ -14,7 +14,7 @@ from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, defect_of
 from seatrial_analysis.results import TaskState
 
 # How far under the reference a healthy pair may come, as a share of it.
-_TOLERANCE = {DeviceKind.GPU: 0.10, DeviceKind.CPU: 0.55}
+PAIR_TOLERANCE = {DeviceKind.GPU: 0.10, DeviceKind.CPU: 0.55}
 # Routes across a spine collide by chance.
 _UPLINK_TOLERANCE = {DeviceKind.GPU: 0.15, DeviceKind.CPU: 0.55}
 # Even a fabric that does not block loses something when all its nodes cross the spine at once.
@@ -30,12 +30,14 @@ class Crossing:
     ends: Pair
     tests: Sequence[PairTest]
     gb_s: float | None  # for each pair; None if one of them broke down
+    expected_gb_s: float | None = None
     slow: bool = False
+    excused: bool = False  # for being slow, by what is known of one end
     slow_rails: tuple[int, ...] = ()
 
     @property
     def passed(self) -> bool:
-        return self.gb_s is not None and not self.slow and not self.slow_rails
+        return self.gb_s is not None and (self.excused or not self.slow) and not self.slow_rails
 
 
 @dataclass(slots=True)
@@ -47,12 +49,15 @@ class Level:
     floor_gb_s: float | None
     reference_gb_s: float | None = None
     rail_references_gb_s: Sequence[float] = ()
-    least_gb_s: float | None = None  # that passes
     isolation: Isolation = field(default_factory=lambda: Isolation(()))
 
     @property
     def slow_together(self) -> bool:
         return self.reference_gb_s is not None and self.reference_gb_s < (self.floor_gb_s or 0)
+
+    def least_gb_s(self, reference_gb_s: float, tolerance: float) -> float:
+        # A floor that even the reference misses is the fleet's finding, and tells no member from another.
+        return max((1 - tolerance) * reference_gb_s, 0 if self.slow_together else self.floor_gb_s or 0)
 
     def of(self, member: str) -> list[Crossing]:
         return [each for each in self.crossings if member in each.ends]
@@ -71,6 +76,7 @@ class LinkSearch:
         self.paths = {name: nodes[name].switches for name in group.nodes}
         self.dropped: dict[str, tuple[Blame, PairTest]] = {}  # for a failure of its own
         self.breakdowns: dict[int, Blame] = {}  # by task: failures that may be the link's
+        self._at_full_speed: set[str] = set()
         counted = [test for test in group.tests if self._counts(test)]
         self._drop_interrupted()
         self.levels = [self._node_level([test for test in counted if not test.level])]
@@ -119,15 +125,18 @@ class LinkSearch:
         near = [test for test in measured if len({self._switch(node, 1) for node in test.nodes}) == 1]
         # One pair under a switch, among many that cross, may be the bad one.
         telling = near if len(near) > 1 else measured
-        tolerance = _TOLERANCE[self._group.device_kind]
-        _set_reference(level, [test.gb_s or 0 for test in telling], tolerance)
+        tolerance = PAIR_TOLERANCE[self._group.device_kind]
+        level.reference_gb_s = _reference(test.gb_s or 0 for test in telling) if telling else None
         rails = zip(*(test.rails_gb_s for test in telling), strict=False)
         level.rail_references_gb_s = [_reference(rail) for rail in rails]
         for crossing in crossings:
+            _hold_against(crossing, level.reference_gb_s, level, tolerance)
             own = zip(crossing.tests[0].rails_gb_s, level.rail_references_gb_s, strict=False)
             crossing.slow_rails = tuple(n for n, (a, b) in enumerate(own) if a < (1 - tolerance) * b)
+            if crossing.passed:
+                self._at_full_speed.update(crossing.ends)
             if crossing.tests[0].rails_gb_s and any(node in self._handicapped for node in crossing.ends):
-                crossing.slow = False
+                crossing.excused = True
         level.isolation = Isolation([Trial(each.ends, each.passed) for each in crossings])
         return level
 
@@ -152,11 +161,21 @@ class LinkSearch:
         minimum_gb_s = 0 if self.levels[0].slow_together else evidence.minimum_gb_s or 0
         floor_gb_s = max(inside_gb_s, minimum_gb_s) / evidence.oversubscription
         level = Level(number, nodes_under, domains, crossings, floor_gb_s or None)
-        # With fewer pairs on an uplink, each has more of it.
-        most = max((len(each.tests) for each in crossings), default=1)
-        at_full_load = [each.gb_s * len(each.tests) / most for each in crossings if each.gb_s is not None]
-        _set_reference(level, at_full_load, _UPLINK_TOLERANCE[kind])
-        level.isolation = Isolation([Trial(each.ends, each.passed) for each in crossings])
+        measured = [(len(each.tests), each.gb_s) for each in crossings if each.gb_s is not None]
+        references = {load: _reference_at(load, measured) for load, _ in measured}
+        if references:
+            level.reference_gb_s = references[statistics.median_high(load for load, _ in measured)]
+        for crossing in crossings:
+            _hold_against(crossing, references.get(len(crossing.tests)), level, _UPLINK_TOLERANCE[kind])
+        failed_at = Counter[str]()
+        for crossing in (each for each in crossings if not each.passed):
+            failed_at |= Counter(dict.fromkeys(crossing.ends, len(crossing.tests)))
+        level.isolation = Isolation(
+            [
+                Trial(c.ends, c.passed, [end for end in c.ends if failed_at[end] > len(c.tests)])
+                for c in crossings
+            ]
+        )
         return level
 
     def _is_fit(self, node: str) -> bool:
@@ -166,7 +185,7 @@ class LinkSearch:
             self._switch(node, each.number) in each.isolation.culprits | each.isolation.suspects
             for each in above
         )
-        return node in self.levels[0].isolation.sound and node not in self._handicapped and not blamed
+        return node in self.levels[0].isolation.sound and node in self._at_full_speed and not blamed
 
     def _next_of_nodes(self) -> list[Pair]:
         level = self.levels[0]
@@ -174,18 +193,17 @@ class LinkSearch:
 
     def _next_of_switches(self, level: Level) -> list[Pair]:
         siblings: dict[str, dict[str, str]] = defaultdict(dict)
-        for switch, parent in level.domains.items():
-            siblings[parent][switch] = parent
+        # Like sizes meet, since the smaller of two sets the load on both.
+        for switch in sorted(level.domains, key=lambda each: -len(level.nodes_under[each])):
+            siblings[level.domains[switch]][switch] = level.domains[switch]
         pairs = [pair for each in siblings.values() for pair in level.isolation.next_round(each)]
-        pairs = pairs or _lone_repeat(level)
-        if not pairs:
-            return []
-        # The same load on every uplink, as far as its nodes allow.
-        load = statistics.median_low(map(len, level.nodes_under.values()))
-        chosen = {
-            switch: self._spread(nodes, level.number)[:load] for switch, nodes in level.nodes_under.items()
-        }
-        return [pair for first, second in pairs for pair in zip(chosen[first], chosen[second], strict=False)]
+        return [
+            (first, second)
+            for ends in pairs or _lone_repeat(level)
+            for first, second in zip(
+                *(self._spread(level.nodes_under[e], level.number) for e in ends), strict=False
+            )
+        ]
 
     def _spread(self, nodes: Sequence[str], number: int) -> list[str]:
         """Taking turns among the switches one level down."""
@@ -208,15 +226,16 @@ def _reference(values: Iterable[float]) -> float:
     return ordered[(len(ordered) - 1) // 4]
 
 
-def _set_reference(level: Level, values: Sequence[float], tolerance: float) -> None:
-    if not values:
-        return
-    level.reference_gb_s = _reference(values)
-    # A floor that even the reference misses is the fleet's finding, and tells no member from another.
-    floor_gb_s = 0 if level.slow_together else level.floor_gb_s or 0
-    level.least_gb_s = max((1 - tolerance) * level.reference_gb_s, floor_gb_s)
-    for crossing in level.crossings:
-        crossing.slow = crossing.gb_s is not None and crossing.gb_s < level.least_gb_s
+def _reference_at(load: int, measured: Sequence[tuple[int, float]]) -> float:
+    """For each of so many pairs on one uplink. With fewer on it, each pair may have had more."""
+    as_loaded = [gb_s for pairs, gb_s in measured if pairs >= load]
+    return max(_reference(as_loaded), _reference(gb_s * min(1, pairs / load) for pairs, gb_s in measured))
+
+
+def _hold_against(crossing: Crossing, reference_gb_s: float | None, level: Level, tolerance: float) -> None:
+    crossing.expected_gb_s = reference_gb_s or level.reference_gb_s
+    if crossing.gb_s is not None and reference_gb_s:
+        crossing.slow = crossing.gb_s < level.least_gb_s(reference_gb_s, tolerance)
 
 
 def _lone_repeat(level: Level) -> list[Pair]:

@@ -9,7 +9,7 @@ from seatrial_analysis.findings import SWITCH, Cause, Finding, Kind, Remarks, St
 from seatrial_analysis.link_evidence import LinkGroup, LinksEvidence
 from seatrial_analysis.link_findings import LinkFindings
 from seatrial_analysis.link_results import Link, LinkMatrix, Pairing
-from seatrial_analysis.link_search import Crossing, Level, LinkSearch
+from seatrial_analysis.link_search import PAIR_TOLERANCE, Crossing, Level, LinkSearch
 from seatrial_analysis.results import GroupResult, UnitResult
 from seatrial_analysis.transport import judge_transport
 from seatrial_analysis.wording import count
@@ -86,7 +86,7 @@ def _group_result(
         group.hardware,
         len(rates),
         level.reference_gb_s,
-        level.least_gb_s,
+        level.reference_gb_s and level.least_gb_s(level.reference_gb_s, PAIR_TOLERANCE[group.device_kind]),
         None,
         evidence.minimum_gb_s,
         tuple(units),
@@ -102,10 +102,11 @@ def _rounds(level: Level) -> int:
 def _matrix(title: str, ends: Sequence[str], level: Level, prefix: str) -> LinkMatrix:
     def link(crossing: Crossing) -> Link:
         first, (source, target) = crossing.tests[0], crossing.ends
-        state = None if crossing.passed else State.FAULTY if crossing.gb_s is None else State.WARNING
+        slow = crossing.slow or crossing.slow_rails
+        state = State.FAULTY if crossing.gb_s is None else State.WARNING if slow else None
         rails = () if level.number else first.rails_gb_s
         return Link(
-            prefix + source, prefix + target, crossing.gb_s, state, level.reference_gb_s, first.round, rails
+            prefix + source, prefix + target, crossing.gb_s, state, crossing.expected_gb_s, first.round, rails
         )
 
     return LinkMatrix(title, tuple(prefix + end for end in ends), tuple(map(link, level.crossings)))

@@ -16,6 +16,8 @@ _FOLDED = {
     Kind.ECC,
     Kind.DEVICE_ERROR,
 }
+_OF_THE_CLOCK = (Cause.HEAT, Cause.POWER_LIMIT, Cause.LOW_CLOCKS)
+_LOSS_MARGIN = 0.05
 
 Key = tuple[str, Cause] | tuple[str, Kind, Cause | None] | int
 
@@ -31,8 +33,16 @@ def fold_repeats(findings: Iterable[Finding]) -> list[Finding]:
             and (card := (f"{finding.subject}/{finding.part}", Cause.PCIE)) in alike
         ):
             key = card
+        # Kernels drive a card's links, so what holds its clock down slows them by up to as much.
+        for card in ((finding.subject, cause) for cause in _OF_THE_CLOCK if finding.kind is Kind.LINK):
+            if card in alike and _loss(finding) <= _loss(alike[card][0]) + _LOSS_MARGIN:
+                key, finding = card, replace(finding, action=alike[card][0].action)
         alike.setdefault(key or index, []).append(finding)
     return [_folded(each) if len(each) > 1 else each[0] for each in alike.values()]
+
+
+def _loss(finding: Finding) -> float:
+    return 1 - finding.measured / finding.expected if finding.measured and finding.expected else 0.0
 
 
 def _key(finding: Finding) -> Key | None:

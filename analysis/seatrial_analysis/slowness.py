@@ -1,6 +1,6 @@
 """Judges the measured units of one group: against their peers, the floor, and their own retest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 from seatrial_analysis.delivery import about
 from seatrial_analysis.evidence import Attempt, Group, NodeRecord, StageEvidence, Unit
 from seatrial_analysis.explanations import Explanation, Limit, Shortfall, against, explain, limit_of
-from seatrial_analysis.findings import FLEET, Action, Cause, Finding, Kind, Note, Remarks, State
+from seatrial_analysis.findings import FLEET, Action, Cause, Finding, Kind, Note, Remarks, State, node_of
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.job_evidence import Values
 from seatrial_analysis.norms import Norms, norms_of, readings_of
@@ -33,6 +33,7 @@ _MANY_FAST_SHARE = 0.1
 _LEAST_SPEED = 0.01
 # At most this much of a training step waits for memory. An estimate.
 _MEMORY_BOUND_SHARE = 2 / 3
+_LINK_BOUND_SHARE = 1 / 2  # the same, for the links between a node's cards
 _SOAK = "soak"
 _LONG_SOAK_S = 900
 
@@ -60,6 +61,14 @@ class Slowness:
     remarks: Remarks = field(default_factory=Remarks)
     unconfirmed_nodes: set[str] = field(default_factory=set)
     handicaps: list[tuple[str, Handicap]] = field(default_factory=list)  # by node
+
+
+def link_handicaps(findings: Iterable[Finding]) -> Iterator[tuple[str, Handicap]]:
+    """By node. Its cards train together, so a slow link inside it can hold them all back."""
+    for finding in findings:
+        if finding.kind is Kind.LINK and finding.subject != FLEET and finding.measured and finding.expected:
+            share = 1 / (1 + _LINK_BOUND_SHARE * max(0, finding.expected / finding.measured - 1))
+            yield node_of(finding.subject), Handicap(finding.subject, share, share, share)
 
 
 def first_finished(attempts: Sequence[Attempt]) -> Attempt | None:

@@ -11,6 +11,7 @@ from seatrial_analysis.delivery import judge_delivery
 from seatrial_analysis.evidence import Attempt, RunEvidence, StageEvidence, Unit
 from seatrial_analysis.examination import Examination
 from seatrial_analysis.examiners import EXAMINERS
+from seatrial_analysis.explanations import Limit, limit_of
 from seatrial_analysis.failures import doubt_common_defects, failure_findings, state_of, telemetry_remarks
 from seatrial_analysis.findings import (
     FLEET,
@@ -31,15 +32,15 @@ from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.jobs import judge_jobs
 from seatrial_analysis.links import judge_links
-from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
+from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending
 from seatrial_analysis.outliers import MIN_PEERS
 from seatrial_analysis.repeats import fold_repeats
 from seatrial_analysis.results import GroupResult, Judgement, StageResult, UnitResult
 from seatrial_analysis.run_health import add_health
-from seatrial_analysis.slowness import Handicap, Slowness, first_finished, judge_slowness
+from seatrial_analysis.slowness import Handicap, Slowness, first_finished, judge_slowness, link_handicaps
 from seatrial_analysis.wording import count
 
-_SLOW_KINDS = (Kind.SLOW, Kind.STRAGGLER)
+_SLOW_KINDS = (Kind.SLOW, Kind.STRAGGLER, Kind.DECAY)
 
 
 def judge_run(evidence: RunEvidence) -> Judgement:
@@ -95,7 +96,7 @@ def _judge_stage(
     failures = [(unit, unit.attempts[-1]) for unit in stage.refused]
     units_by_node = Counter(unit.node for unit in stage.refused)
     unconfirmed: set[str] = set()
-    earlier = {} if stage.scope is Scope.DEVICE else dict(handicaps)
+    earlier = dict(handicaps)
     groups = []
     for group in stage.groups:
         units_by_node.update(unit.node for unit in group.units)
@@ -119,7 +120,7 @@ def _judge_stage(
         remarks.findings += findings
         remarks.notes += slowness.remarks.notes + telemetry.notes
         unconfirmed |= slowness.unconfirmed_nodes
-        for node, handicap in slowness.handicaps:
+        for node, handicap in (*slowness.handicaps, *link_handicaps(findings)):
             handicaps[node] = handicap.joined(handicaps.get(node, handicap))
         groups.append(_group_result(examination, failed, slowness, findings))
     remarks.notes += _whole_node_notes(remarks.findings, units_by_node, stage.name)
@@ -139,7 +140,7 @@ def _judge_stage(
             stage.name,
             evidence.nodes,
             rule=evidence.rule,
-            known_slow={finding.subject for finding in found_before if finding.kind in _SLOW_KINDS},
+            known_slow=_slow_to_compute(found_before, evidence),
             run_stopped=evidence.stopped,
         )
         remarks.findings += jobs.remarks.findings
@@ -158,6 +159,14 @@ def _judge_stage(
     if verdict is Verdict.PASS and (failures or stopped or stage.left_out or not whole or not measured_any):
         verdict = Verdict.INCOMPLETE
     return replace(result, verdict=verdict), remarks, stopped
+
+
+def _slow_to_compute(findings: Sequence[Finding], evidence: RunEvidence) -> set[str]:
+    """A poor link does not excuse a straggler."""
+    stages = {
+        each.name for each in evidence.stages if limit_of(each.workload) in (Limit.COMPUTE, Limit.MEMORY)
+    }
+    return {each.subject for each in findings if each.kind in _SLOW_KINDS and each.stage in stages}
 
 
 def _passed_over(evidence: RunEvidence) -> set[str]:

@@ -254,3 +254,17 @@ def test_a_node_on_sockets_needs_its_configuration_fixed_not_a_cable():
 
 def test_a_node_with_no_partner_is_untested():
     assert named(Fabric(1).search()) == {"n00": (State.UNTESTED, Kind.TOO_FEW_NODES)}
+
+
+def test_a_slow_uplink_is_loaded_in_full_though_other_switches_have_lost_nodes():
+    lost = [f"n{n:02}" for first in (8, 12, 16, 20) for n in (first, first + 1)]
+    fabric = Fabric(28, 4, speeds={"leaf1": 0.5}, endings=dict.fromkeys(lost, Ending.CRASHED))
+
+    (finding,) = [each for each in fabric.search() if each.subject not in lost]
+
+    assert (finding.subject, finding.expected) == ("switch:leaf1", 200)
+    assert "the uplinks of leaf[2-5] carried under 75%" in fabric.notes[-1]
+
+
+def test_two_nodes_with_different_faults_do_not_accuse_their_switch():
+    assert named(Fabric(20, 2, speeds={("n02", 1): 0.5, "n03": 0}).search()).keys() == {"n02", "n03"}
