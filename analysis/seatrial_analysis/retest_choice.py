@@ -53,6 +53,7 @@ class CardMoves:
         self._then, self._now = cards_of(then), cards_of(now)
         self._slots = {(node_of(place), card.pci): uuid for uuid, (place, card) in self._now.items()}
         self._known_nodes = {name for name, record in then.items() if record.inventory}
+        self._absent_nodes = {name for name, record in now.items() if not record.inventory}
 
     def changed_nodes(self) -> set[str]:
         """Those of the run that have gained a card, or given one to another node."""
@@ -72,17 +73,24 @@ class CardMoves:
         uuid = (
             self._slots.get((node_of(finding.subject), finding.pci)) if finding.uuid and finding.pci else None
         )
-        return self._then[uuid][0] if uuid and uuid != finding.uuid and uuid in self._then else None
+        if uuid is None or uuid == finding.uuid or uuid not in self._then:
+            return None
+        return self._then[uuid][0] if self._then[uuid][0] != self._now[uuid][0] else None
 
     def noted(self, finding: Finding) -> Finding:
-        lines = [each for each in finding.evidence if not each.startswith((MOVED_TO, SLOT_FILLED_FROM))]
+        """With where its card is. What an earlier retest noted holds while that node cannot be asked."""
+
+        def still_holds(line: str) -> bool:
+            marks = [mark for mark in (MOVED_TO, SLOT_FILLED_FROM) if line.startswith(mark)]
+            unseen = finding.uuid not in self._now
+            return not marks or (unseen and node_of(line.removeprefix(marks[0])) in self._absent_nodes)
+
+        lines = list(filter(still_holds, finding.evidence))
         if self.place_of(finding) != node_of(finding.subject):
             lines.append(f"{MOVED_TO}{self._now[finding.uuid or ''][0]}")
         elif donor := self.donor_of(finding):
             lines.append(f"{SLOT_FILLED_FROM}{donor}")
-        else:
-            return finding if finding.uuid not in self._now else replace(finding, evidence=tuple(lines))
-        return replace(finding, evidence=tuple(lines))
+        return replace(finding, evidence=tuple(dict.fromkeys(lines)))
 
 
 def members_of(switch: str, records: Records) -> set[str]:

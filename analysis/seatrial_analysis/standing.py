@@ -34,6 +34,8 @@ def results_by_node(
                 figures = each.median, group.median, stage.unit
                 result = PastResult(each.subject, stage.name, group.title, *figures, each.state, each.uuid)
                 results[node_of(each.subject)].append(result)
+        if judgement.retest_of is None and any(group.peers for group in stage.groups):
+            results[FLEET].append(PastResult(FLEET, stage.name, "was run again", None, None, ""))
         for model in stage.models:
             for point in model.points:
                 title = f"{model.model} on {point.gpus:,}"
@@ -91,7 +93,7 @@ class Standing:
         """Drops the findings that this result answers, for better or worse."""
 
         def holds(finding: Finding) -> bool:
-            if not result.unit:  # a retest's word on it
+            if not result.unit:  # no figure, but the word that its stage's findings are settled
                 return (finding.stage or "") != result.stage
             test, same_stage = self._tests.get(finding), finding.stage == result.stage
             if finding.subject != result.subject:  # on a card, from a test of its whole node

@@ -88,8 +88,8 @@ def _sweep_lines(group: GroupResult) -> Iterator[str]:
 
 
 def _link_lines(group: GroupResult) -> Iterator[str]:
-    """The fleet's matrices, and the first few of single nodes."""
-    of_nodes = [each for each in group.links if each.node is not None]
+    """The fleet's matrices, and the first few of the nodes that have a bad link."""
+    of_nodes = [each for each in group.links if each.node and any(link.state for link in each.links)]
     for matrix in (*(each for each in group.links if each.node is None), *of_nodes[:_LISTED_MATRICES]):
         states = Counter(link.state for link in matrix.links)
         parts = [count(len(matrix.links), "link")]

@@ -41,8 +41,8 @@ class Reproducer:
         }
         self._tasks: dict[tuple[int, str], list[Task]] = {}
         for task in run.tasks:
-            for each in task.assignments:
-                self._tasks.setdefault((task.stage, each.node), []).append(task)
+            for assignment in task.assignments:
+                self._tasks.setdefault((task.stage, assignment.node), []).append(task)
 
     def stage_of(self, finding: Finding) -> int:
         return list(self._workloads).index(stage_for(finding, self._workloads))

@@ -110,7 +110,7 @@ class _Drafter:
         if not any(map(self._is_online, chosen)):
             hint = ": keep `seatrial simulate` up, with no --plan" if self._last.simulated else ""
             raise InputError(f"none of the nodes to retest is online ({brief(chosen)}){hint}")
-        candidates = self._candidates(needy, chosen)
+        candidates = self._candidates(needy)
         by_stage, nodes, notes = {}, set(chosen), []
         for stage in filter(self._needs.__getitem__, self._workloads):
             suspects = self._needs[stage] & chosen
@@ -118,8 +118,8 @@ class _Drafter:
             by_stage[stage] = sorted(self._needs[stage] | peers)
             nodes |= peers
             if suspects:
-                beside = f"beside {fold(peers)}" if peers else "with no other node beside them"
-                notes.append(Note(fold(suspects), f"to take {stage} again, {beside}", stage))
+                beside = f", beside {fold(peers)}" if peers else ""
+                notes.append(Note(fold(suspects), f"to take {stage}{beside}", stage))
         if left := needy - nodes:
             notes.append(Note(fold(left), "left out by --nodes, so the verdict cannot be a pass"))
         retest = Retest(self._last.id, tuple(self._findings), by_stage)
@@ -154,9 +154,8 @@ class _Drafter:
         if not last.nodes:  # it was stopped while it waited
             evidence = replace(evidence, nodes={name: NodeRecord(name) for name in last.node_names})
         needs = outstanding(evidence, measured_by_stage(evidence, judgement))
-        for index, stage in enumerate(last.plan.stages):
-            if stage.nodes and index >= len(last.stages):
-                needs[stage.name] = set(_stage_nodes(last, stage.name))
+        for unreached in (each for each in last.plan.stages[len(last.stages) :] if each.nodes):
+            needs[unreached.name] = set(_stage_nodes(last, unreached.name))
         # One finding may stand for the same trouble in several stages.
         for result in judgement.stages:
             units = (unit for group in result.groups for unit in group.units)
@@ -218,12 +217,12 @@ class _Drafter:
     def _is_online(self, name: str) -> bool:
         return name in self._fleet.records and self._fleet.records[name].inventory is not None
 
-    def _candidates(self, needy: set[str], chosen: set[str]) -> list[str]:
+    def _candidates(self, needy: set[str]) -> list[str]:
         """Nodes that nothing is known against. Those that have tests to make up come last."""
         standings: dict[str, Standing] = defaultdict(Standing)
         for name, result in self._reader.recent_node_results():
             standings[name].add(result)
-        doubtful = {*chosen, *self._fleet.ailing, *self._moves.changed_nodes()}
+        doubtful = {*self._fleet.ailing, *self._moves.changed_nodes()}
         for finding in self._findings:
             doubtful |= {node_of(finding.subject), self._moves.place_of(finding)}
             if finding.subject.startswith(SWITCH):
@@ -241,10 +240,16 @@ class _Drafter:
         return good
 
     def _peers(self, stage: str, suspects: set[str], candidates: Sequence[str]) -> set[str]:
+        candidates = sorted(
+            (each for each in candidates if each not in suspects), key=self._needs[stage].__contains__
+        )
         peers, alone = set(), set(suspects)
         for finding in self._findings:
             if finding.stage == stage and finding.subject == FLEET and suspects == self._needs[stage]:
-                if self._workloads[stage] == SCALING.name:  # more nodes would mean other counts
+                # More nodes would mean other counts, or a larger sample than the plan asked for.
+                if self._workloads[stage] == SCALING.name or (
+                    finding.kind is Kind.STOPPED and len(suspects) >= LEAST_NODES
+                ):
                     return set()
             elif finding.stage == stage and finding.subject.startswith(SWITCH):
                 switch = finding.subject.removeprefix(SWITCH)

@@ -129,7 +129,7 @@ class _Book:
         if not parts:
             yield "There is nothing to return: no finding accuses a part."
         else:
-            yield f"{count(len(parts), 'part')}, the worst first. manifest.csv and manifest.json list them all."
+            yield f"{count(len(parts), 'part')}, the worst first. The manifest lists them all."
             yield "Each has the action that its evidence supports, and not every action is a replacement."
             if without := sum(not entry["folder"] for entry in self.entries):
                 yield f"The last {without:,} have no folder, to keep this archive small."
@@ -140,7 +140,8 @@ class _Book:
             )
             for each in part.findings:
                 yield f"  {each.state}: {each.reason}. Action: {each.action.replace('_', ' ')}."
-            yield f"  See {entry['folder']}/"
+            if entry["folder"]:
+                yield f"  See {entry['folder']}/"
         if len(parts) > _MOST_LISTED:
             yield f"... and {len(parts) - _MOST_LISTED:,} more."
         if others:
@@ -210,7 +211,7 @@ class _Book:
             yield "These are its own nodes and its siblings'. The cluster's switches must be declared."
         elif len(part.nodes) > 1:
             yield "The other nodes are its partners or peers. Any sound nodes of the same kind will do."
-        else:
+        elif not self._run.simulated:
             yield f"On the machine itself, with no collector: seatrial run --plan {_PLAN}"
         yield from ("", "Beside this file:")
         iterations = (
@@ -219,9 +220,7 @@ class _Book:
         )
         readings = sum(len(each.frames) for each in part.trials), sum(each.readings for each in part.trials)
         yield "  iterations.csv  {:,} of its {:,} iterations".format(*iterations)
-        yield "  telemetry.csv   {:,} of its {:,} readings, by the same clock. An empty cell is unknown".format(
-            *readings
-        )
+        yield "  telemetry.csv   {:,} of its {:,} readings. An empty cell is unknown".format(*readings)
         yield "  events.txt      the kernel log's Xid records, and the findings of the health checks"
         yield "  worker.log      how each of its workers ended, and the end of its log"
         if iterations[0] < iterations[1] or readings[0] < readings[1]:
@@ -269,7 +268,8 @@ def _events(part: Part) -> Iterator[str]:
 
 def _log(trial: Trial) -> Iterator[str]:
     outcome = trial.outcome
-    yield f"--- {trial.subject}, task {trial.task} ({trial.stage}): {outcome.ending if outcome else 'no ending is known'}"
+    ending = outcome.ending if outcome else "no ending is known"
+    yield f"--- {trial.subject}, task {trial.task} ({trial.stage}): {ending}"
     if outcome:
         yield from outcome.message.splitlines()
         yield from (f"{name} = {value}" for name, value in (outcome.details | outcome.figures).items())
