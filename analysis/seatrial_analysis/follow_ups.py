@@ -248,6 +248,8 @@ class _Review:
         if bearing:
             worst = worst_first(bearing)[0]
             text = worst.reason if worst.subject == subject else f"{worst.subject}: {worst.reason}"
+            if worst.state is not State.UNTESTED and worst.kind is not earlier.kind:
+                text = f"now with another finding: {text}"
             return Resolution.UNTESTED if worst.state is State.UNTESTED else Resolution.REMAINS, text
         cards = card_count(record.inventory) if record.inventory else 0
         if earlier.kind is Kind.MISSING and card is None and cards < (earlier.expected or 0):

@@ -29,7 +29,7 @@ Records = Mapping[str, NodeRecord]
 
 def stage_for(finding: Finding, workloads: Mapping[str, str]) -> str:
     """Its own stage, or else the one whose load suits it. `workloads` is by stage."""
-    if finding.stage in workloads:
+    if finding.stage and finding.stage in workloads:
         return finding.stage
     wanted = (*_LOADS.get(finding.kind, ()), *_ANY_LOAD)
     suited = (stage for each in wanted for stage, workload in workloads.items() if workload == each)

@@ -111,5 +111,6 @@ def _of_stage(before: StageSetup | None, after: StageSetup | None, whole: bool) 
         if group.tasks:  # of a model stage, which has a group for each model and count
             namesakes = [each for each in namesakes if each.title == group.title and whole]
         if namesakes:
-            found += min((list(differences(each.settings, group.settings)) for each in namesakes), key=len)
+            unlike = [list(differences(each.settings, group.settings)) for each in namesakes]
+            found += sorted(unlike, key=len)[0]
     yield from (SetupChange(*each, after.name) for each in dict.fromkeys(found))
