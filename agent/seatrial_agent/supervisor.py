@@ -238,7 +238,12 @@ class Supervisor:
                 self._fail(rank, Ending.HUNG, f"no first step within {rank.silent_s:.0f} s")
         elif rank.silent_s > timeout_s + 4 * planned_s:
             self._fail(rank, Ending.HUNG, f"no progress for {rank.silent_s:.0f} s {_moment(rank)}")
-        elif rank.outcome is None and self._measuring_s is not None:
+        # A survey follows the iterations, and takes as long as it shows signs of life.
+        elif (
+            rank.outcome is None
+            and self._measuring_s is not None
+            and rank.iterations < settings["iterations"]
+        ):
             total_s = settings["iterations"] * max(planned_s, rank.step_seconds or 0)
             if self._measuring_s > timeout_s + _SLOWEST_PACE * total_s:
                 message = f"only {rank.iterations} of {settings['iterations']} iterations"

@@ -12,6 +12,7 @@ MAX_NAME_LENGTH = 128
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _TERM = re.compile(r"(?:\[[^\[\]]*\]|[^,\s])+")
+_PADDED_RANGE = re.compile(r"(?<=[\[,])(0[0-9]{1,17})-([1-9][0-9]{1,17})(?=[,\]])")
 _RANGE = re.compile(r"\s*([0-9]+)\s*(?:-\s*([0-9]+)\s*(?:/\s*[0-9]+\s*)?)?")
 _OPERATOR = re.compile("[!&^]")
 _MAX_DIGITS = 18
@@ -30,7 +31,7 @@ def check_name(name: str, of: str = "node") -> str:
 
 def expand(host_list: str) -> list[str]:
     """Each host once. Commas and white space both separate."""
-    terms = _TERM.findall(host_list)
+    terms = _TERM.findall(_PADDED_RANGE.sub(_within_padding, host_list))
     try:
         if sum(_upper_bound(part) for term in terms for part in _OPERATOR.split(term)) > MAX_HOSTS:
             raise InputError(f"a host list names at most {MAX_HOSTS:,} hosts")
@@ -83,3 +84,9 @@ def _upper_bound(pattern: str) -> int:
     if pattern.count("[") != len(brackets := _BRACKETS.findall(pattern)):
         raise ValueError("a bracket is not closed")
     return math.prod(sum(map(size, ranges.split(","))) for ranges in brackets)
+
+
+def _within_padding(span: re.Match[str]) -> str:
+    """Slurm lets a range outgrow its zeros, as in `n[01-128]`. ClusterShell takes that only in two parts."""
+    first, last = span.groups()
+    return f"{first}-{'9' * len(first)},{10 ** len(first)}-{last}" if len(last) > len(first) else span[0]

@@ -12,12 +12,12 @@ from seatrial_analysis.errors import InputError
 
 def check_writable(path: str) -> None:
     """Lets a command refuse before it does any work. It leaves nothing behind."""
-    with _draft(path):
+    with draft_of(path):
         pass
 
 
 def save(path: str, text: str) -> None:
-    with _draft(path) as (draft, target):
+    with draft_of(path) as (draft, target):
         with draft.open("wb") as file:
             file.write(text.encode())
             file.flush()
@@ -26,7 +26,7 @@ def save(path: str, text: str) -> None:
 
 
 @contextmanager
-def _draft(path: str) -> Iterator[tuple[Path, Path]]:
+def draft_of(path: str) -> Iterator[tuple[Path, Path]]:
     """An empty file beside the target, and the target: what a link points to, not the link."""
     try:
         target = Path(os.path.realpath(path))

@@ -15,7 +15,6 @@ _KEY = re.compile(r"(?:^|(?<=[\s\"]))(\w+)\s*=")
 _COMMENT = re.compile(r"(?<!\\)#.*")
 # Slurm takes any name, and tools copy a switch's own description, such as `MF0;ib1:MQM8700/U1`.
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9._\[\],\s-]")
-_PADDED_RANGE = re.compile(r"(?<=[\[,])(0[0-9]{1,17})-([1-9][0-9]{1,17})(?=[,\]])")
 _NAMING = ("switchname", "blockname")
 _MEMBERS = ("nodes", "switches")
 _UNUSED = ("linkspeed", "level", "blockindex", "blocksize", "blocksizes")
@@ -99,10 +98,4 @@ def _fields(line: str) -> dict[str, str]:
 
 
 def _listed(host_list: str) -> tuple[str, ...]:
-    return tuple(expand(_PADDED_RANGE.sub(_within_padding, host_list))) if host_list else ()
-
-
-def _within_padding(span: re.Match[str]) -> str:
-    """Slurm lets a range outgrow its zeros, as in `n[01-128]`. ClusterShell takes that only in two parts."""
-    first, last = span.groups()
-    return f"{first}-{'9' * len(first)},{10 ** len(first)}-{last}" if len(last) > len(first) else span[0]
+    return tuple(expand(host_list)) if host_list else ()

@@ -54,7 +54,7 @@ def render(detail: RunDetail, release: str) -> str:
     writer.writerow(COLUMNS)
     for row in _rows(detail, release):
         row |= marks
-        writer.writerow(_cell(row[column]) if column in row else "" for column in COLUMNS)
+        writer.writerow(spreadsheet_cell(row[column]) if column in row else "" for column in COLUMNS)
     return text.getvalue()
 
 
@@ -164,7 +164,7 @@ def _point_row(stage: StageResult, model: ModelResult, point: ScalePoint) -> _Ro
     return row
 
 
-def _cell(value: object) -> str:
+def spreadsheet_cell(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float):

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import IO
 
 from seatrial_analysis.errors import InputError
-from seatrial_formats.saving import _draft
+from seatrial_formats.saving import draft_of
 
 _TAR_ENDINGS = (".tar.gz", ".tgz")
 _EARLIEST_ZIP_S = 315_619_200  # 1980
@@ -24,7 +24,7 @@ def check_ending(path: str) -> None:
 def save_archive(path: str, pages: Iterable[tuple[str, str]], modified_at: float) -> None:
     """`pages` are names and texts."""
     pack = _pack_tar if path.lower().endswith(_TAR_ENDINGS) else _pack_zip
-    with _draft(path) as (draft, target):
+    with draft_of(path) as (draft, target):
         with draft.open("wb") as file:
             pack(file, ((name, text.encode(errors="backslashreplace")) for name, text in pages), modified_at)
             file.flush()

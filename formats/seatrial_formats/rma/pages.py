@@ -15,7 +15,7 @@ from seatrial_analysis.hostlists import fold
 from seatrial_analysis.parts import Part, PartList, Trial, why_no_part
 from seatrial_analysis.telemetry import CLOCK_EVENT_NAMES, DeviceSample
 from seatrial_analysis.wording import count, figure, printable
-from seatrial_formats.reports.csv_report import _cell
+from seatrial_formats.reports.csv_report import spreadsheet_cell
 from seatrial_formats.reports.text import UNKNOWN, visible
 
 FORMAT_VERSION = 1
@@ -114,7 +114,7 @@ class _Book:
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
         writer = csv.writer(buffer := io.StringIO())
         writer.writerow([*headers, "simulated"])
-        writer.writerows([_cell(each) for each in (*row, self._run.simulated)] for row in rows)
+        writer.writerows([spreadsheet_cell(each) for each in (*row, self._run.simulated)] for row in rows)
         return buffer.getvalue()
 
     def summary(self) -> Iterator[str]:

@@ -222,6 +222,7 @@ def _facts(
     for number, (run, each) in enumerate(results):
         peers = f" ({each.title})" if each.peers_value is None else f" (peers {figure(each.peers_value)})"
         value = "no value" if each.value is None else f"{figure(each.value)} {each.unit}{peers}"
+        value = value if each.unit else each.title  # a finding that a retest settled
         yield fact(
             "" if number else "results",
             line(plain(*mark(each.state or "ok")), f"run {run.run} {each.stage}: {value}", gap=" "),
