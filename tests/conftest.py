@@ -1,3 +1,4 @@
+import os
 import signal
 from pathlib import Path
 
@@ -10,6 +11,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and would hand that on to the processes under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# No test may reach a real object store, or a cloud's metadata service.
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ENDPOINT_URL="http://127.0.0.1:1",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+)
 
 
 @pytest.fixture(scope="session")

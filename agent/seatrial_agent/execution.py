@@ -13,7 +13,7 @@ from seatrial_agent.lease import Lease
 from seatrial_agent.supervisor import TICK_S, News, Supervisor
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.inventory import Device, DeviceProblem, DriverProblem, Inventory
-from seatrial_analysis.outcomes import Ending, Outcome, Scope
+from seatrial_analysis.outcomes import Ending, Outcome
 from seatrial_analysis.telemetry import Frame
 from seatrial_proto.convert import to_message
 from seatrial_proto.v1 import types_pb2
@@ -131,7 +131,7 @@ class Execution:
         workload = WORKLOADS.get(self.assignment.workload)
         if workload is None:
             raise InputError(f"its release has no workload {self.assignment.workload[:80]!r}")
-        together = workload.scope is not Scope.DEVICE
+        together = workload.together
         cleared = await self._clear_devices(together)
         idle = await self._node.hardware.sample()
         if not cleared or self._interruption:

@@ -13,6 +13,7 @@ from seatrial_analysis.job_evidence import JobsEvidence, Values
 from seatrial_analysis.link_evidence import LinksEvidence
 from seatrial_analysis.outcomes import Ending, Outcome, Scope
 from seatrial_analysis.outliers import Rule
+from seatrial_analysis.storage_evidence import StorageEvidence
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +86,7 @@ class StageEvidence:
     workload: str = ""
     needless: bool = False  # there is nothing of the kind to test, such as links on a lone device
     links: LinksEvidence | None = None  # of a link stage, in place of groups
+    storage: StorageEvidence | None = None  # of a storage stage, likewise
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Self
 
 FLEET = "fleet"
-SWITCH = "switch:"  # before its name, as a subject
+SWITCH, STORAGE = "switch:", "storage:"  # before its name, as a subject
 
 
 class Verdict(StrEnum):
@@ -69,6 +69,7 @@ class Kind(_Growing):
     DECAY = "decay"
     LINK = "link"
     REGRESSION = "regression"
+    STARVED = "starved"  # storage feeds fewer accelerators than it has to
     # Of the health checks.
     XID = "xid"
     ECC = "ecc"
@@ -110,6 +111,8 @@ class Action(_Growing):
     CHECK_CABLE = "check_cable"
     FREE_SPACE = "free_space"
     MONITOR = "monitor"
+    CHECK_STORAGE = "check_storage"
+    EXPAND_STORAGE = "expand_storage"
 
 
 class Cause(_Growing):

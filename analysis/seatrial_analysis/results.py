@@ -8,6 +8,7 @@ from seatrial_analysis.inventory import Inventory
 from seatrial_analysis.link_results import LinkMatrix, Pairing, SweepPoint
 from seatrial_analysis.model_results import ModelResult
 from seatrial_analysis.outcomes import Scope
+from seatrial_analysis.storage_results import StorageResult, StorageTrial
 from seatrial_analysis.telemetry import Frame
 
 
@@ -120,6 +121,8 @@ class StageResult:
     models: tuple[ModelResult, ...] = ()  # of a model stage, which has no groups
     unconfirmed_tasks: tuple[int, ...] = ()  # with a straggler that no retest has yet settled
     next_round: tuple[Pairing, ...] = ()  # of a link stage that has more to find out
+    storage: tuple[StorageResult, ...] = ()  # of a storage stage, by target
+    next_trials: tuple[StorageTrial, ...] = ()  # that it has yet to run, if they find nothing
 
 
 class Resolution(StrEnum):

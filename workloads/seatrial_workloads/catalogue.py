@@ -3,11 +3,13 @@
 from importlib import import_module
 from typing import cast
 
+from seatrial_workloads.storage.workload import StorageWorkload
 from seatrial_workloads.workload import ModelFacts, Needless, ScalingWorkload, Unsupported, Workload
 
 __all__ = [
     "LINKS",
     "SCALING",
+    "STORAGE",
     "WORKLOADS",
     "ModelFacts",
     "Needless",
@@ -26,6 +28,9 @@ _MODULES = (
     "seatrial_workloads.links",
     "seatrial_workloads.train",
     "seatrial_workloads.scaling",
+    "seatrial_workloads.storage.read",
+    "seatrial_workloads.storage.checkpoint",
+    "seatrial_workloads.storage.train",
 )
 
 WORKLOADS: dict[str, Workload] = {
@@ -33,3 +38,4 @@ WORKLOADS: dict[str, Workload] = {
 }
 SCALING = cast(ScalingWorkload, WORKLOADS["scaling"])
 LINKS = WORKLOADS["links"]
+STORAGE = {name: each for name, each in WORKLOADS.items() if isinstance(each, StorageWorkload)}

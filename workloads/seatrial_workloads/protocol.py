@@ -38,6 +38,10 @@ class Spec:
     environment: dict[str, str] = field(default_factory=dict)  # as `network.check_environment` allows
     # The job's cards on this node, in one order for all its ranks. CUDA sees these, or else only ours.
     local_uuids: list[str] = field(default_factory=list)
+    # For storage. These come from the agent's own configuration, never from the collector.
+    storage_place: str = ""  # the subfolder or prefix that the worker creates, and the agent removes
+    storage_root: str = ""  # the allowed folder or bucket, which no link may lead out of
+    storage_profile: str = ""  # of the node's AWS configuration
 
 
 @dataclass(frozen=True, slots=True)

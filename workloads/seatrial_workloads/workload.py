@@ -96,6 +96,11 @@ class Workload(ABC):
         DeviceKind.CPU: {"iterations": 25, "iteration_seconds": 0.2, "warmup_seconds": 1.0},
     }
 
+    @property
+    def together(self) -> bool:
+        """Whether its workers are the ranks of one job, which also fail together."""
+        return self.scope is not Scope.DEVICE
+
     def check(self, parameters: Settings) -> dict[str, Any]:
         """The parameters that were given, validated. Raises InputError."""
         try:

@@ -514,8 +514,184 @@ class ModelResult(_message.Message):
     points: _containers.RepeatedCompositeFieldContainer[ScalePoint]
     def __init__(self, model: _Optional[str] = ..., configuration: _Optional[str] = ..., hardware: _Optional[str] = ..., parameters: _Optional[int] = ..., currency: _Optional[str] = ..., points: _Optional[_Iterable[_Union[ScalePoint, _Mapping]]] = ...) -> None: ...
 
+class StorageTrial(_message.Message):
+    __slots__ = ("target", "nodes", "ranks", "mode", "sweep", "confirms")
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    RANKS_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    SWEEP_FIELD_NUMBER: _ClassVar[int]
+    CONFIRMS_FIELD_NUMBER: _ClassVar[int]
+    target: str
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    ranks: _containers.RepeatedScalarFieldContainer[int]
+    mode: str
+    sweep: bool
+    confirms: bool
+    def __init__(self, target: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., ranks: _Optional[_Iterable[int]] = ..., mode: _Optional[str] = ..., sweep: bool = ..., confirms: bool = ...) -> None: ...
+
+class ReadPoint(_message.Message):
+    __slots__ = ("mode", "pattern", "block_bytes", "threads", "cached", "nodes", "total_gb_s", "total_iops", "node_gb_s", "slowest_node_gb_s", "latency_p50_s", "latency_p95_s", "latency_p99_s")
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    PATTERN_FIELD_NUMBER: _ClassVar[int]
+    BLOCK_BYTES_FIELD_NUMBER: _ClassVar[int]
+    THREADS_FIELD_NUMBER: _ClassVar[int]
+    CACHED_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_GB_S_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_IOPS_FIELD_NUMBER: _ClassVar[int]
+    NODE_GB_S_FIELD_NUMBER: _ClassVar[int]
+    SLOWEST_NODE_GB_S_FIELD_NUMBER: _ClassVar[int]
+    LATENCY_P50_S_FIELD_NUMBER: _ClassVar[int]
+    LATENCY_P95_S_FIELD_NUMBER: _ClassVar[int]
+    LATENCY_P99_S_FIELD_NUMBER: _ClassVar[int]
+    mode: str
+    pattern: str
+    block_bytes: int
+    threads: int
+    cached: bool
+    nodes: int
+    total_gb_s: float
+    total_iops: float
+    node_gb_s: float
+    slowest_node_gb_s: float
+    latency_p50_s: float
+    latency_p95_s: float
+    latency_p99_s: float
+    def __init__(self, mode: _Optional[str] = ..., pattern: _Optional[str] = ..., block_bytes: _Optional[int] = ..., threads: _Optional[int] = ..., cached: bool = ..., nodes: _Optional[int] = ..., total_gb_s: _Optional[float] = ..., total_iops: _Optional[float] = ..., node_gb_s: _Optional[float] = ..., slowest_node_gb_s: _Optional[float] = ..., latency_p50_s: _Optional[float] = ..., latency_p95_s: _Optional[float] = ..., latency_p99_s: _Optional[float] = ...) -> None: ...
+
+class CheckpointPoint(_message.Message):
+    __slots__ = ("nodes", "ranks", "volume_bytes", "repeats", "write_s", "write_gb_s", "read_s", "read_gb_s", "slowest_write_s")
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    RANKS_FIELD_NUMBER: _ClassVar[int]
+    VOLUME_BYTES_FIELD_NUMBER: _ClassVar[int]
+    REPEATS_FIELD_NUMBER: _ClassVar[int]
+    WRITE_S_FIELD_NUMBER: _ClassVar[int]
+    WRITE_GB_S_FIELD_NUMBER: _ClassVar[int]
+    READ_S_FIELD_NUMBER: _ClassVar[int]
+    READ_GB_S_FIELD_NUMBER: _ClassVar[int]
+    SLOWEST_WRITE_S_FIELD_NUMBER: _ClassVar[int]
+    nodes: int
+    ranks: int
+    volume_bytes: int
+    repeats: int
+    write_s: float
+    write_gb_s: float
+    read_s: float
+    read_gb_s: float
+    slowest_write_s: float
+    def __init__(self, nodes: _Optional[int] = ..., ranks: _Optional[int] = ..., volume_bytes: _Optional[int] = ..., repeats: _Optional[int] = ..., write_s: _Optional[float] = ..., write_gb_s: _Optional[float] = ..., read_s: _Optional[float] = ..., read_gb_s: _Optional[float] = ..., slowest_write_s: _Optional[float] = ...) -> None: ...
+
+class FeedPoint(_message.Message):
+    __slots__ = ("target", "mode", "gpus", "nodes", "images_per_s", "read_gb_s", "utilization", "waiting_share", "reading_share", "cached")
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    GPUS_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    IMAGES_PER_S_FIELD_NUMBER: _ClassVar[int]
+    READ_GB_S_FIELD_NUMBER: _ClassVar[int]
+    UTILIZATION_FIELD_NUMBER: _ClassVar[int]
+    WAITING_SHARE_FIELD_NUMBER: _ClassVar[int]
+    READING_SHARE_FIELD_NUMBER: _ClassVar[int]
+    CACHED_FIELD_NUMBER: _ClassVar[int]
+    target: str
+    mode: str
+    gpus: int
+    nodes: int
+    images_per_s: Interval
+    read_gb_s: float
+    utilization: float
+    waiting_share: float
+    reading_share: float
+    cached: bool
+    def __init__(self, target: _Optional[str] = ..., mode: _Optional[str] = ..., gpus: _Optional[int] = ..., nodes: _Optional[int] = ..., images_per_s: _Optional[_Union[Interval, _Mapping]] = ..., read_gb_s: _Optional[float] = ..., utilization: _Optional[float] = ..., waiting_share: _Optional[float] = ..., reading_share: _Optional[float] = ..., cached: bool = ...) -> None: ...
+
+class RatioPoint(_message.Message):
+    __slots__ = ("mode", "nodes", "gpus", "ratio", "cache_needed", "certain")
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    GPUS_FIELD_NUMBER: _ClassVar[int]
+    RATIO_FIELD_NUMBER: _ClassVar[int]
+    CACHE_NEEDED_FIELD_NUMBER: _ClassVar[int]
+    CERTAIN_FIELD_NUMBER: _ClassVar[int]
+    mode: str
+    nodes: int
+    gpus: int
+    ratio: Interval
+    cache_needed: bool
+    certain: bool
+    def __init__(self, mode: _Optional[str] = ..., nodes: _Optional[int] = ..., gpus: _Optional[int] = ..., ratio: _Optional[_Union[Interval, _Mapping]] = ..., cache_needed: bool = ..., certain: bool = ...) -> None: ...
+
+class KneePoint(_message.Message):
+    __slots__ = ("gpus", "throughput", "expected", "fed", "utilization")
+    GPUS_FIELD_NUMBER: _ClassVar[int]
+    THROUGHPUT_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_FIELD_NUMBER: _ClassVar[int]
+    FED_FIELD_NUMBER: _ClassVar[int]
+    UTILIZATION_FIELD_NUMBER: _ClassVar[int]
+    gpus: int
+    throughput: float
+    expected: float
+    fed: bool
+    utilization: float
+    def __init__(self, gpus: _Optional[int] = ..., throughput: _Optional[float] = ..., expected: _Optional[float] = ..., fed: bool = ..., utilization: _Optional[float] = ...) -> None: ...
+
+class Knee(_message.Message):
+    __slots__ = ("max_gpus", "at_least_gpus", "against", "tolerance", "summary", "points", "confirmed", "supported", "gpus_per_storage_node", "needed_gpus", "storage_nodes_needed")
+    MAX_GPUS_FIELD_NUMBER: _ClassVar[int]
+    AT_LEAST_GPUS_FIELD_NUMBER: _ClassVar[int]
+    AGAINST_FIELD_NUMBER: _ClassVar[int]
+    TOLERANCE_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    POINTS_FIELD_NUMBER: _ClassVar[int]
+    CONFIRMED_FIELD_NUMBER: _ClassVar[int]
+    SUPPORTED_FIELD_NUMBER: _ClassVar[int]
+    GPUS_PER_STORAGE_NODE_FIELD_NUMBER: _ClassVar[int]
+    NEEDED_GPUS_FIELD_NUMBER: _ClassVar[int]
+    STORAGE_NODES_NEEDED_FIELD_NUMBER: _ClassVar[int]
+    max_gpus: int
+    at_least_gpus: int
+    against: str
+    tolerance: float
+    summary: str
+    points: _containers.RepeatedCompositeFieldContainer[KneePoint]
+    confirmed: bool
+    supported: bool
+    gpus_per_storage_node: float
+    needed_gpus: int
+    storage_nodes_needed: int
+    def __init__(self, max_gpus: _Optional[int] = ..., at_least_gpus: _Optional[int] = ..., against: _Optional[str] = ..., tolerance: _Optional[float] = ..., summary: _Optional[str] = ..., points: _Optional[_Iterable[_Union[KneePoint, _Mapping]]] = ..., confirmed: bool = ..., supported: bool = ..., gpus_per_storage_node: _Optional[float] = ..., needed_gpus: _Optional[int] = ..., storage_nodes_needed: _Optional[int] = ...) -> None: ...
+
+class StorageResult(_message.Message):
+    __slots__ = ("target", "location", "storage_nodes", "facts", "engine", "totals", "sweep", "checkpoints", "emulated_step_s", "feeding", "ratios", "knee")
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    LOCATION_FIELD_NUMBER: _ClassVar[int]
+    STORAGE_NODES_FIELD_NUMBER: _ClassVar[int]
+    FACTS_FIELD_NUMBER: _ClassVar[int]
+    ENGINE_FIELD_NUMBER: _ClassVar[int]
+    TOTALS_FIELD_NUMBER: _ClassVar[int]
+    SWEEP_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
+    EMULATED_STEP_S_FIELD_NUMBER: _ClassVar[int]
+    FEEDING_FIELD_NUMBER: _ClassVar[int]
+    RATIOS_FIELD_NUMBER: _ClassVar[int]
+    KNEE_FIELD_NUMBER: _ClassVar[int]
+    target: str
+    location: str
+    storage_nodes: int
+    facts: _containers.RepeatedScalarFieldContainer[str]
+    engine: str
+    totals: _containers.RepeatedCompositeFieldContainer[ReadPoint]
+    sweep: _containers.RepeatedCompositeFieldContainer[ReadPoint]
+    checkpoints: _containers.RepeatedCompositeFieldContainer[CheckpointPoint]
+    emulated_step_s: float
+    feeding: _containers.RepeatedCompositeFieldContainer[FeedPoint]
+    ratios: _containers.RepeatedCompositeFieldContainer[RatioPoint]
+    knee: Knee
+    def __init__(self, target: _Optional[str] = ..., location: _Optional[str] = ..., storage_nodes: _Optional[int] = ..., facts: _Optional[_Iterable[str]] = ..., engine: _Optional[str] = ..., totals: _Optional[_Iterable[_Union[ReadPoint, _Mapping]]] = ..., sweep: _Optional[_Iterable[_Union[ReadPoint, _Mapping]]] = ..., checkpoints: _Optional[_Iterable[_Union[CheckpointPoint, _Mapping]]] = ..., emulated_step_s: _Optional[float] = ..., feeding: _Optional[_Iterable[_Union[FeedPoint, _Mapping]]] = ..., ratios: _Optional[_Iterable[_Union[RatioPoint, _Mapping]]] = ..., knee: _Optional[_Union[Knee, _Mapping]] = ...) -> None: ...
+
 class StageResult(_message.Message):
-    __slots__ = ("name", "scope", "unit", "verdict", "groups", "unconfirmed_nodes", "models", "unconfirmed_tasks", "next_round")
+    __slots__ = ("name", "scope", "unit", "verdict", "groups", "unconfirmed_nodes", "models", "unconfirmed_tasks", "next_round", "storage", "next_trials")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SCOPE_FIELD_NUMBER: _ClassVar[int]
     UNIT_FIELD_NUMBER: _ClassVar[int]
@@ -525,6 +701,8 @@ class StageResult(_message.Message):
     MODELS_FIELD_NUMBER: _ClassVar[int]
     UNCONFIRMED_TASKS_FIELD_NUMBER: _ClassVar[int]
     NEXT_ROUND_FIELD_NUMBER: _ClassVar[int]
+    STORAGE_FIELD_NUMBER: _ClassVar[int]
+    NEXT_TRIALS_FIELD_NUMBER: _ClassVar[int]
     name: str
     scope: str
     unit: str
@@ -534,7 +712,9 @@ class StageResult(_message.Message):
     models: _containers.RepeatedCompositeFieldContainer[ModelResult]
     unconfirmed_tasks: _containers.RepeatedScalarFieldContainer[int]
     next_round: _containers.RepeatedCompositeFieldContainer[Pairing]
-    def __init__(self, name: _Optional[str] = ..., scope: _Optional[str] = ..., unit: _Optional[str] = ..., verdict: _Optional[str] = ..., groups: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ..., unconfirmed_nodes: _Optional[_Iterable[str]] = ..., models: _Optional[_Iterable[_Union[ModelResult, _Mapping]]] = ..., unconfirmed_tasks: _Optional[_Iterable[int]] = ..., next_round: _Optional[_Iterable[_Union[Pairing, _Mapping]]] = ...) -> None: ...
+    storage: _containers.RepeatedCompositeFieldContainer[StorageResult]
+    next_trials: _containers.RepeatedCompositeFieldContainer[StorageTrial]
+    def __init__(self, name: _Optional[str] = ..., scope: _Optional[str] = ..., unit: _Optional[str] = ..., verdict: _Optional[str] = ..., groups: _Optional[_Iterable[_Union[GroupResult, _Mapping]]] = ..., unconfirmed_nodes: _Optional[_Iterable[str]] = ..., models: _Optional[_Iterable[_Union[ModelResult, _Mapping]]] = ..., unconfirmed_tasks: _Optional[_Iterable[int]] = ..., next_round: _Optional[_Iterable[_Union[Pairing, _Mapping]]] = ..., storage: _Optional[_Iterable[_Union[StorageResult, _Mapping]]] = ..., next_trials: _Optional[_Iterable[_Union[StorageTrial, _Mapping]]] = ...) -> None: ...
 
 class FollowUp(_message.Message):
     __slots__ = ("earlier", "resolution", "text")

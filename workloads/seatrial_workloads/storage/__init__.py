@@ -1,0 +1,1 @@
+"""Workloads that load a file system or an object store."""

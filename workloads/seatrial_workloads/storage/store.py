@@ -1,0 +1,50 @@
+"""A worker's own subfolder on a target: all that a storage workload may touch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from seatrial_analysis.storage_readings import Problem
+
+
+class StorageError(Exception):
+    """The message is one line that names the target and the cause."""
+
+    def __init__(self, problem: Problem, message: str) -> None:
+        super().__init__(problem, message)  # both, so that it can be pickled
+        self.problem, self.message = problem, message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Store(ABC):
+    """Safe in threads, and in forked or spawned children. Names are plain words, such as image-17."""
+
+    file_system: str  # as the mount table names it, or s3
+
+    @abstractmethod
+    def path(self, name: str) -> Path | None:
+        """For reading it in other ways. None in an object store."""
+
+    @abstractmethod
+    def require_space(self, size_bytes: int, files: int = 1) -> None:
+        """Raises unless that fits, with room to spare for others."""
+
+    @abstractmethod
+    def write(self, name: str, chunks: Iterable[bytes | memoryview], *, sync: bool = True) -> None:
+        """Creates it, and never replaces one. A chunk is done with before the next is asked for."""
+
+    @abstractmethod
+    def read(self, name: str, offset: int = 0, size_bytes: int | None = None) -> bytes: ...
+
+    @abstractmethod
+    def chunks(self, name: str, chunk_bytes: int) -> Iterator[bytes]:
+        """All of it, in order. Only the last chunk is shorter."""
+
+    @abstractmethod
+    def forget(self, name: str) -> str:
+        """Drops it from this node's cache. Gives the reason if it stays, or may: else an empty text."""
+
+    @abstractmethod
+    def remove(self, name: str) -> None: ...
