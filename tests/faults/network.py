@@ -30,6 +30,9 @@ class Namespaces:
     def prefix(self, machine):
         return ("ip", "netns", "exec", self._names[machine]) if self.real else ()
 
+    def address(self, machine):
+        return f"10.77.0.{list(self._names).index(machine) + 1}" if self.real else "127.0.0.1"
+
     def cut(self, machine):
         """Its packets vanish, and neither side is told."""
         self._ip(self._hub, "link", "set", f"to-{machine}", "nomaster")

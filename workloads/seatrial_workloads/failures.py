@@ -7,7 +7,9 @@ from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import Kind
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.readings import DEFECT
+from seatrial_analysis.storage_readings import PROBLEM
 from seatrial_workloads.protocol import Failed
+from seatrial_workloads.storage.store import StorageError
 
 _MAX_MESSAGE_LENGTH = 400
 
@@ -85,6 +87,8 @@ _RULES = (
 def classify(error: Exception, *, device_touched: bool, held_by_another: Callable[[], bool]) -> Failed:
     if isinstance(error, WrongResult):
         return Failed(Ending.DEVICE_ERROR, str(error)[:_MAX_MESSAGE_LENGTH], {DEFECT: error.kind})
+    if isinstance(error, StorageError):
+        return Failed(Ending.SETUP, error.message, {PROBLEM: error.problem})
     name = type(error).__name__
     ours = isinstance(error, SetupError | InputError | Unreachable)
     text = str(error) if ours else f"{name}: {error}".removesuffix(": ")

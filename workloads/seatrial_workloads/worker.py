@@ -8,7 +8,7 @@ import threading
 import time
 import traceback
 from importlib import import_module
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.outcomes import Ending, Scope
@@ -34,6 +34,7 @@ from seatrial_workloads.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
     from seatrial_workloads.backends import Cpu, Cuda
+    from seatrial_workloads.storage.workload import StorageWorkload
 
 _PULSE_SECONDS = 1.0
 
@@ -89,7 +90,8 @@ class AgentLink:
 class Worker:
     def __init__(self, link: AgentLink) -> None:
         self._link = link
-        self._backend: Cpu | Cuda | None = None  # set just before the device is first touched
+        self._backend: Cpu | Cuda | None = None
+        self._device_touched = False
         self._nccl_log: NcclLog | None = None
 
     def run(self) -> None:
@@ -102,9 +104,7 @@ class Worker:
             if self._nccl_log:
                 self._nccl_log.read()
             traceback.print_exc()
-            self._link.send(
-                classify(error, device_touched=self._backend is not None, held_by_another=self._held)
-            )
+            self._link.send(classify(error, device_touched=self._device_touched, held_by_another=self._held))
 
     def _held(self) -> bool:
         return self._backend is not None and self._backend.held_by_another()
@@ -117,13 +117,15 @@ class Worker:
             time.sleep(_PULSE_SECONDS)
 
     def _work(self, spec: Spec) -> NoReturn:
-        from seatrial_workloads.catalogue import WORKLOADS
+        from seatrial_workloads.catalogue import STORAGE, WORKLOADS
         from seatrial_workloads.measuring import MeasuringLoop
 
         if spec.workload not in WORKLOADS:
             raise SetupError(f"no workload {spec.workload!r}; this node has {', '.join(WORKLOADS)}")
         workload = WORKLOADS[spec.workload]
         settings = workload.check(spec.settings)
+        if spec.workload in STORAGE:
+            self._load_storage(STORAGE[spec.workload], settings, spec)
         many_nodes = spec.rendezvous == MANY_NODES
         together = workload.scope is not Scope.DEVICE and (spec.world_size > 1 or many_nodes)
         on_gpu = spec.device_kind == DeviceKind.GPU
@@ -151,6 +153,7 @@ class Worker:
         )
         self._link.send(Loaded())
 
+        self._device_touched = True
         backend = self._backend = Cuda(spec.device_uuid, spec.local_uuids) if on_gpu else Cpu()
         backend.open()
         stopwatch.clock = backend
@@ -183,12 +186,34 @@ class Worker:
         while True:
             signal.pause()
 
+    def _load_storage(self, workload: "StorageWorkload", settings: dict[str, Any], spec: Spec) -> NoReturn:
+        from seatrial_workloads.storage.opening import open_store, store_libraries
+        from seatrial_workloads.storage.problems import escaped_from
+        from seatrial_workloads.storage.session import Session
+
+        for library in (*workload.libraries(settings), *store_libraries(spec)):
+            import_module(library)
+        self._link.send(Loaded())  # from here on, a silence is the target's
+
+        session, store = Session(self._link), open_store(spec)
+        store.watch_writes(session.alive)
+        self._device_touched = workload.uses_devices(settings)
+        try:
+            workload.drive(settings, spec, store, session)
+        except OSError as error:
+            if explained := escaped_from(spec.storage_place, error):
+                raise explained from error
+            raise
+
 
 def isolate(spec: Spec) -> None:
     """Confine this process to its device. Must precede the import of torch."""
     os.environ["HF_HUB_OFFLINE"] = "1"
     os.environ.update(check_environment(spec.environment))
-    if DeviceKind(spec.device_kind) is DeviceKind.GPU:
+    if not _uses_device(spec):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        threads = 1  # it plays a whole node, with threads and processes of its own
+    elif DeviceKind(spec.device_kind) is DeviceKind.GPU:
         if spec.local_uuids and spec.device_uuid not in spec.local_uuids:
             raise SetupError(f"{spec.device_uuid} is not among the job's cards on this node")
         # As under torchrun. NCCL tries P2P to cards that it cannot see too, but without asking CUDA
@@ -204,8 +229,21 @@ def isolate(spec: Spec) -> None:
         except OSError as error:
             raise SetupError(f"cannot run on cores {spec.cores}: {error.strerror}") from error
         threads = len(spec.cores)
+    _limit_threads(threads)
+
+
+def _limit_threads(threads: int) -> None:
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[name] = str(threads)
+
+
+def _uses_device(spec: Spec) -> bool:
+    if not spec.storage_place:
+        return True
+    _limit_threads(1)  # the catalogue imports numpy, which would start its own
+    from seatrial_workloads.catalogue import STORAGE
+
+    return spec.workload not in STORAGE or STORAGE[spec.workload].uses_devices(spec.settings)
 
 
 def _versions(libraries: tuple[str, ...]) -> dict[str, str]:

@@ -1,10 +1,23 @@
 """A worker's own subfolder on a target: all that a storage workload may touch."""
 
+import os
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from seatrial_analysis.storage_readings import Problem
+
+# Ends the name of all that a store creates. Nothing else is ever removed.
+SUFFIX = ".seatrial"
+_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+
+
+def stored_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise ValueError(f"not a plain name: {name!r}")
+    return name + SUFFIX
 
 
 class StorageError(Exception):
@@ -22,6 +35,18 @@ class Store(ABC):
     """Safe in threads, and in forked or spawned children. Names are plain words, such as image-17."""
 
     file_system: str  # as the mount table names it, or s3
+    _watcher: tuple[int, Callable[[], None]] | None = None
+
+    def watch_writes(self, on_progress: Callable[[], None]) -> None:
+        """It is called as a write or its sync advances, in any thread of this process alone."""
+        self._watcher = os.getpid(), on_progress
+
+    def _progress(self) -> None:
+        if self._watcher and self._watcher[0] == os.getpid():
+            self._watcher[1]()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_watcher": None}
 
     @abstractmethod
     def path(self, name: str) -> Path | None:

@@ -1,0 +1,147 @@
+"""A worker's subfolder on a mounted file system."""
+
+import contextlib
+import errno
+import os
+import weakref
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from seatrial_analysis.storage_readings import Problem
+from seatrial_workloads.storage import kernel_cache
+from seatrial_workloads.storage.free_space import FreeSpace
+from seatrial_workloads.storage.problems import storage_errors
+from seatrial_workloads.storage.store import SUFFIX, StorageError, Store, stored_name
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class FolderStore(Store):
+    """It holds its folder open, and works from there: a link that is laid later leads it nowhere."""
+
+    def __init__(self, place: Path, root: Path) -> None:
+        """Creates `place`, in a folder that exists and that really lies in `root`."""
+        self._location = place.parent
+        with storage_errors(f"cannot write in {place.parent}"), _open_location(place.parent, root) as parent:
+            os.mkdir(place.name, 0o700, dir_fd=parent)
+            self._hold(os.open(place.name, _FOLDER, dir_fd=parent))
+            self._place = _real_path(self._folder)
+        self.file_system, options = kernel_cache.mount_of(self._folder)
+        self._other_cache = kernel_cache.other_cache(self.file_system, options)
+        self._space = FreeSpace(str(place.parent), in_memory=self.file_system in kernel_cache.IN_MEMORY)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        with storage_errors(f"cannot read from {self._location}"):
+            self._hold(os.open(self._place, _FOLDER))
+            if _real_path(self._folder) != self._place:
+                raise StorageError(Problem.NOT_ALLOWED, f"{self._place} now leads elsewhere, through a link")
+
+    def path(self, name: str) -> Path:
+        return self._place / stored_name(name)
+
+    def require_space(self, size_bytes: int, files: int = 1) -> None:
+        with storage_errors(f"cannot tell the free space of {self._location}"):
+            self._space.require(self._folder, size_bytes, files)
+
+    def write(self, name: str, chunks: Iterable[bytes | memoryview], *, sync: bool = True) -> None:
+        with storage_errors(f"cannot write to {self._location}"):
+            self._space.take(self._folder, 0, 1)
+            with self._open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as file:
+                size_bytes = 0
+                for chunk in chunks:
+                    rest = memoryview(chunk).cast("B")
+                    size_bytes += len(rest)
+                    self._space.take(self._folder, len(rest), 0)
+                    while rest:
+                        rest = rest[os.write(file, rest) :]
+                        self._progress()
+                if sync:
+                    kernel_cache.flush(file, size_bytes, self._progress)
+
+    def read(self, name: str, offset: int = 0, size_bytes: int | None = None) -> bytes:
+        with storage_errors(f"cannot read from {self._location}"), self._open(name) as file:
+            wanted_bytes = os.fstat(file).st_size - offset if size_bytes is None else size_bytes
+            return _read_fully(file, offset, wanted_bytes)
+
+    def chunks(self, name: str, chunk_bytes: int) -> Iterator[bytes]:
+        with storage_errors(f"cannot read from {self._location}"), self._open(name) as file:
+            offset = 0
+            while chunk := _read_fully(file, offset, chunk_bytes):
+                offset += len(chunk)
+                yield chunk
+
+    def forget(self, name: str) -> str:
+        with storage_errors(f"cannot read from {self._location}"), self._open(name) as file:
+            stayed = "" if self.file_system in kernel_cache.IN_MEMORY else kernel_cache.evict(file)
+        return self._other_cache or stayed
+
+    def remove(self, name: str) -> None:
+        with storage_errors(f"cannot remove a file from {self._location}"):
+            os.unlink(stored_name(name), dir_fd=self._folder)
+
+    def _hold(self, folder: int) -> None:
+        self._folder = folder
+        weakref.finalize(self, os.close, folder)
+
+    def _open(self, name: str, flags: int = os.O_RDONLY) -> contextlib.AbstractContextManager[int]:
+        return _closing(os.open(stored_name(name), flags | os.O_NOFOLLOW, 0o600, dir_fd=self._folder))
+
+
+def clear_folder(place: Path, root: Path) -> int:
+    """Removes what a store made there. Gives the number of others' files, which stay with their folder."""
+    with storage_errors(f"cannot clean {place}"), _open_location(place.parent, root) as parent:
+        try:
+            folder = os.open(place.name, _FOLDER, dir_fd=parent)
+        except FileNotFoundError:
+            return 0
+        except NotADirectoryError:  # someone has put a link or a file in its place
+            return 1
+        with _closing(folder), os.scandir(folder) as entries:
+            foreign = 0
+            for entry in entries:
+                if entry.name.endswith(SUFFIX) and entry.is_file(follow_symlinks=False):
+                    with contextlib.suppress(FileNotFoundError):
+                        os.unlink(entry.name, dir_fd=folder)
+                # NFS and FUSE rename a removed file that is still open, and remove it later.
+                elif not entry.name.startswith((".nfs", ".fuse_hidden")):
+                    foreign += 1
+        try:
+            os.rmdir(place.name, dir_fd=parent)
+        except OSError as error:
+            if not (foreign and error.errno in (errno.ENOTEMPTY, errno.EEXIST)):
+                raise
+        return foreign
+
+
+@contextlib.contextmanager
+def _open_location(location: Path, root: Path) -> Iterator[int]:
+    with _closing(os.open(location, os.O_PATH | os.O_DIRECTORY)) as folder:
+        if not _real_path(folder).is_relative_to(os.path.realpath(root)):
+            raise StorageError(
+                Problem.NOT_ALLOWED,
+                f"{location} leads out of the allowed folder {root}, through a link: "
+                f"name its real path, and add that to the agent's --allow-storage",
+            )
+        yield folder
+
+
+@contextlib.contextmanager
+def _closing(descriptor: int) -> Iterator[int]:
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _real_path(descriptor: int) -> Path:
+    return Path(f"/proc/self/fd/{descriptor}").readlink()
+
+
+def _read_fully(file: int, offset: int, size_bytes: int) -> bytes:
+    pieces = []
+    while size_bytes > 0 and (piece := os.pread(file, size_bytes, offset)):
+        pieces.append(piece)
+        offset, size_bytes = offset + len(piece), size_bytes - len(piece)
+    return b"".join(pieces)
