@@ -1,0 +1,148 @@
+"""A knee in words: its summary, the remarks on it, and the finding when it is too low."""
+
+from collections.abc import Iterator, Sequence
+
+from seatrial_analysis.findings import Action, Finding, Kind, State
+from seatrial_analysis.knee_drop import is_within, share
+from seatrial_analysis.storage_results import Knee, KneePoint
+from seatrial_analysis.wording import count, figure
+
+BUSY_UTILIZATION = 0.98
+_SHOWN_COUNTS = 6
+_NO_CEILING = 1.5  # so many times the throughput of the first starved count
+
+
+def first_starved(knee: Knee) -> KneePoint | None:
+    if knee.max_gpus is None:
+        return None
+    return next(point for point in knee.points if point.gpus > knee.max_gpus)
+
+
+def gpu_counts(counts: Sequence[int]) -> str:
+    if len(counts) == 1:
+        return count(counts[0], "GPU")
+    shown = [f"{gpus:,}" for gpus in counts[:_SHOWN_COUNTS]]
+    if more := len(counts) - len(shown):
+        return f"{', '.join(shown)} GPUs and {count(more, 'more count')}"
+    return f"{', '.join(shown[:-1])} and {shown[-1]} GPUs"
+
+
+def summary_of(knee: Knee) -> str:
+    return " ".join([*_answer(knee), *_support(knee), *_sizing(knee)])
+
+
+def _yardstick(knee: Knee) -> str:
+    return knee.against or "linear scaling"
+
+
+def _within(knee: Knee) -> str:
+    return f"within {knee.tolerance * 100:g}% of {_yardstick(knee)}"
+
+
+def _answer(knee: Knee) -> Iterator[str]:
+    most, starved = knee.at_least_gpus, first_starved(knee)
+    if starved is None:
+        yield f"It feeds at least {count(most, 'GPU')} {_within(knee)}: no knee was reached."
+        return
+    fed = count(most, "GPU") if most else "none of the counts tried"
+    yield f"It feeds {fed} {_within(knee)}, and gives {share(starved):.1%} at {count(starved.gpus, 'GPU')}."
+    if starved.gpus > most + 1:
+        yield f"The knee lies between {most:,} and {starved.gpus:,}: no count between them was measured."
+    if not knee.confirmed:
+        yield "This is unconfirmed: the drop was measured only once."
+
+
+def _support(knee: Knee) -> Iterator[str]:
+    known = [
+        (point.utilization, point.gpus)
+        for point in knee.points
+        if point.fed and point.gpus <= knee.at_least_gpus and point.utilization is not None
+    ]
+    if knee.supported:
+        yield f"Utilisation supports this: {min(known)[0]:.1%} or more up to there."
+    elif known and not knee.against and round(known[0][0], 12) < BUSY_UTILIZATION:
+        yield (
+            f"Utilisation is only {known[0][0]:.1%} at {count(known[0][1], 'GPU')} already, so linear "
+            "scaling proves little: every count may wait for data. Compare with a reference."
+        )
+    elif known:
+        lowest, gpus = min(known)
+        yield (
+            f"Utilisation does not support this: {lowest:.1%} at {count(gpus, 'GPU')}, "
+            f"where {BUSY_UTILIZATION:.0%} is expected."
+        )
+
+
+def _sizing(knee: Knee) -> Iterator[str]:
+    if not knee.gpus_per_storage_node:
+        return
+    least, most = ("at least ", "at most ") if knee.max_gpus is None else ("", "")
+    each = figure(knee.gpus_per_storage_node)
+    text = f"That is {least}{each} GPU{'' if each == '1' else 's'} a storage node"
+    if knee.needed_gpus and knee.storage_nodes_needed:
+        nodes = count(knee.storage_nodes_needed, "storage node")
+        text += f", so feeding {count(knee.needed_gpus, 'GPU')} takes {most}{nodes}"
+    yield text + "."
+
+
+def remarks_on(knee: Knee, estimated: Sequence[int]) -> Iterator[str]:
+    """`estimated` are the counts that lack a reference of their own."""
+    most, first = knee.at_least_gpus, knee.points[0]
+    beyond = [point for point in knee.points if point.gpus > most]
+    if estimated:
+        yield f"{knee.against} has no figure at {gpu_counts(estimated)}: it was estimated from other counts"
+    if not knee.against and first.fed and not is_within(first.expected, first.throughput, knee.tolerance):
+        yield (
+            f"{count(first.gpus, 'GPU')} gave {share(first):.1%} of the rate that the next counts agree on, "
+            "and linear scaling is taken from those"
+        )
+    if dips := [point.gpus for point in knee.points if point.gpus < most and not point.fed]:
+        yield f"the dip at {gpu_counts(dips)} is no knee: a larger count is fed"
+    if knee.max_gpus is None:
+        if beyond:
+            yield (
+                f"{count(beyond[-1].gpus, 'GPU')} gave {share(beyond[-1]):.1%} of {_yardstick(knee)}, which "
+                "may be noise or the start of a knee: repeat that count, or measure a larger one"
+            )
+        if knee.needed_gpus and knee.needed_gpus > most:
+            yield f"it was seen to feed {most:,} of the {count(knee.needed_gpus, 'GPU')} that are needed"
+        return
+    if lucky := [point.gpus for point in beyond if point.fed]:
+        yield f"the good result at {gpu_counts(lucky)} does not move the knee: the drop persists around it"
+    if not knee.against and most == first.gpus:
+        yield "only the smallest count is fed, and it is its own yardstick: it may be starved too"
+    peak = max(beyond, key=lambda point: point.throughput)
+    if peak.throughput > _NO_CEILING * max(beyond[0].throughput, beyond[0].expected):
+        yield (
+            f"throughput still grows past the knee, to {figure(peak.throughput)} at "
+            f"{count(peak.gpus, 'GPU')}: the limit may be latency or each client's link, which more "
+            "storage nodes do not lift"
+        )
+
+
+def starved_finding(knee: Knee, subject: str, stage: str | None = None, unit: str = "") -> Finding | None:
+    """The warning, if the knee is under the GPUs that are needed."""
+    starved = first_starved(knee)
+    if starved is None or not knee.needed_gpus or knee.at_least_gpus >= knee.needed_gpus:
+        return None
+    shown = [point for point in knee.points if point.gpus >= knee.at_least_gpus][:_SHOWN_COUNTS]
+    evidence = [
+        f"{count(point.gpus, 'GPU')}: {figure(point.throughput)} {unit}".rstrip()
+        + f" against {figure(point.expected)} ({share(point):.1%})"
+        + ("" if point.utilization is None else f", utilisation {point.utilization:.1%}")
+        for point in shown
+    ]
+    if knee.needed_gpus < starved.gpus:
+        evidence.append(f"{knee.needed_gpus:,} lies between the counts that were measured: measure it")
+    return Finding(
+        subject,
+        State.WARNING,
+        Kind.STARVED,
+        f"feeds {count(knee.at_least_gpus, 'GPU')} {_within(knee)}, of the {knee.needed_gpus:,} needed",
+        Action.EXPAND_STORAGE,
+        stage=stage,
+        measured=knee.at_least_gpus,
+        expected=knee.needed_gpus,
+        unit="GPUs",
+        evidence=(*evidence, *_sizing(knee)),
+    )

@@ -1,0 +1,213 @@
+"""Judges training that is fed from one target: its knee, and its rate against a reference's."""
+
+from collections.abc import Iterator, Sequence
+
+from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, Note, Remarks, State
+from seatrial_analysis.knee_drop import share
+from seatrial_analysis.knee_wording import BUSY_UTILIZATION, gpu_counts, starved_finding
+from seatrial_analysis.outliers import Rule
+from seatrial_analysis.storage_evidence import StorageSetup, Target, TargetJudgement, Tried
+from seatrial_analysis.storage_feeding_limits import slow_loaders
+from seatrial_analysis.storage_feeding_ratios import ratio_fact
+from seatrial_analysis.storage_feeding_runs import Cell, mode_label, mode_on
+from seatrial_analysis.storage_feeding_search import Search
+from seatrial_analysis.storage_readings import READING_SHARE
+from seatrial_analysis.storage_results import FeedPoint, RatioPoint, StorageResult
+from seatrial_analysis.wording import count, figure
+
+_UNIT = "images/s"
+
+
+def judge_feeding(
+    setup: StorageSetup, target: Target, tried: Sequence[Tried], stage: str, rule: Rule
+) -> TargetJudgement:
+    """`tried` holds whole trials of the target and its reference. No `rule` applies: nothing has peers."""
+    search = Search(setup, target, tried)
+    knee_trials = search.knee_trials()
+    trials = list(dict.fromkeys(knee_trials + search.ratio_trials()))
+    ratios = search.ratios()
+    result = StorageResult(
+        target.name,
+        target.location,
+        target.storage_nodes,
+        facts=tuple(_facts(search, ratios)),
+        emulated_step_s=search.emulated_step_s,
+        feeding=tuple(_feed_points(search)),
+        ratios=tuple(ratios),
+        knee=search.answer.knee if search.answer else None,
+    )
+    return TargetJudgement(result, _Judge(search, stage).remarks(settled=not knee_trials), trials=trials)
+
+
+def _cells(search: Search, target: Target) -> Iterator[tuple[str, int, Cell]]:
+    for mode in dict.fromkeys(mode_on(target, mode) for mode in search.modes):
+        for gpus in search.runs.counts(target, mode):
+            yield mode_label(target, mode), gpus, search.runs.cell(target, mode, gpus)
+
+
+def _feed_points(search: Search) -> Iterator[FeedPoint]:
+    for target in filter(None, (search.target, search.reference)):
+        for mode, gpus, cell in _cells(search, target):
+            run = cell.best or cell.cached
+            # A point has no way to say that these two are unknown.
+            if run and run.utilization is not None and run.waiting_share is not None:
+                yield FeedPoint(
+                    target.name,
+                    mode,
+                    gpus,
+                    run.nodes,
+                    run.images_per_s,
+                    run.read_gb_s,
+                    run.utilization,
+                    run.waiting_share,
+                    run.share(READING_SHARE),
+                    cached=run.cached is not None,
+                )
+
+
+def _facts(search: Search, ratios: Sequence[RatioPoint]) -> Iterator[str]:
+    if search.emulated_step_s is not None:
+        yield f"The accelerators were emulated: each waits {figure(search.emulated_step_s)} s a step."
+    if search.answer and len(search.modes) > 1 and search.reference:
+        yield f"The knee is that of {search.modes[0]} reads."
+    if search.reference is None:
+        return
+    if ratios:
+        yield ratio_fact(ratios, search.target.name, search.reference.name)
+    if any(cell.best and cell.best.cached is not None for *_, cell in _cells(search, search.reference)):
+        yield (
+            f"The nodes' memory served reads of {search.reference.name}, which is fine for a reference: "
+            "it stands for storage that keeps no accelerator waiting."
+        )
+
+
+class _Judge:
+    def __init__(self, search: Search, stage: str) -> None:
+        self._search, self._stage = search, stage
+        self._subject = STORAGE + search.target.name
+        self._knee = search.answer.knee if search.answer else None
+        self._remarks = Remarks()
+
+    def remarks(self, *, settled: bool) -> Remarks:
+        """Until the search has `settled`, only what no further trial can undo is a finding."""
+        self._starvation(settled)
+        self._counts_that_do_not_fit()
+        if settled:
+            self._host_limits()
+            self._unmeasured()
+            self._idle_accelerators()
+            for text in self._search.answer.remarks if self._search.answer else ():
+                self._note(text)
+            if self._knee is None and not self._remarks.findings:
+                reason = "no knee can be found: that takes two GPU counts, or a reference"
+                self._untested(Kind.TOO_FEW_NODES, reason, Action.FIX_CONFIGURATION)
+        return self._remarks
+
+    def _note(self, text: str) -> None:
+        self._remarks.notes.append(Note(self._subject, text, self._stage))
+
+    def _untested(
+        self,
+        kind: Kind,
+        reason: str,
+        action: Action,
+        *evidence: str,
+        figures: tuple[float, float, str] | tuple[None, None, None] = (None, None, None),
+    ) -> None:
+        self._remarks.findings.append(
+            Finding(self._subject, State.UNTESTED, kind, reason, action, self._stage, *figures, evidence)
+        )
+
+    def _is_open(self, gpus: int) -> bool:
+        """Whether the knee leaves it unknown how the storage fares at this count."""
+        return self._knee is None or (self._knee.max_gpus is None and gpus > self._knee.at_least_gpus)
+
+    def _starvation(self, settled: bool) -> None:
+        knee, starved = self._knee, self._search.starved
+        if knee is None or starved is None:
+            return
+        certain = settled or (knee.confirmed and starved.gpus <= (knee.needed_gpus or 0))
+        if certain and (finding := starved_finding(knee, self._subject, self._stage, _UNIT)):
+            self._remarks.findings.append(finding)
+
+    def _counts_that_do_not_fit(self) -> None:
+        search = self._search
+        available = search.available_gpus
+        left = sorted({g for g in search.setup.gpus if g > available and g not in search.measured})
+        if not left:
+            return
+        text = f"{gpu_counts(left)} could not be tried: the nodes have {available:,}"
+        if self._is_open(left[-1]):
+            figures = (available, left[-1], "GPUs")
+            remedy = "add nodes, or lower `gpus`"
+            self._untested(Kind.TOO_FEW_NODES, text, Action.FIX_CONFIGURATION, remedy, figures=figures)
+        else:
+            self._note(text)
+
+    def _host_limits(self) -> None:
+        search = self._search
+        if not search.limits:
+            return
+        unknown = sorted(gpus for gpus in search.limits if self._is_open(gpus))
+        counts = unknown or sorted(search.limits)
+        limit, point = search.limits[counts[0]], search.points[counts[0]]
+        text = f"the hosts, not the storage, fall short at {gpu_counts(counts)}: {limit.cause}"
+        if not unknown:
+            self._note(text)
+            return
+        evidence = [
+            f"{count(point.gpus, 'GPU')}: {figure(point.throughput)} {_UNIT} against "
+            f"{figure(point.expected)} ({share(point):.1%})",
+            f"to test the storage that far, {limit.remedy}",
+        ]
+        if search.starved:
+            evidence.append(f"the storage falls short too, at {count(search.starved.gpus, 'GPU')} or before")
+        figures = (point.throughput, point.expected, _UNIT)
+        self._untested(Kind.CONFIGURATION, text, Action.FIX_CONFIGURATION, *evidence, figures=figures)
+
+    def _unmeasured(self) -> None:
+        search = self._search
+        empty = [(mode, gpus, cell) for mode, gpus, cell in _cells(search, search.target) if not cell.runs]
+        if cached := [(mode, gpus, cell.cached) for mode, gpus, cell in empty if cell.cached]:
+            where = [(mode, gpus) for mode, gpus, _ in cached]
+            self._gap(
+                Kind.CONFIGURATION,
+                Action.FIX_CONFIGURATION,
+                where,
+                "say nothing of the storage, since the nodes' memory may have served them",
+                cached[0][2].cached or "",
+                "raise `images` until a node's data is larger than its memory",
+            )
+        lost = "have no total: a worker gave no rate, or the nodes did not start together"
+        if where := [(mode, gpus) for mode, gpus, cell in empty if not cell.cached]:
+            self._gap(Kind.NO_DATA, Action.RETEST, where, lost)
+        if search.reference and (
+            counts := sorted({gpus for _, gpus, cell in _cells(search, search.reference) if not cell.runs})
+        ):
+            reason = f"not compared with {search.reference.name}, which has no rate at {gpu_counts(counts)}"
+            self._untested(Kind.NO_DATA, reason, Action.RETEST)
+
+    def _gap(
+        self, kind: Kind, action: Action, where: Sequence[tuple[str, int]], what: str, *evidence: str
+    ) -> None:
+        modes = list(dict.fromkeys(mode for mode, _ in where))
+        counts = sorted({gpus for _, gpus in where})
+        text = f"the trials of {' and '.join(modes)} reads at {gpu_counts(counts)} {what}"
+        knee_mode = mode_label(self._search.target, self._search.modes[0])
+        if modes != [knee_mode] or self._is_open(counts[-1]):
+            self._untested(kind, text, action, *filter(None, evidence))
+        else:
+            self._note(text)
+
+    def _idle_accelerators(self) -> None:
+        """Loaders that are too slow at every count, or from the reference too, make no shortfall."""
+        if self._knee is None or self._knee.supported is not False:
+            return
+        run = self._search.measured[self._knee.at_least_gpus]
+        if run.utilization is None or run.utilization >= BUSY_UTILIZATION or not run.waiting_share:
+            return
+        if limit := slow_loaders(run, 1 - run.waiting_share, self._knee.tolerance):
+            self._note(
+                f"{count(run.gpus, 'GPU')} waited for data {run.waiting_share:.1%} of the time, and so "
+                f"asked less of the storage than they could: {limit.cause}; {limit.remedy}"
+            )
