@@ -23,6 +23,7 @@ from seatrial_cli.output import (
     say,
     stdout,
 )
+from seatrial_cli.storage_view import print_storage
 from seatrial_formats.reports.json_report import document
 
 _LISTED_UNITS = 16
@@ -52,7 +53,7 @@ def conclude(detail: RunDetail, *, json: bool, all_units: bool = False) -> NoRet
         run = detail.run
         say(f"Run {run.id} ({run.state}): plan {run.plan} on {describe_devices(run)}", "bold")
         for stage in judgement.stages:
-            _print_stage(stage, all_units)
+            _print_stage(stage, run, all_units)
         say("")
         _print_follow_ups(judgement)
         print_remarks(judgement.findings, judgement.notes)
@@ -62,11 +63,13 @@ def conclude(detail: RunDetail, *, json: bool, all_units: bool = False) -> NoRet
     raise typer.Exit(EXIT_STATUS[judgement.verdict])
 
 
-def _print_stage(stage: StageResult, all_units: bool) -> None:
+def _print_stage(stage: StageResult, run: RunSummary, all_units: bool) -> None:
     say("")
     stdout.print(plain(f"{stage.name}: ", "bold") + plain(stage.verdict, VERDICT_STYLES[stage.verdict]))
     for model in stage.models:
         _print_model(model)
+    for result in stage.storage:
+        print_storage(result, run)
     for group in stage.groups:
         say(f"  {group.title} on {group.hardware}")
         say(f"  {_figures(group, stage.unit)}")

@@ -7,7 +7,9 @@ from rich.text import Text
 
 from seatrial_analysis.findings import Verdict
 from seatrial_analysis.link_grid import sweep_table
-from seatrial_analysis.results import GroupResult, StageProgress, StageResult
+from seatrial_analysis.results import GroupResult, RunDetail, RunSummary, StageProgress
+from seatrial_analysis.storage_results import StorageResult
+from seatrial_analysis.storage_wording import accelerator_noun, answers, method_marks, target_title
 from seatrial_analysis.wording import count, figure
 from seatrial_tui.look import badge, bar, cell, line, plain
 
@@ -28,9 +30,11 @@ def progress_lines(
     return [Text().join(cells[row::rows]) for row in range(rows)]
 
 
-def result_lines(stages: Sequence[StageResult]) -> Iterator[Text]:
-    for stage in stages:
+def result_lines(detail: RunDetail) -> Iterator[Text]:
+    for stage in detail.judgement.stages:
         yield line(plain(stage.name, "bold"), badge(stage.verdict))
+        for result in stage.storage:
+            yield from _storage_lines(result, detail.run)
         for group in stage.groups:
             yield from _group_lines(group, stage.unit)
         if stage.models:
@@ -56,6 +60,12 @@ def _brief(stage: StageProgress, verdict: Verdict | None) -> Text:
 
 def _tasks(stage: StageProgress) -> str:
     return f"{stage.tasks_ended}/{stage.tasks}" if stage.tasks else ""
+
+
+def _storage_lines(result: StorageResult, run: RunSummary) -> Iterator[Text]:
+    yield plain(f"  {'; '.join((target_title(result), *method_marks(result, run)))}")
+    yield from (plain(f"  - {answer}") for answer in answers(result, accelerator_noun(result, run)))
+    yield plain("  t shows its charts and tables, from the run's screen.", "dim")
 
 
 def _group_lines(group: GroupResult, unit: str) -> Iterator[Text]:

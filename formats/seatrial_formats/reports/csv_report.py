@@ -12,6 +12,7 @@ from seatrial_analysis.link_grid import link_state
 from seatrial_analysis.model_results import ModelResult, ScalePoint
 from seatrial_analysis.results import GroupResult, RunDetail, StageResult
 from seatrial_formats.reports import content
+from seatrial_formats.reports.storage_rows import STORAGE_COLUMNS, storage_rows
 from seatrial_formats.reports.text import known, visible
 
 _Row = dict[str, object]
@@ -41,6 +42,7 @@ COLUMNS = (
     *("on_pareto_front", "transport", "straggler", "straggler_cost", "settings", "release"),
     *("cause", "figures", "retest_of", "resolution", "target", "round", "rails"),
     *("size_bytes", "seconds", "algbw_gb_s", "busbw_gb_s"),
+    *STORAGE_COLUMNS,
 )
 
 
@@ -81,6 +83,7 @@ def _rows(detail: RunDetail, release: str) -> Iterator[_Row]:
             where = {"stage": stage.name, "configuration": group.title, "hardware": group.hardware}
             yield from (where | row for row in _group_rows(group))
         yield from (_point_row(stage, model, point) for model in stage.models for point in model.points)
+        yield from storage_rows(stage)
     for name in content.unjudged_stages(detail):
         yield {"record": "stage", "stage": name, "state": "incomplete", "text": "it has not begun"}
     for note in judgement.notes:

@@ -5,10 +5,13 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from seatrial_analysis import link_grid, tallies
+from seatrial_analysis import link_grid, storage_wording, tallies
 from seatrial_analysis.results import RunDetail
+from seatrial_analysis.storage_tables import storage_tables
 from seatrial_analysis.wording import count
 from seatrial_formats.reports import content, link_charts, link_tables, model_charts, model_tables
+from seatrial_formats.reports.storage_charts import plots
+from seatrial_formats.reports.storage_clients import client_table
 from seatrial_formats.reports.text import clipped, shown, visible
 from seatrial_formats.reports.unit_chart import unit_chart
 
@@ -38,6 +41,12 @@ def _page() -> Template:
     )
     environment.globals.update(
         tallies=tallies, link_grid=link_grid, link_charts=link_charts, link_tables=link_tables
+    )
+    environment.globals.update(
+        storage_wording=storage_wording,
+        storage_tables=storage_tables,
+        storage_plots=plots,
+        client_table=client_table,
     )
     return environment.get_template("report.html")
 

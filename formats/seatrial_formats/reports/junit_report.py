@@ -1,14 +1,17 @@
-"""A run as JUnit XML: a suite a stage, a case a unit or model point. Untested is an error, not a skip."""
+"""A run as JUnit XML: a suite a stage, a case a unit, target or point. Untested is an error, not a skip."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from seatrial_analysis.findings import Finding, State, Verdict, node_of, worst_first
+from seatrial_analysis.findings import STORAGE, Finding, State, Verdict, node_of, worst_first
 from seatrial_analysis.link_grid import matrix_summary, matrix_title
 from seatrial_analysis.outcomes import Scope
-from seatrial_analysis.results import FollowUp, Resolution, RunDetail, StageResult
+from seatrial_analysis.results import FollowUp, Resolution, RunDetail, RunSummary, StageResult
+from seatrial_analysis.storage_results import StorageResult
+from seatrial_analysis.storage_tables import storage_tables
+from seatrial_analysis.storage_wording import accelerator_noun, answers, method_marks, target_title
 from seatrial_analysis.tallies import cause_tally, open_first
 from seatrial_analysis.wording import count
 from seatrial_formats.reports import content
@@ -38,8 +41,7 @@ def render(detail: RunDetail, release: str) -> str:
     by_stage: dict[str | None, list[Finding]] = defaultdict(list)
     for finding in judgement.findings:
         by_stage[finding.stage].append(finding)
-    noun = content.device_noun(detail.run)
-    suites = [(s.name, _stage_cases(s, by_stage.pop(s.name, []), noun)) for s in judgement.stages]
+    suites = [(s.name, _stage_cases(s, by_stage.pop(s.name, []), detail.run)) for s in judgement.stages]
     for name in content.unjudged_stages(detail):
         suites.append((name, [_Case("stage", State.UNTESTED, "the stage has not begun")]))
 
@@ -65,29 +67,28 @@ def render(detail: RunDetail, release: str) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _stage_cases(stage: StageResult, findings: Sequence[Finding], noun: str) -> list[_Case]:
+def _stage_cases(stage: StageResult, findings: Sequence[Finding], run: RunSummary) -> list[_Case]:
     about: dict[str, list[Finding]] = defaultdict(list)
     for finding in findings:
         # Where the unit is the node, a finding on one of its cards is its own.
-        subject = (
-            node_of(finding.subject) if stage.scope is not Scope.DEVICE and stage.groups else finding.subject
-        )
-        about[subject].append(finding)
-    cases = []
+        by_node = stage.scope is not Scope.DEVICE and stage.groups and not finding.subject.startswith(STORAGE)
+        about[node_of(finding.subject) if by_node else finding.subject].append(finding)
+    cases = [_target_case(each, about.pop(STORAGE + each.target, []), run) for each in stage.storage]
     for group in stage.groups:
         where = f"{group.title} on {group.hardware}: {content.group_summary(group, stage.unit)}"
         for unit in group.units:
             state = content.unit_state(unit)
             figures = (f"{name}: {shown(value)}" for name, value in unit.figures.items())
             output = "\n".join((f"{shown(unit.median)} {stage.unit}", where, *figures))
-            if own := about.pop(unit.subject, None):
+            # A node is a unit once for each storage target, and may be at fault with only one of them.
+            if own := (unit.state or not stage.storage) and about.pop(unit.subject, None):
                 cases.append(_accused(unit.subject, own, output))
             else:
                 cases.append(_Case(unit.subject, state, f"{unit.subject} is {state}", output=output))
     stragglers = set()
     for model in stage.models:
         for point in model.points:
-            name = f"{model_title(model)} on {count(point.gpus, noun)}"
+            name = f"{model_title(model)} on {count(point.gpus, content.device_noun(run))}"
             facts = {**point_figures(point, model.currency), "Hardware": model.hardware, **point.settings}
             output = "\n".join(f"{key}: {value}" for key, value in facts.items())
             if point.straggler in about:
@@ -97,6 +98,18 @@ def _stage_cases(stage: StageResult, findings: Sequence[Finding], noun: str) -> 
                 cases.append(_Case(name, output=output))
     cases += [_accused(subject, own) for subject, own in about.items() if subject not in stragglers]
     return cases + _unexplained("stage", stage.verdict, cases, f"the stage is {stage.verdict}")
+
+
+def _target_case(result: StorageResult, findings: Sequence[Finding], run: RunSummary) -> _Case:
+    name, noun = STORAGE + result.target, accelerator_noun(result, run)
+    tables = list(storage_tables(result, noun, brief=False))
+    lines = [target_title(result), *method_marks(result, run), *answers(result, noun), *result.facts]
+    for table in tables:
+        lines += ["", table.title, *map(" | ".join, (table.headings, *table.rows))]
+    if findings:
+        return _accused(name, findings, "\n".join(lines))
+    state = content.OK if tables or result.knee else State.UNTESTED
+    return _Case(name, state, f"{name} has no results", output="\n".join(lines))
 
 
 def _accused(name: str, findings: Sequence[Finding], output: str = "") -> _Case:

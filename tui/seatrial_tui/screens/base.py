@@ -68,8 +68,10 @@ class View(Screen[None]):
     def _list_keys(self) -> None:
         shown = [each.binding for each in self.active_bindings.values() if each.binding.show]
         keys = {self.app.get_key_display(each): each.description for each in shown}
-        if sum(len(key) + len(meaning) + 2 for key, meaning in keys.items()) > self.size.width:
+        if _width_of(keys) > self.size.width:
             keys = dict(("1-4", "screens") if key.isdigit() else (key, keys[key]) for key in keys)
+        if _width_of(keys) - 1 > self.size.width:
+            keys.pop("1-4", None)
         entries = [line(plain(key, "bold blue"), meaning, gap=" ") for key, meaning in keys.items()]
         for footer in self.query("#keys").results(Lines):
             footer.show(line(*entries, gap=" " if self.size.width < _ROOMY_WIDTH else "  "))
@@ -114,6 +116,10 @@ class View(Screen[None]):
     def failed(self, topic: str, message: str, *, quiet: bool) -> None:
         if not quiet:
             self.notify(printable(message), severity="error", markup=False)
+
+
+def _width_of(keys: dict[str, str]) -> int:
+    return sum(len(key) + len(meaning) + 2 for key, meaning in keys.items())
 
 
 def _trouble(picture: Picture) -> Text | str:

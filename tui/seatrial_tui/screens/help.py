@@ -24,9 +24,10 @@ _KEYS = {
         "S": "Inside a run, stop all of it",
         "Enter": "Expand a finding, or read a task's log",
         "c o": "Chart a finding's iterations; open its node",
-        "m r b": "Its link matrices; its results and facts; its models",
+        "m t r b": "Its link matrices; storage; results and facts; models",
     },
     "Links": {"← → z": "Another matrix; its suspects, or all of it"},
+    "Storage": {"← → z": "Another target or stage; hide the charts, or show them"},
     "New run": {"t e s": "Test the cluster; edit the plan; start"},
 }
 

@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
-from seatrial_analysis.findings import SWITCH, Finding, Kind
+from seatrial_analysis.findings import STORAGE, SWITCH, Finding, Kind
 from seatrial_analysis.results import RunDetail, RunSummary, TaskState, TaskStatus
 from seatrial_analysis.tallies import cause_tally, open_first, retest_tally
 from seatrial_tui.feed import Feed, Picture
@@ -33,11 +33,13 @@ from seatrial_tui.screens.following import Following
 from seatrial_tui.screens.links import LinksScreen
 from seatrial_tui.screens.node import NodeScreen
 from seatrial_tui.screens.series import SeriesScreen
+from seatrial_tui.screens.storage import StorageScreen
 from seatrial_tui.stage_lines import progress_lines, result_lines
 from seatrial_tui.widgets.rows import Rows
 
 _TASK_ORDER = (TaskState.FAILED, TaskState.RUNNING, TaskState.PENDING, TaskState.STOPPED, TaskState.SUCCEEDED)
 _INDENT = "    "
+_STORAGE_WORKLOADS = ("storage-read", "checkpoint", "storage-train")
 _STAGE_SHARE = 0.3  # of the screen's height
 
 
@@ -56,6 +58,7 @@ class RunScreen(Controls):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("c", "chart", "chart"),
         Binding("m", "links", "links"),
+        Binding("t", "storage", "storage"),
         Binding("r", "results", "results"),
         # Whichever panel has the focus: over a slow link, a key can overtake a change of it.
         Binding("s", "stop_task", "stop"),
@@ -148,14 +151,27 @@ class RunScreen(Controls):
     def action_links(self) -> None:
         self.app.push_screen(LinksScreen(self.feed, self._number, self._finding))
 
+    def action_storage(self) -> None:
+        self.app.push_screen(StorageScreen(self.feed, self._number, self._finding))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "storage" or bool(self._storage_stages)
+
+    @property
+    def _storage_stages(self) -> set[str]:
+        run = self.feed.picture.runs.get(self._number)
+        return {each.name for each in run.stages if each.workload in _STORAGE_WORKLOADS} if run else set()
+
     def action_results(self) -> None:
-        lines = list(result_lines(self._detail.judgement.stages if self._detail else ()))
+        lines = list(result_lines(self._detail)) if self._detail else []
         self.app.push_screen(Page(self.feed, f"{self.place} > results", lines or [plain("No results yet.")]))
 
     def action_chart(self) -> None:
         finding = self._finding
         if finding and (finding.kind is Kind.LINK or finding.subject.startswith(SWITCH)):
             self.action_links()
+        elif finding and (finding.subject.startswith(STORAGE) or finding.stage in self._storage_stages):
+            self.action_storage()
         elif finding and finding.stage and is_on_node(finding):
             self.app.push_screen(SeriesScreen(self.feed, self._number, finding.stage, finding.subject))
         else:

@@ -1,0 +1,58 @@
+"""Each node's own figures in a storage stage, which arrive in its unit's `figures`."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from seatrial_analysis import storage_readings as names
+from seatrial_analysis.results import GroupResult, UnitResult
+from seatrial_analysis.storage_readings import ReadSetting
+from seatrial_analysis.storage_tables import Table, milliseconds_text
+from seatrial_analysis.storage_wording import share_text, written
+from seatrial_formats.reports.content import GLYPHS, unit_state
+
+_COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
+    names.GB_S: ("GB/s", written),
+    names.IOPS: ("IOPS", written),
+    names.LATENCY_P50_S: ("p50 ms", milliseconds_text),
+    names.LATENCY_P95_S: ("p95 ms", milliseconds_text),
+    names.LATENCY_P99_S: ("p99 ms", milliseconds_text),
+    names.WRITE_S: ("write s", written),
+    names.READ_S: ("read s", written),
+    names.UTILIZATION: ("utilisation", share_text),
+    names.WAITING_SHARE: ("waiting", share_text),
+    names.READING_SHARE: ("loaders reading", share_text),
+    names.HOST_BUSY_SHARE: ("cores busy", share_text),
+}
+
+
+def client_table(group: GroupResult, unit: str) -> Table:
+    columns = {
+        name: column
+        for name, column in _COLUMNS.items()
+        if column[0] != unit and any(name in each.figures for each in group.units)
+    }
+    rows = [
+        [
+            each.subject,
+            written(each.median),
+            *(style(each.figures.get(name)) for name, (_, style) in columns.items()),
+            f"{GLYPHS[unit_state(each)]} {unit_state(each)}",
+        ]
+        for each in group.units
+    ]
+    return Table(
+        "Each node's figures", ["node", unit, *(name for name, _ in columns.values()), "state"], rows
+    )
+
+
+def figures_by_setting(unit: UnitResult) -> dict[ReadSetting | None, dict[str, float]]:
+    """None has those of its iterations."""
+    figures: dict[ReadSetting | None, dict[str, float]] = defaultdict(dict)
+    for key, value in unit.figures.items():
+        setting, _, name = key.rpartition("/")
+        try:
+            if name in _COLUMNS:
+                figures[ReadSetting.parse(setting) if setting else None][name] = value
+        except ValueError:
+            continue  # a later release's: the unit's own row has it
+    return figures
