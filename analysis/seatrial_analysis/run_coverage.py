@@ -9,6 +9,7 @@ from seatrial_analysis.hostlists import expand
 from seatrial_analysis.inventory import Inventory
 from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.results import Judgement, StageResult
+from seatrial_analysis.storage import trials_at_first
 
 Inventories = Mapping[str, Inventory | None]  # by node
 _WITH_A_RESULT = (None, State.WARNING)
@@ -21,6 +22,10 @@ def measured_subjects(stage: StageResult, inventories: Inventories) -> set[str]:
         found.update(
             unit.subject for unit in group.units if unit.median is not None and unit.state in _WITH_A_RESULT
         )
+    if stage.storage:
+        # Each target has a group, and a node has to have taken them all.
+        units = (unit for group in stage.groups for unit in group.units)
+        found -= {unit.subject for unit in units if unit.median is None or unit.state not in _WITH_A_RESULT}
     for point in (point for model in stage.models for point in model.points):
         # A job on part of a node does not say which of its devices it took.
         found.update(
@@ -57,6 +62,10 @@ def outstanding(evidence: RunEvidence, measured: Mapping[str, Collection[str]]) 
 def _excused(stage: StageEvidence, evidence: RunEvidence) -> set[str]:
     """Those that the plan passed over, or that have nothing of the kind to test."""
     excused = {*stage.unselected_nodes, *stage.idle_nodes}
+    if stage.storage:
+        setup = stage.storage.setup
+        planned = {node for trial in trials_at_first(setup) for node in trial.nodes}
+        return excused | (setup.ranks_by_node.keys() - planned)
     # A node that is alone in a retest still has links to others.
     if stage.scope is Scope.CLUSTER and (evidence.retest or not stage.needless):
         return excused

@@ -38,6 +38,7 @@ from seatrial_analysis.repeats import fold_repeats
 from seatrial_analysis.results import GroupResult, Judgement, StageResult, UnitResult
 from seatrial_analysis.run_health import add_health
 from seatrial_analysis.slowness import Handicap, Slowness, first_finished, judge_slowness, link_handicaps
+from seatrial_analysis.storage import judge_storage
 from seatrial_analysis.wording import count
 
 _SLOW_KINDS = (Kind.SLOW, Kind.STRAGGLER, Kind.DECAY)
@@ -155,6 +156,13 @@ def _judge_stage(
         result = replace(result, groups=tuple(links.groups), next_round=tuple(links.next_round))
         measured_any = any(group.peers for group in links.groups) and not links.next_round
         stopped = evidence.stopped and links.cut_short
+    if stage.storage:
+        storage = judge_storage(stage.storage, stage.name, evidence.rule, evidence.stopped)
+        remarks.findings += storage.remarks.findings
+        remarks.notes += storage.remarks.notes
+        result = replace(result, storage=tuple(storage.results), next_trials=tuple(storage.trials))
+        result = replace(result, groups=tuple(storage.groups))
+        measured_any, stopped = storage.measured, evidence.stopped and storage.cut_short
     verdict, measured_any = verdict_of(remarks.findings), measured_any or stage.needless
     if verdict is Verdict.PASS and (failures or stopped or stage.left_out or not whole or not measured_any):
         verdict = Verdict.INCOMPLETE
@@ -295,7 +303,9 @@ def _summary(evidence: RunEvidence, findings: Sequence[Finding], results: Sequen
         sentences.append("The run has not ended.")
     if never := _passed_over(evidence):
         sentences.append(f"The plan left {count(len(never), 'node')} out of every stage.")
-    few = [(r.name, group) for r in results for group in r.groups if 0 < group.peers < MIN_PEERS]
+    # A storage stage's floor is for its total, and its facts say when clients are too few.
+    compared = [result for result in results if not result.storage]
+    few = [(r.name, group) for r in compared for group in r.groups if 0 < group.peers < MIN_PEERS]
     if few:
         names = " and ".join(dict.fromkeys(name for name, _ in few))
         sentences.append(f"With under three peers in {names}, floors alone decide.")
