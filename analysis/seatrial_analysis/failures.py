@@ -9,6 +9,7 @@ from seatrial_analysis.evidence import Attempt, NodeRecord, Unit
 from seatrial_analysis.findings import FLEET, Action, Cause, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending
+from seatrial_analysis.readings import IN_TRANSIT
 from seatrial_analysis.wording import count
 
 MEANINGS = {
@@ -29,6 +30,10 @@ MEANINGS = {
 _NODE_WIDE = {Ending.SETUP, Ending.INTERRUPTED, Ending.OFFLINE, Ending.STOPPED}
 # So many cards do not break alike by chance.
 _MANY_CARDS = 3
+_MAY_BE_THE_HOST = (
+    "the host's memory, a riser or a PCIe switch would do the same: "
+    "move the card to another node, and replace it if the error follows it"
+)
 
 
 def state_of(attempt: Attempt) -> State:
@@ -68,6 +73,8 @@ def failure_findings(
             finding = about(_finding(unit.subject, attempt, stage), unit.device)
             if attempt.defect and unit.device is None:
                 finding = _not_a_card(finding, "every rank sees a wrong sum, whichever card or link made it")
+            elif attempt.defect and any(IN_TRANSIT in each.details for _, each in attempt.outcomes):
+                finding = _not_a_card(finding, _MAY_BE_THE_HOST)
             elif attempt.defect and defects[node, attempt.defect] == units_by_node[node] >= _MANY_CARDS:
                 finding = _not_a_card(finding, "all of the node's cards did so: suspect what they share")
             yield finding

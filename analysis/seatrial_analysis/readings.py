@@ -2,6 +2,7 @@
 
 # With `Ending.DEVICE_ERROR`, the `Kind` of wrong result. A collector that predates it sees a faulty card.
 DEFECT = "defect"
+IN_TRANSIT = "in_transit"  # beside it: the data also passed the host's memory and PCIe tree
 
 # Of matrix products. Cards may vote on their answers only where the basis is the same.
 ANSWER = "answer"  # a digest of every bit of the product; absent where the product does not repeat

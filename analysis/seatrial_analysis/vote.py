@@ -43,6 +43,12 @@ def examine_answers(examination: Examination) -> None:
     agreeing = [_Vote(examination, ballots, noun).hold() for ballots in electorates.values()]
     if electorates:
         examination.facts.append(_fact(agreeing, len(examination.measured), shares, noun))
+    if any(agreeing) and (alone := [each[0] for each in electorates.values() if len(each) == 1]):
+        text = (
+            f"no other {noun} could confirm the answer of {_names(alone)} in {examination.stage.name}: "
+            "its driver, libraries or number of processors differs from all the others'"
+        )
+        examination.remarks.notes.append(Note(FLEET, text, examination.stage.name))
     if silent:
         text = (
             f"the answers of {count(len(silent), noun)} were not checked in {examination.stage.name}: "

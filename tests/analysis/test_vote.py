@@ -59,7 +59,9 @@ def test_a_long_soak_is_not_repeated_for_its_answer():
 
 
 def test_another_basis_or_driver_is_never_compared():
-    assert judge(stage("matmul", {CARD: gave("other", "cublas 13")})).verdict == "pass"
+    judgement = judge(stage("matmul", {CARD: gave("other", "cublas 13")}))
+    assert judgement.verdict == "pass"
+    assert f"no other card could confirm the answer of {CARD}" in said(judgement)
     assert judge(stage("matmul", {"n1/gpu0": gave("other")}, gpus=1), drivers={"n1": "570"}).verdict == "pass"
 
 

@@ -250,3 +250,14 @@ torch.mm = faulty
     failed = raised.value.failed
     assert (failed.ending, failed.details) == (Ending.DEVICE_ERROR, {DEFECT: Kind.CORRUPT})
     assert "product 18 differs from the first on the same inputs in 1 of 16,384 elements" in failed.message
+
+
+def test_a_product_that_is_never_written_is_caught():
+    job = build("matmul", **SHAPE)
+    loop = start(job)
+    loop.drain()
+    job._multiply = lambda out: None
+    job.step()
+    job.check()
+    with pytest.raises(WrongResult, match="1,551 of 1,551 elements"):
+        job.verify()

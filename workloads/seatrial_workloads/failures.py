@@ -6,7 +6,7 @@ from collections.abc import Callable
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import Kind
 from seatrial_analysis.outcomes import Ending
-from seatrial_analysis.readings import DEFECT
+from seatrial_analysis.readings import DEFECT, IN_TRANSIT
 from seatrial_analysis.storage_readings import PROBLEM
 from seatrial_workloads.protocol import Failed
 from seatrial_workloads.storage.store import StorageError
@@ -25,9 +25,9 @@ class Unreachable(Exception):
 class WrongResult(Exception):
     """The device gave an answer that is provably wrong. The message is one line, with the evidence."""
 
-    def __init__(self, kind: Kind, message: str) -> None:
+    def __init__(self, kind: Kind, message: str, *, in_transit: bool = False) -> None:
         super().__init__(message)
-        self.kind = kind
+        self.kind, self.in_transit = kind, in_transit
 
 
 def _any_of(*phrases: str) -> re.Pattern[str]:
@@ -86,7 +86,8 @@ _RULES = (
 
 def classify(error: Exception, *, device_touched: bool, held_by_another: Callable[[], bool]) -> Failed:
     if isinstance(error, WrongResult):
-        return Failed(Ending.DEVICE_ERROR, str(error)[:_MAX_MESSAGE_LENGTH], {DEFECT: error.kind})
+        details = {DEFECT: str(error.kind)} | ({IN_TRANSIT: "true"} if error.in_transit else {})
+        return Failed(Ending.DEVICE_ERROR, str(error)[:_MAX_MESSAGE_LENGTH], details)
     if isinstance(error, StorageError):
         return Failed(Ending.SETUP, error.message, {PROBLEM: error.problem})
     name = type(error).__name__

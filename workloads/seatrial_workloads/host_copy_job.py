@@ -47,7 +47,7 @@ class HostCopyJob(Job):
     def _verify(self, seed: int) -> None:
         if evidence := self._comparer.buffer_mismatch(self._target, scrambled(seed)):
             way = self._direction.replace("-", " ")
-            raise WrongResult(Kind.CORRUPT, f"a copy {way} arrived changed: {evidence}")
+            raise WrongResult(Kind.CORRUPT, f"a copy {way} arrived changed: {evidence}", in_transit=True)
 
 
 def pci_address(device: str) -> str:

@@ -31,6 +31,7 @@ def affordable_slots(product_bytes: int, device: str) -> int:
 class OutputRing:
     def __init__(self, slots: int, shape: tuple[int, int], dtype: torch.dtype, device: str) -> None:
         self.slot_count, self._shape, self._dtype = slots, shape, dtype
+        self._same_width = _SAME_WIDTH[dtype.itemsize]
         words = _padded(shape[0] * shape[1] * dtype.itemsize) // WORD_BYTES
         self._rows = take(slots * words, device).view(slots, words)
         self._reference, self._kept, self._candidate = (take(words, device) for _ in range(_OTHER_SLOTS))
@@ -57,6 +58,8 @@ class OutputRing:
         # On a CPU the answer is at hand, and numpy gives it soonest. To ask a GPU would be to wait for it.
         if not rows.is_cpu or (rows.numpy() != self._reference.numpy()).any():
             self._count_and_keep(rows)
+        # Or a write that is lost would leave the last lap's right answer there. All ones are no number.
+        rows.view(self._dtype)[:, : self._shape[0] * self._shape[1]].view(self._same_width).fill_(-1)
         self.compared, self._made_before = self.compared + filled, self.made
 
     def has_seen_wrong(self) -> bool:
@@ -87,7 +90,7 @@ class OutputRing:
         self._seen_count.copy_(self._wrong_count.add_(wrong.sum()), non_blocking=True)
 
     def _difference(self) -> str:
-        integer, count, row, example = _SAME_WIDTH[self._dtype.itemsize], 0, 0, ""
+        integer, count, row, example = self._same_width, 0, 0, ""
         for expected, got in zip(row_blocks(self.reference), row_blocks(self.kept), strict=True):
             flipped = expected.view(integer) ^ got.view(integer)
             count += int(flipped.count_nonzero())
