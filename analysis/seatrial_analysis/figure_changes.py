@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from seatrial_analysis.findings import FLEET, State
+from seatrial_analysis.findings import FLEET, STORAGE, State
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.link_results import LinkMatrix
 from seatrial_analysis.model_results import Interval, ScalePoint
@@ -14,12 +14,14 @@ from seatrial_analysis.outliers import CPU_TOLERANCE, GPU_TOLERANCE, MIN_PEERS, 
 from seatrial_analysis.records import GroupSetup, StageSetup
 from seatrial_analysis.results import GroupResult, StageResult, UnitResult
 from seatrial_analysis.shifts import as_change, deviations_for, error_of_median, find_shifts
+from seatrial_analysis.storage_results import StorageResult
 from seatrial_analysis.wording import count
 
 # Routes and neighbours' traffic differ from one run to the next. A small message takes microseconds.
 _LINK_TOLERANCE = Tolerance(floor=0.10, cap=0.20)
 _SMALL_MESSAGE_FLOOR, _SMALL_MESSAGE_BYTES = 0.30, 16 << 20
 _JOB_FLOOR = 0.05
+_STORAGE_FLOOR = 0.20  # it has other users
 _DEVIATIONS_PER_INTERVAL = 2 * 1.96
 
 
@@ -53,6 +55,8 @@ class StageChanges:
 
 
 def compare_stage(before: Side, after: Side) -> StageChanges:
+    if before.result.storage:
+        return _compare_storage(before, after)
     changes = StageChanges()
     later_groups = _groups(after)
     for setup, group in _groups(before):
@@ -78,6 +82,35 @@ def compare_stage(before: Side, after: Side) -> StageChanges:
                 _why_unlike(title, setup, [s for s, _ in same_count if s.title == setup.title])
             )
     return changes
+
+
+def _compare_storage(before: Side, after: Side) -> StageChanges:
+    changes = StageChanges()
+    if not any(_is_like(one, other) for one in before.setup.groups for other in after.setup.groups):
+        changes.unlike += (_why_unlike(each.title, each, after.setup.groups) for each in before.setup.groups)
+        return changes
+    later = {each.target: _storage_figures(each) for each in after.result.storage}
+    for result in before.result.storage:
+        was, now = _storage_figures(result), later.get(result.target, {})
+        for title in (each for each in was if each in now):
+            moved = _change(
+                after, f"{result.target}: {title}", was[title], now[title], as_change(_STORAGE_FLOOR)
+            )
+            changes.fleet += (replace(each, subject=STORAGE + result.target) for each in moved)
+        if was and was.keys().isdisjoint(now):
+            changes.unlike.append(f"{result.target} has no like result in the later run")
+    return changes
+
+
+def _storage_figures(result: StorageResult) -> dict[str, float]:
+    figures = {}
+    for read in (each for each in result.totals if not each.cached):
+        figures[f"{read.mode} reads on {count(read.nodes, 'node')}"] = read.total_gb_s
+    for each in result.checkpoints:
+        figures[f"checkpoints of {count(each.ranks, 'rank')}"] = each.write_gb_s
+    for fed in (each for each in result.feeding if each.target == result.target and not each.cached):
+        figures[f"{fed.mode} reads for {count(fed.gpus, 'accelerator')}"] = fed.images_per_s.value
+    return figures
 
 
 def differences(

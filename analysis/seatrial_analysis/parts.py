@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from seatrial_analysis.findings import FLEET, Action, Cause, Finding, Kind, State, worst_first
+from seatrial_analysis.findings import FLEET, STORAGE, Action, Cause, Finding, Kind, State, worst_first
 from seatrial_analysis.health import Alert, LogEvent
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.outcomes import Outcome
@@ -65,6 +65,8 @@ def why_no_part(finding: Finding) -> str | None:
         return "another process"
     if finding.kind in _OF_SETTINGS or finding.action in (Action.FIX_CONFIGURATION, Action.FREE_SPACE):
         return "configuration"
+    if finding.subject.startswith(STORAGE) or finding.action is Action.CHECK_STORAGE:
+        return "storage, which has no serial number here"
     if finding.subject == FLEET:
         return "no one part is to blame"
     if finding.kind in _DOUBTFUL and finding.action not in (Action.REPLACE, Action.RESEAT):

@@ -8,6 +8,7 @@ from seatrial_analysis.delivery import about
 from seatrial_analysis.figure_changes import FigureChange, Side, compare_stage
 from seatrial_analysis.findings import (
     FLEET,
+    STORAGE,
     Action,
     Finding,
     Kind,
@@ -63,7 +64,7 @@ def compare_runs(before: RunRecord, after: RunRecord) -> RunComparison:
             units += changes.units
             compared += changes.compared_units
             gaps += [_gap(each, new.name) for each in changes.unlike]
-        elif result.groups or result.models:
+        elif result.groups or result.models or result.storage:
             gaps.append(_gap(f"the later run has no result of {old.name}", old.name))
     notes = []
     if after.judgement.retest_of is not None and fleet:  # which is meant to be only a part
@@ -193,7 +194,7 @@ def _summary(
 ) -> str:
     worse, better = (sum(each.direction == way for each in changes) for way in (REGRESSION, IMPROVEMENT))
     figures = f"{count(worse, 'figure')} fell and {better:,} rose beyond the noise"
-    fleet = sum(each.subject == FLEET for each in changes)
+    fleet = sum(each.subject == FLEET or each.subject.startswith(STORAGE) for each in changes)
     return (
         f"{figures}, of {fleet:,} of the fleet and {units:,} of single units; "
         f"{count(len(fresh), 'new finding')}, {len(gone):,} gone; "

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from seatrial_analysis.evidence import NodeRecord
-from seatrial_analysis.findings import FLEET, Finding, Kind, State, node_of
+from seatrial_analysis.findings import FLEET, STORAGE, Finding, Kind, State, node_of
 from seatrial_analysis.follow_ups import open_findings as unsettled_findings
 from seatrial_analysis.hostlists import expand
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.live import Health, NodeResult, PastResult
-from seatrial_analysis.results import Judgement, Resolution
+from seatrial_analysis.results import Judgement, Resolution, StageResult
 from seatrial_analysis.run_health import FROM_HEALTH_CHECKS
 
 # The node's inventory tells these as they are now, as the health checks do theirs.
@@ -29,6 +29,10 @@ def results_by_node(
     results: dict[str, list[PastResult]] = defaultdict(list)
     findings: dict[str, list[Finding]] = defaultdict(list)
     for stage in judgement.stages:
+        if stage.storage:  # which says nothing of any card
+            for subject in _storage_subjects(stage):
+                results[subject].append(PastResult(subject, stage.name, "was run again", None, None, ""))
+            continue
         for group in stage.groups:
             for each in group.units:
                 figures = each.median, group.median, stage.unit
@@ -57,6 +61,15 @@ def results_by_node(
         uuids = tuple(each.uuid for each in inventory.devices if not each.problem) if inventory else ()
         by_node[node] = NodeResult(run, judged_at, tuple(results[node]), tuple(findings[node]), uuids)
     return by_node
+
+
+def _storage_subjects(stage: StageResult) -> set[str]:
+    """The targets, and their clients, that a stage has tested to its end."""
+    measured = [each for each in stage.storage if each.totals or each.checkpoints or each.feeding]
+    if stage.next_trials or not measured:
+        return set()
+    nodes = {unit.subject for group in stage.groups for unit in group.units if unit.median is not None}
+    return {FLEET, *nodes, *(STORAGE + each.target for each in measured)}
 
 
 @dataclass(slots=True)
@@ -96,6 +109,8 @@ class Standing:
             if not result.unit:  # no figure, but the word that its stage's findings are settled
                 return (finding.stage or "") != result.stage
             test, same_stage = self._tests.get(finding), finding.stage == result.stage
+            if finding.part and not same_stage and (test is None or test.title != result.title):
+                return True  # on a mount or a link, which another test may never have used
             if finding.subject != result.subject:  # on a card, from a test of its whole node
                 return not (same_stage and result.state is None and result.peers_value is not None)
             if result.state is None and result.peers_value is None:

@@ -23,7 +23,7 @@ from seatrial_collector.state import Run, Task
 from seatrial_collector.store.reader import reading
 from seatrial_proto.convert import to_message
 from seatrial_proto.v1 import types_pb2 as types
-from seatrial_workloads.catalogue import LINKS, WORKLOADS
+from seatrial_workloads.catalogue import LINKS, STORAGE, WORKLOADS
 
 MAX_FINDINGS = 20_000
 _LEAST_INTERVAL_S = 0.5
@@ -180,7 +180,7 @@ class Board:
         found = [finding for name in names for finding in by_node[name]]
         found += by_node[FLEET]
         for name, standing in self._standings.items():
-            if name == FLEET or name.startswith(SWITCH):
+            if name == FLEET or ":" in name:  # or a switch, or a storage target
                 found += standing.open_findings(())
         findings = await asyncio.to_thread(
             lambda: types.FleetUpdate(
@@ -254,8 +254,8 @@ def _failures_so_far(run: Run) -> Iterator[Finding]:
 
 def _broken(run: Run, task: Task) -> Iterator[tuple[str, Device | None, Ending, str]]:
     workload = WORKLOADS[run.plan.stages[task.stage].workload]
-    if workload is LINKS:
-        return  # only a later round tells the bad end of a pair from its partner
+    if workload is LINKS or workload.name in STORAGE:
+        return  # only a later round tells the bad end of a pair from its partner, or a client from its target
     if workload.scope is Scope.DEVICE:
         for each in task.assignments:
             for worker in each.workers if each.outcomes else ():

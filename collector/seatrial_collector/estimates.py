@@ -11,13 +11,14 @@ from seatrial_analysis.findings import FLEET, Note, Verdict
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.results import Judgement, PlannedTasks, TaskState
+from seatrial_analysis.wording import count
 from seatrial_collector.job_waves import further_jobs
 from seatrial_collector.link_waves import planned_rounds
 from seatrial_collector.packing import Want, pack
 from seatrial_collector.state import PeerGroup, Run, Stage, Task
 from seatrial_collector.store.journal import Journal
 from seatrial_collector.waves import first_tasks
-from seatrial_workloads.catalogue import LINKS
+from seatrial_workloads.catalogue import LINKS, STORAGE
 
 # Imports, building the job and joining it, until this cluster has shown better.
 _START_S = {DeviceKind.CPU: 8.0, DeviceKind.GPU: 25.0}
@@ -43,7 +44,7 @@ class Durations:
                 took_s = task.ended_at - task.started_at - _ramp_s(run, task)
                 exact, similar = _keys(run, task)
                 longest[exact] = max(longest[exact], took_s)
-                longest[similar] = max(longest[similar], took_s - _planned_s(_group(run, task)))
+                longest[similar] = max(longest[similar], took_s - _planned_s(run, task))
         for key, seconds in longest.items():
             if key in self._seconds or len(self._seconds) < _MAX_REMEMBERED:
                 self._seconds[key] = _NEWEST_WEIGHT * seconds + (1 - _NEWEST_WEIGHT) * self._seconds.get(
@@ -55,7 +56,7 @@ class Durations:
         """Also says whether it was learned."""
         (exact, similar), group = _keys(run, task), _group(run, task)
         seconds = self._seconds.get(
-            exact, _planned_s(group) + self._seconds.get(similar, _START_S[group.device_kind])
+            exact, _planned_s(run, task) + self._seconds.get(similar, _START_S[group.device_kind])
         )
         return max(seconds, 0.1) + _ramp_s(run, task), similar in self._seconds
 
@@ -90,6 +91,15 @@ class Forecast:
         return fitting
 
     def _describe(self, run: Run, tasks: Sequence[Task], durations: Durations) -> None:
+        stage = run.stages[-1]
+        if tasks and (clients := stage.clients):
+            self.learned |= durations.of(run, tasks[0])[1]
+            title = STORAGE[run.stage_plan.workload].title(clients.settings)
+            title += f", in {count(1 + len(clients.later_s), 'trial')} on up to all nodes"
+            seconds, nodes = remaining_s(run, tasks, durations, 0.0), len(clients.ranks_by_node)
+            devices = max(len(run.sound_devices(node)) for node in clients.ranks_by_node)
+            self.tasks.append(PlannedTasks(run.stage_plan.name, title, nodes, 1, devices, seconds))
+            return
         alike: dict[tuple[int, int], list[Task]] = defaultdict(list)
         for task in tasks:
             alike[run.group_index(task), run.devices_in(task)].append(task)
@@ -108,6 +118,9 @@ def remaining_s(
         expected = {run.group_index(task): task for task in tasks}
         seconds = {group: durations.of(run, task)[0] for group, task in expected.items()}
         left_s = max((_left_s(run, task, seconds[run.group_index(task)], now) for task in tasks), default=0.0)
+        if tasks and (clients := run.stages[-1].clients):
+            start_s = max(0.0, seconds[run.group_index(tasks[0])] - _planned_s(run, tasks[0]))
+            return left_s + sum(start_s + each for each in clients.later_s)
         rounds = planned_rounds(run) - run.stages[-1].wave if run.stage_plan.workload == LINKS.name else 0
         return left_s + max(0, rounds) * max(seconds.values(), default=0.0)
     left = {task.number: _left_s(run, task, durations.of(run, task)[0], now) for task in tasks}
@@ -146,6 +159,8 @@ def _left_s(run: Run, task: Task, expected_s: float, now: float) -> float:
         return expected_s
     first = task.assignments[0]
     share = first.iterations / run.planned_iterations(task, first)
+    if task.go_at and run.stages[task.stage].clients:  # it goes by the clock, and a sweep has no iterations
+        return max(0.0, _planned_s(run, task) - (now - task.go_at))
     if task.go_at and share > _TELLING_SHARE:
         return max(0.0, now - task.go_at) * (1 - share) / share
     settings = _group(run, task).settings
@@ -170,8 +185,10 @@ def _group(run: Run, task: Task) -> PeerGroup:
     return run.stages[task.stage].groups[run.group_index(task)]
 
 
-def _planned_s(group: PeerGroup) -> float:
-    settings = group.settings
+def _planned_s(run: Run, task: Task) -> float:
+    settings = _group(run, task).settings
+    if workload := STORAGE.get(run.plan.stages[task.stage].workload):
+        return workload.planned_seconds(settings)
     return float(settings["warmup_seconds"] + settings["iterations"] * settings["iteration_seconds"])
 
 

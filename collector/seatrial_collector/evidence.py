@@ -18,6 +18,7 @@ from seatrial_analysis.results import Purpose, RunState
 from seatrial_collector.job_evidence import gather_jobs
 from seatrial_collector.link_evidence import gather_links
 from seatrial_collector.state import Assignment, Run, Stage, Task, Worker
+from seatrial_collector.storage_evidence import gather_storage
 from seatrial_collector.store.reader import Reader
 from seatrial_proto.iterations import RECORD_BYTES, RECORD_FIELDS
 from seatrial_workloads.catalogue import LINKS, WORKLOADS
@@ -50,6 +51,8 @@ def gather(reader: Reader, run: Run, rule: Rule, *, in_progress: bool) -> RunEvi
         blocks = reader.iteration_blocks(run.id, index)
         if workload is LINKS:
             stages.append(replace(evidence, links=gather_links(run, index, blocks)))
+        elif stage.clients:
+            stages.append(replace(evidence, storage=gather_storage(run, index, blocks)))
         elif stage.pool:
             unlike = f"{plan.name} left out {fold(stage.pool.unlike)}, whose devices differ from most nodes'"
             notes = [Note(FLEET, unlike, plan.name)] if stage.pool.unlike else []

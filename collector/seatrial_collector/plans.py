@@ -14,16 +14,27 @@ from pydantic_core import ErrorDetails
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.hostlists import MAX_HOSTS
 from seatrial_analysis.outliers import Rule
-from seatrial_workloads.catalogue import LINKS, SCALING, WORKLOADS
+from seatrial_analysis.storage_evidence import CHECKPOINT, READ, TRAIN
+from seatrial_workloads.catalogue import LINKS, SCALING, STORAGE, WORKLOADS
 from seatrial_workloads.network import check_environment, check_interface
+from seatrial_workloads.storage.locations import check_location
+from seatrial_workloads.storage.workload import OF_A_TRIAL
 
 FORMAT_VERSION = 1
 MAX_PLAN_BYTES = 256 << 10
 MAX_STAGES = 100
 MAX_MODELS = 32
 MAX_COUNTS = 32
-_MODEL_STAGE_KEYS = ("models", "gpus", "one_at_a_time", "minimum_efficiency")
-_LINK_STAGE_KEYS = ("pairs", "oversubscription")
+MAX_TARGETS = 16
+TARGET_NAME = "[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+# The keys of a stage that only some workloads take.
+_OWNERS = {
+    **dict.fromkeys(("models", "one_at_a_time", "minimum_efficiency"), (SCALING.name,)),
+    "gpus": (SCALING.name, TRAIN),
+    **dict.fromkeys(("pairs", "oversubscription"), (LINKS.name,)),
+    "targets": (READ, CHECKPOINT, TRAIN),
+    **dict.fromkeys(("reference", "tolerance", "needed_gpus"), (TRAIN,)),
+}
 DeviceCount = Annotated[int, Field(ge=1, le=65_536)]
 Price = Annotated[float, Field(ge=0, le=1e9)]
 _TEMPLATES = files("seatrial_collector") / "templates"
@@ -65,6 +76,11 @@ class StagePlan(_Table):
     # Of a link stage.
     pairs: Literal["disjoint", "all"] | None = None
     oversubscription: Annotated[float, Field(ge=1, le=1000)] | None = None
+    # Of a storage stage, with `gpus`.
+    targets: Annotated[list[Name], Field(min_length=1, max_length=MAX_TARGETS)] | None = None
+    reference: Annotated[str, Field(max_length=128)] | None = None  # empty: none, whatever is local
+    tolerance: Annotated[float, Field(gt=0, le=0.5)] | None = None
+    needed_gpus: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
 
     def model_parameters(self) -> list[dict[str, Any]]:
         return [self.parameters | own for own in self.models or [{}]]
@@ -89,6 +105,11 @@ class StagePlan(_Table):
     @classmethod
     def _one_count(cls, value: object) -> object:
         return [value] if isinstance(value, int) else value
+
+    @field_validator("targets", mode="before")
+    @classmethod
+    def _one_target(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
 
     @field_validator("nodes", mode="before")
     @classmethod
@@ -129,6 +150,12 @@ class PricesPlan(_Table):
     co2_kg_per_kwh: Price | None = None
 
 
+class TargetPlan(_Table):
+    location: str
+    storage_nodes: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    local: bool = False
+
+
 class Plan(_Table):
     format: Annotated[int, Field(ge=1)] = FORMAT_VERSION
     name: Name
@@ -137,6 +164,7 @@ class Plan(_Table):
     stages: Annotated[list[StagePlan], Field(min_length=1, max_length=MAX_STAGES)]
     network: NetworkPlan = NetworkPlan()
     prices: PricesPlan = PricesPlan()
+    targets: Annotated[dict[str, TargetPlan], Field(max_length=MAX_TARGETS)] = {}
 
     @field_validator("rule", mode="before")
     @classmethod
@@ -177,6 +205,7 @@ def parse_plan(text: str, default_name: str, read_file: Callable[[str], str] = _
         raise InputError(f"its format is {version}, and this release reads up to {FORMAT_VERSION}: upgrade")
     document.setdefault("name", "".join(filter(str.isprintable, default_name)).strip()[:128] or "custom")
     _name_stages(document.get("stages"))
+    _check_targets(document.get("targets", {}))
     try:
         plan = Plan.model_validate(document)
     except ValidationError as error:
@@ -208,6 +237,27 @@ def _name_stages(stages: object) -> None:
             stage["name"] = workload if repeat == 1 else f"{workload}-{repeat}"
 
 
+def _check_targets(targets: object) -> None:
+    """Before pydantic, whose messages would repeat a secret that someone put there."""
+    if not isinstance(targets, dict) or not all(isinstance(each, dict) for each in targets.values()):
+        raise InputError("each storage target goes under a heading of its own, such as [targets.shared]")
+    for name, target in list(targets.items())[:MAX_TARGETS]:
+        if not re.fullmatch(TARGET_NAME, name):
+            raise InputError(f"target {name[:80]!r}: a name has up to 64 letters, digits, dots and dashes")
+        if strays := [key for key in target if re.search("key|secret|token|passw|endpoint", key, re.I)]:
+            raise InputError(
+                f"target {name}: remove {strays[0][:80]!r}, since endpoints and credentials come from "
+                "each node's own AWS configuration"
+            )
+        if isinstance(target.get("location"), str):
+            try:
+                target["location"] = check_location(target["location"])
+            except InputError as error:
+                raise InputError(f"target {name}: {error}") from None
+            if target.get("local") is True and target["location"].startswith("s3://"):
+                raise InputError(f"target {name}: a bucket is not local")
+
+
 def _check_stages(plan: Plan, read_file: Callable[[str], str]) -> None:
     names = [stage.name for stage in plan.stages]
     for number, stage in enumerate(plan.stages, 1):
@@ -228,9 +278,18 @@ def _check_stages(plan: Plan, read_file: Callable[[str], str]) -> None:
 
 def _check_stage(stage: StagePlan, read_file: Callable[[str], str]) -> None:
     workload = WORKLOADS[stage.workload]
-    for owner, keys in ((SCALING, _MODEL_STAGE_KEYS), (LINKS, _LINK_STAGE_KEYS)):
-        if workload is not owner and (strays := [key for key in keys if getattr(stage, key)]):
-            raise InputError(f"{strays[0]} is for a stage whose workload is {owner.name!r}")
+    for key, owners in _OWNERS.items():
+        if getattr(stage, key) and workload.name not in owners:
+            raise InputError(f"{key} is for a stage whose workload is {' or '.join(map(repr, owners))}")
+    if workload.name in STORAGE:
+        if strays := [key for key in OF_A_TRIAL if key in stage.parameters]:
+            hint = "; a location goes under [targets.NAME]" * (strays[0] == "location")
+            hint += "; did you mean 'modes'?" * (strays[0] == "mode" and workload.name != CHECKPOINT)
+            raise InputError(f"{workload.name} has no parameter {strays[0]!r}{hint}")
+        if stage.ramp_seconds is not None:
+            raise InputError("a storage stage takes no ramp_seconds")
+        if workload.name == TRAIN and stage.minimum is not None:
+            raise InputError(f"{TRAIN} takes needed_gpus, but no minimum")
     if workload is SCALING and (stage.minimum is not None or stage.ramp_seconds is not None):
         raise InputError("a model stage takes minimum_efficiency, but no minimum or ramp_seconds")
     if workload is LINKS and stage.nodes == 1:
@@ -255,6 +314,7 @@ def _describe(problem: ErrorDetails) -> str:
             "stages": StagePlan,
             "network": NetworkPlan,
             "prices": PricesPlan,
+            "targets": TargetPlan,
         }
         known, key = list((tables[path[0]] if len(path) > 1 else Plan).model_fields), str(path[-1])[:80]
         if close := difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.75):

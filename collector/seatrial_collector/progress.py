@@ -73,6 +73,12 @@ def _stage_progress(run: Run, index: int, tasks: Sequence[Task]) -> StageProgres
     else:
         state, activity = StageState.RUNNING, _activity(wave)
     fraction = sum(_fraction(run, task) for task in tasks) / len(tasks) if tasks else 1.0
+    stage, under_way = run.stages[index], index == len(run.stages) - 1 and run.state is RunState.RUNNING
+    if stage.clients and wave and under_way:
+        trials = stage.wave + len(stage.clients.later_s)
+        fraction = (stage.wave - 1 + sum(_fraction(run, task) for task in wave) / len(wave)) / trials
+        doing = "measuring" if any(task.go for task in wave) else "preparing"
+        state, activity = StageState.RUNNING, f"trial {stage.wave} of {trials}: {doing}"
     return StageProgress(plan.name, plan.workload, state, activity, len(tasks), ended, round(fraction, 3))
 
 

@@ -12,10 +12,11 @@ from seatrial_analysis.results import GroupResult, Judgement
 from seatrial_analysis.retest_choice import beside_switch, choose_peers, members_of, stage_for
 from seatrial_collector.plans import parse_plan
 from seatrial_collector.state import PeerGroup, Run, Task
-from seatrial_workloads.catalogue import LINKS, SCALING, WORKLOADS
+from seatrial_workloads.catalogue import LINKS, SCALING, STORAGE, WORKLOADS
 
 # A node shows these by itself. The rest take a vote, a majority's count, or others to compare with.
 _NEEDING_PEERS = (Kind.CORRUPT, Kind.LINK, Kind.MISSING, Kind.PCIE, Kind.DECAY)
+_OF_ALL_CLIENTS = ("minimum", "gpus", "needed_gpus")
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
 
@@ -69,6 +70,9 @@ class Reproducer:
         plan, tasks = run.plan.stages[index], self.tasks_of(finding)
         stage = plan.model_dump(exclude={"nodes", "ramp_seconds", "pairs"}, exclude_defaults=True)
         group = self._group(finding, tasks[0]) if tasks else None
+        if plan.workload in STORAGE:  # a trial's settings are no parameters, and the limits are for all nodes
+            stage = {key: value for key, value in stage.items() if key not in _OF_ALL_CLIENTS}
+            return self._text(stage), list(dict.fromkeys(nodes + choose_peers(nodes, self._good, run.nodes)))
         if group:
             stage["parameters"] = _resolved(plan.workload, group.settings) or plan.parameters
         if plan.workload == SCALING.name:
@@ -103,6 +107,9 @@ class Reproducer:
         lines = [*_pairs(head)]
         if network := plan.network.model_dump(exclude_defaults=True):
             lines += ["", "[network]", *_pairs(network)]
+        if stage["workload"] in STORAGE:
+            targets = {name: each.model_dump(exclude_defaults=True) for name, each in plan.targets.items()}
+            lines += ["", "[targets]", *_pairs(targets)]
         parameters = stage.pop("parameters", {})
         lines += ["", "[[stages]]", *_pairs(stage), "", "[stages.parameters]", *_pairs(parameters)]
         text = "\n".join(lines) + "\n"

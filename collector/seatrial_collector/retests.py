@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import NodeRecord, Retest
-from seatrial_analysis.findings import FLEET, SWITCH, Finding, Kind, Note, State, node_of
+from seatrial_analysis.findings import FLEET, STORAGE, SWITCH, Finding, Kind, Note, State, node_of
 from seatrial_analysis.follow_ups import open_findings
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import Scope
@@ -30,6 +30,7 @@ from seatrial_collector.progress import summarize
 from seatrial_collector.state import Run, Stage
 from seatrial_collector.store.reader import Reader
 from seatrial_collector.waves import first_tasks
+from seatrial_workloads import catalogue
 from seatrial_workloads.catalogue import LINKS, SCALING, WORKLOADS
 
 _MAX_PLAN_NAME = 100
@@ -165,6 +166,8 @@ class _Drafter:
             stage = stage_for(finding, self._workloads)
             if finding.subject.startswith(SWITCH):
                 needs[stage] |= members_of(finding.subject.removeprefix(SWITCH), self._of_the_run())
+            elif finding.subject.startswith(STORAGE):  # it shows only under the same load
+                needs[stage] |= set(_stage_nodes(self._first, stage))
             elif finding.subject != FLEET:
                 needs[stage] |= {node_of(finding.subject), self._moves.place_of(finding)}
             elif finding.stage is None:  # declared, and passed over by every stage
@@ -251,6 +254,8 @@ class _Drafter:
                     finding.kind is Kind.STOPPED and len(suspects) >= LEAST_NODES
                 ):
                     return set()
+            elif finding.stage == stage and finding.subject.startswith(STORAGE):
+                return set()
             elif finding.stage == stage and finding.subject.startswith(SWITCH):
                 switch = finding.subject.removeprefix(SWITCH)
                 if members_of(switch, self._records) & suspects:
@@ -282,6 +287,10 @@ class _Drafter:
             ]
             devices = sum(len(each.devices) for each in inventories if each)
             changes |= {"gpus": [max(1, devices)], "minimum_efficiency": None}
+        elif stage.workload in catalogue.STORAGE and not nodes.issuperset(
+            set(retest.nodes_by_stage[stage.name]) | set(_stage_nodes(self._first, stage.name))
+        ):
+            changes |= {"minimum": None, "needed_gpus": None, "gpus": None}  # those are for all its nodes
         return stage.model_copy(update=changes)
 
 

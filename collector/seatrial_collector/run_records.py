@@ -44,6 +44,10 @@ def _setup(run: Run, index: int, evidence: StageEvidence) -> StageSetup:
         for number, group in enumerate(run.stages[index].groups if evidence.begun else ())
     ]
     options = plan.model_dump(exclude={"name", "workload", "parameters"}, exclude_defaults=True)
+    if evidence.storage:  # whose groups are trials, and differ from run to run
+        setup = evidence.storage.setup
+        groups = [GroupSetup(plan.name, setup.hardware, setup.device_kind, _as_text(setup.settings))]
+        options |= {f"target {t.name}": t.location for t in (*setup.targets, setup.reference) if t}
     noise = {unit.subject: _noise(unit) for group in evidence.groups for unit in group.units}
     return StageSetup(plan.name, plan.workload, _as_text(options), tuple(groups), noise)
 

@@ -28,6 +28,7 @@ from seatrial_collector.plans import Plan
 from seatrial_collector.progress import failures_of, summarize
 from seatrial_collector.retests import FleetNow, RetestDraft, fit_model_stage
 from seatrial_collector.state import Run, Task
+from seatrial_collector.storage_targets import check_targets
 from seatrial_collector.store.documents import dump
 from seatrial_collector.store.journal import Journal
 from seatrial_collector.store.reader import reading
@@ -153,6 +154,7 @@ class Runs:
         self, plan: Plan, text: str, nodes: list[str], cluster: str | None, retest: Retest | None = None
     ) -> tuple[Run, Forecast]:
         fleet = self._fleet
+        check_targets(plan)
         for stage in plan.stages:
             if stage.nodes and stage.nodes > len(nodes):
                 raise InputError(
@@ -296,8 +298,9 @@ class Runs:
             case scheduling.Go(run, tasks, steps_by_group, steps_by_task):
                 for group, steps in steps_by_group.items():
                     run.stages[-1].groups[group].steps_per_iteration = steps
+                now = time.time()
                 for task in tasks:
-                    task.go_at, task.steps_per_iteration = time.time(), steps_by_task.get(task.number)
+                    task.go_at, task.steps_per_iteration = now, steps_by_task.get(task.number)
                     self._journal.save_task(run, task)
                     self._dispatch.refresh(task)
                 self._changed(run)

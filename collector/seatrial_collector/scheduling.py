@@ -218,6 +218,8 @@ def _open_barrier(run: Run, tasks: Sequence[Task], quiet_s: float) -> Iterator[G
     if not warm:
         return
     if len(warm) < len(waiting):
+        if run.stages[-1].clients:  # a total counts only if all load the target at once
+            return
         wave = run.tasks[-1].stage, run.tasks[-1].wave
         already_open = any(task.go for task in run.tasks if (task.stage, task.wave) == wave)
         ramp_s = max(each.start_delay_s for task in waiting for each in task.assignments)

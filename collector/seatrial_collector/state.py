@@ -13,6 +13,7 @@ from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.job_evidence import Rank, Refusal
 from seatrial_analysis.outcomes import Ending, Outcome
 from seatrial_analysis.results import Purpose, RunState, TaskState
+from seatrial_analysis.storage_results import StorageTrial
 from seatrial_collector.plans import Plan, StagePlan
 
 MAX_TRIES = 3
@@ -129,6 +130,17 @@ class Pool:
 
 
 @dataclass(eq=False, slots=True)
+class Clients:
+    """The nodes of a storage stage."""
+
+    ranks_by_node: dict[str, int]
+    hardware: str
+    device_kind: DeviceKind
+    settings: dict[str, Any]
+    later_s: list[float] = field(default_factory=list)  # the planned length of each trial still to come
+
+
+@dataclass(eq=False, slots=True)
 class Stage:
     groups: list[PeerGroup] = field(default_factory=list)
     omissions: list[Omission] = field(default_factory=list)
@@ -139,6 +151,8 @@ class Stage:
     refusals: list[Refusal] = field(default_factory=list)
     needless: str = ""  # why some or all of its nodes have nothing of the kind to test
     isolated: list[str] = field(default_factory=list)  # by bisection
+    clients: Clients | None = None
+    trials: list[StorageTrial] = field(default_factory=list)  # of a storage stage, one a wave
 
 
 @dataclass(eq=False, slots=True)

@@ -12,7 +12,8 @@ from seatrial_collector.job_waves import first_jobs, further_jobs
 from seatrial_collector.link_waves import first_round, round_of
 from seatrial_collector.plans import StagePlan
 from seatrial_collector.state import MAX_TRIES, Assignment, Omission, PeerGroup, Run, Stage, Task, Worker
-from seatrial_workloads.catalogue import LINKS, WORKLOADS, Needless, Unsupported
+from seatrial_collector.storage_waves import first_trial, next_trial
+from seatrial_workloads.catalogue import LINKS, STORAGE, WORKLOADS, Needless, Unsupported
 
 _RAMP_S_PER_NODE = 0.25
 _LONGEST_DEFAULT_RAMP_S = 30.0
@@ -30,6 +31,9 @@ def next_wave(run: Run, judgement: Judgement, is_online: Callable[[str], bool]) 
     elif run.stages and run.stage_plan.workload == LINKS.name:
         if pairings := judgement.stages[-1].next_round:
             return round_of(run, pairings)
+    elif run.stages and run.stage_plan.workload in STORAGE:
+        if tasks := next_trial(run, judgement.stages[-1].next_trials):
+            return tasks
     elif run.stages:
         if retries := _retries(run, is_online):
             return _add_wave(run, Purpose.MEASURE, retries)
@@ -45,6 +49,8 @@ def first_tasks(run: Run, judgement: Judgement) -> list[Task]:
     """Of the stage that has just been added to the run."""
     if run.stage_plan.workload == LINKS.name:
         return first_round(run, judgement)
+    if run.stage_plan.workload in STORAGE:
+        return first_trial(run, judgement)
     if WORKLOADS[run.stage_plan.workload].scope is Scope.CLUSTER:
         return first_jobs(run, judgement)
     return _add_wave(run, Purpose.MEASURE, _first_wave(run, judgement))

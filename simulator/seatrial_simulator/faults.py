@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.findings import SWITCH
+from seatrial_analysis.findings import STORAGE, SWITCH
 from seatrial_analysis.hostlists import expand, fold
 
 _FAULT = re.compile(r"(?P<kind>\w+):(?P<nodes>[^/=]+)(/gpu(?P<gpu>[0-9]{1,4}))?(=(?P<amount>.*))?", re.I)
 _DEFAULT_XID = 79
 _NARROW_LANES = ("8", "4", "2", "1")
+SHARED_STORAGE = f"{STORAGE}shared"
 STEADY = 1.0  # as the amount of `corrupt`: every product is wrong, and alike
 
 
@@ -33,6 +34,7 @@ class FaultKind(StrEnum):
     BUSY = "busy"
     DECAY = "decay"
     REPLACED = "replaced"
+    STORAGE = "storage"
 
 
 _DEFAULT_LOSSES = {
@@ -45,13 +47,14 @@ _DEFAULT_LOSSES = {
     FaultKind.DECAY: 0.2,
     FaultKind.LINK: 0.5,
     FaultKind.NVLINK: 0.5,
+    FaultKind.STORAGE: 0.5,
 }
 
 
 @dataclass(frozen=True, slots=True)
 class Fault:
     kind: FaultKind
-    node: str  # or `switch:NAME`
+    node: str  # or `switch:NAME`, or SHARED_STORAGE
     gpu: int | None = None  # None: the whole node
     amount: float = 0.0
 
@@ -74,7 +77,11 @@ def _parse(text: str, nodes: Collection[str], gpus: int, switches: Collection[st
         raise InputError(f"the kinds are {', '.join(FaultKind)}") from None
     names = expand(match["nodes"].removeprefix(SWITCH))
     gpu = int(match["gpu"]) if match["gpu"] else None
-    if match["nodes"].startswith((SWITCH, "leaf")):
+    if kind is FaultKind.STORAGE and gpu is not None:
+        raise InputError("storage is slow for a node, or for all as storage:shared, but not for one card")
+    if kind is FaultKind.STORAGE and names == ["shared"]:
+        names = [SHARED_STORAGE]
+    elif match["nodes"].startswith((SWITCH, "leaf")):
         _check_switches(kind, names, gpu, switches)
         names = [SWITCH + name for name in names]
     elif unknown := sorted(set(names) - set(nodes)):
@@ -124,7 +131,7 @@ def _loss(kind: FaultKind, text: str) -> float:
         amount = float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:
         amount = 0.0
-    if kind is FaultKind.LINK:
+    if kind in (FaultKind.LINK, FaultKind.STORAGE):
         if not 0 < amount <= 1:
             raise InputError("the amount is the share of bandwidth that is lost, above 0 and up to 1")
     elif not 0 < amount < 1:

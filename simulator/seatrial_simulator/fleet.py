@@ -20,6 +20,7 @@ from seatrial_simulator.hardware import PretendNode
 from seatrial_simulator.kernel_log import PretendKernelLog
 from seatrial_simulator.launcher import Fabric, PretendLauncher
 from seatrial_simulator.network import Network
+from seatrial_simulator.storage import Storage
 
 CLUSTER = "sim"
 MAX_NODES = 10_000
@@ -51,7 +52,9 @@ async def pretend_fleet(design: Design, invitation: Endpoint) -> AsyncIterator[d
     spools = {name: Spool(None) for name in design.nodes}
     agents: dict[str, Agent] = {}
     nodes: dict[str, PretendNode] = {}
-    fabric = Fabric(Network(design.switches, design.faults), design.seed)
+    fabric = Fabric(
+        Network(design.switches, design.faults), design.seed, Storage(len(design.nodes), design.faults)
+    )
     faults: dict[str, list[Fault]] = defaultdict(list)
     for fault in design.faults:
         faults[fault.node].append(fault)

@@ -13,8 +13,9 @@ from seatrial_analysis.outcomes import Scope
 from seatrial_simulator.hardware import WORKER_PID, PretendNode
 from seatrial_simulator.jobs import PretendJob, PretendWorker
 from seatrial_simulator.network import Network
+from seatrial_simulator.storage import Storage, StorageJob
 from seatrial_workloads import protocol
-from seatrial_workloads.catalogue import SCALING, WORKLOADS
+from seatrial_workloads.catalogue import SCALING, STORAGE, WORKLOADS
 from seatrial_workloads.protocol import MANY_NODES, Spec
 
 _PORTS = range(1, 65_536)
@@ -23,8 +24,8 @@ _PORTS = range(1, 65_536)
 class Fabric:
     """Where the ranks of many nodes meet. No socket is opened."""
 
-    def __init__(self, network: Network, seed: int) -> None:
-        self.network = network
+    def __init__(self, network: Network, seed: int, storage: Storage | None = None) -> None:
+        self.network, self.storage = network, storage or Storage(1, ())
         self.ranks_by_port: dict[int, list[PretendWorker]] = {}
         self._ports = itertools.cycle(_PORTS)
         self._seed = seed
@@ -55,6 +56,8 @@ class PretendLauncher:
         workers = [PretendWorker(spec, self._node.cards[spec.device_uuid], listener) for spec in specs]
         if specs[0].rendezvous == MANY_NODES:
             work = self._meet_and_work(workers)
+        elif specs[0].workload in STORAGE:
+            work = self._load_storage(workers)
         else:
             alone = WORKLOADS[specs[0].workload].scope is Scope.DEVICE
             teams = [[worker] for worker in workers] if alone else [workers]
@@ -80,7 +83,15 @@ class PretendLauncher:
         finally:
             del self._fabric.ranks_by_port[port]
 
-    async def _work(self, jobs: Sequence[PretendJob]) -> None:
+    async def _load_storage(self, workers: Sequence[PretendWorker]) -> None:
+        storage = self._fabric.storage
+        storage.join(job := StorageJob(workers, storage, random.Random(self._noise.random())))
+        try:
+            await self._work([job])
+        finally:
+            storage.leave(job)
+
+    async def _work(self, jobs: Sequence[PretendJob | StorageJob]) -> None:
         while True:
             await self._node.clock.alarm(TICK_S)
             now_s = self._node.clock.now_s()

@@ -20,6 +20,7 @@ from seatrial_analysis import (
     parts,
     records,
     results,
+    storage_results,
     telemetry,
 )
 from seatrial_analysis.errors import InputError
@@ -41,6 +42,7 @@ MODULES = (
     parts,
     records,
     results,
+    storage_results,
     telemetry,
 )
 MIRRORS = [

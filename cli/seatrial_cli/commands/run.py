@@ -30,6 +30,17 @@ def run(
             metavar="RUN", help="Test only what that run found or left untested, beside good peers."
         ),
     ] = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[NAME=]LOCATION", help="Storage to test: a folder or s3://BUCKET. Repeatable."),
+    ] = None,
+    local_target: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[NAME=]FOLDER", help="Each node's own disk, to hold the target against."),
+    ] = None,
+    storage_nodes: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="How many servers the target has.")
+    ] = None,
     collector: CollectorOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -43,18 +54,22 @@ def run(
     Example:
       seatrial run --plan standard --nodes 'gpu[001-064]'
       seatrial run --retest last --nodes gpu017
+      seatrial run --plan storage --target /mnt/shared --local-target /scratch
     """
     from seatrial_analysis.hostlists import expand
+    from seatrial_cli.agent_folders import allow_storage_here
     from seatrial_cli.following import Follower
     from seatrial_cli.local import ensure_agent, local_address
     from seatrial_cli.plan_files import load_plan
     from seatrial_cli.starting import preview, print_preview, start, start_retest
+    from seatrial_cli.target_options import with_targets
     from seatrial_cli.views import conclude
 
-    if retest is not None and (plan is not None or cluster is not None):
-        option = "--plan" if plan is not None else "--cluster"
-        raise InputError(f"--retest takes its plan and nodes from that run: leave out {option}")
+    given = {"--plan": plan, "--cluster": cluster, "--target": target, "--local-target": local_target}
+    if retest is not None and (strays := [option for option, value in given.items() if value is not None]):
+        raise InputError(f"--retest takes its plan and nodes from that run: leave out {strays[0]}")
     plan_file = load_plan("quick" if plan is None else plan)
+    plan_file, locations = with_targets(plan_file, target or (), local_target or (), storage_nodes)
     names = expand(nodes) if nodes is not None else []
     with connect(collector) as client:
         earlier = None if retest is None else client.run(retest).run
@@ -71,6 +86,8 @@ def run(
             else:
                 print_preview(planned, as_progress=False)
             return
+        if locations and not collector:
+            allow_storage_here(locations)
         if earlier:
             started = start_retest(client, earlier.id, names, rule)
         else:

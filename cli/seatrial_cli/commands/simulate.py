@@ -11,6 +11,7 @@ from seatrial_cli.connecting import CollectorOption, JoinOption, connect
 from seatrial_cli.output import JsonOption
 
 _SPEED_WITH_A_PLAN = 100.0
+_NODES_PER_STORAGE_NODE = 4
 
 
 def simulate(
@@ -29,7 +30,7 @@ def simulate(
         typer.Option(
             metavar="KIND:NODE[/gpuN][=AMOUNT]",
             help="slow, crash, hang, offline, thermal, xid, corrupt, memory, link, nvlink, power, clocks, "
-            "pcie, ecc, busy, decay or replaced. Repeatable.",
+            "pcie, ecc, busy, decay, storage or replaced. Repeatable.",
         ),
     ] = None,
     speed: Annotated[
@@ -55,10 +56,12 @@ def simulate(
     from seatrial_cli.plan_files import load_plan
     from seatrial_cli.simulation import Simulation
     from seatrial_cli.starting import start
+    from seatrial_cli.target_options import lacks_targets, with_targets
     from seatrial_cli.views import conclude
     from seatrial_simulator.faults import parse_fault
     from seatrial_simulator.fleet import CLUSTER, MAX_GPUS_PER_NODE, MAX_NODES, Design, node_names
     from seatrial_simulator.network import leaf_switches
+    from seatrial_simulator.storage import LOCAL, SHARED
 
     for option, value, limit in (
         ("--nodes", nodes, MAX_NODES),
@@ -74,6 +77,8 @@ def simulate(
     leaves = [switch.name for switch in switches]
     faults = [each for text in fault or () for each in parse_fault(text, names, gpus, leaves)]
     plan_file = None if plan is None else load_plan(plan)
+    if plan_file and lacks_targets(plan_file):
+        plan_file, _ = with_targets(plan_file, [SHARED], [LOCAL], max(1, nodes // _NODES_PER_STORAGE_NODE))
     speed = speed or (_SPEED_WITH_A_PLAN if plan_file and not top else 1.0)
     design = Design(names, gpus, seed, faults, speed, switches)
     invitation, _ = find_invitation(None if join else collector, join)
