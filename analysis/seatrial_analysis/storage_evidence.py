@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from seatrial_analysis.findings import Remarks
 from seatrial_analysis.inventory import Device, DeviceKind
-from seatrial_analysis.job_evidence import Values
 from seatrial_analysis.outcomes import Outcome
 from seatrial_analysis.results import GroupResult
 from seatrial_analysis.storage_results import StorageResult, StorageTrial
+
+if TYPE_CHECKING:  # the workloads' catalogue loads without numpy
+    from seatrial_analysis.job_evidence import Values
 
 READ, CHECKPOINT, TRAIN = "storage-read", "checkpoint", "storage-train"  # the workloads
 DEFAULT_TOLERANCE = 0.03
@@ -53,8 +55,8 @@ class Client:
     ranks: int
     task: int
     outcome: Outcome
-    values: Values  # of its iterations, in order: GB/s or images a second. Zero is a stall
-    seconds: Values
+    values: "Values"  # of its iterations, in order: GB/s or images a second. Zero is a stall
+    seconds: "Values"
 
 
 @dataclass(frozen=True, slots=True)
