@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -31,7 +31,7 @@ from seatrial_agent.health.card_probe import CardProbe  # noqa: E402
 from seatrial_agent.health.catalogue import PROBES  # noqa: E402
 from seatrial_agent.health.probe import Look, Memory  # noqa: E402
 from seatrial_agent.probes.machine import Machine  # noqa: E402
-from seatrial_analysis import readings  # noqa: E402
+from seatrial_analysis import readings, storage_readings  # noqa: E402
 from seatrial_analysis.findings import Kind  # noqa: E402
 from seatrial_analysis.gpus import DTYPES, find_gpu  # noqa: E402
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory  # noqa: E402
@@ -39,7 +39,7 @@ from seatrial_analysis.outcomes import Ending  # noqa: E402
 from seatrial_workloads.catalogue import SCALING, WORKLOADS, Unsupported  # noqa: E402
 from seatrial_workloads.direct import WorkerFailed, WorkerProcess, job_specs, run_job  # noqa: E402
 from seatrial_workloads.models import MODELS  # noqa: E402
-from seatrial_workloads.protocol import Alive, Warm  # noqa: E402
+from seatrial_workloads.protocol import Alive, Finished, Go, Warm  # noqa: E402
 
 BUDGET_S = 450
 # All that one card can train of LLaMA-7B: its full width, and four of its layers.
@@ -341,6 +341,25 @@ def check_llama(parameters, bench):
         return "4 layers: " + check_model(LLAMA_LAYERS | {"parallelism": "fsdp"} | parameters, bench)
 
 
+def check_fed_training(bench):
+    parameters = bench.timing | {"images": 256}
+    settings = WORKLOADS["storage-train"].resolve(parameters, [bench.device])
+    with tempfile.TemporaryDirectory() as folder:
+        settings |= {"location": folder, "ranks": 1, "mode": "buffered"}
+        (spec,) = job_specs("storage-train", settings, [bench.device], CHECKOUT)
+        spec = replace(spec, storage_root=folder, storage_place=f"{folder}/own")
+        with WorkerProcess(spec, bench.allow_s(60)) as worker:
+            worker.until(Warm)
+            worker.send(Go(1))
+            figures = worker.until(Finished).figures
+    rate = statistics.mean(iteration.value for iteration in worker.iterations())
+    working, waiting = figures[storage_readings.UTILIZATION], figures[storage_readings.WAITING_SHARE]
+    detail = f"{rate:.4g} images/s, {working:.0%} working, {waiting:.0%} waiting for data"
+    # A slow disk is no error of ours, but time that is neither work nor a wait for data is.
+    require(working > 0 and (0.95 if bench.on_gpu else 0) <= working + waiting <= 1.001, detail)
+    return detail
+
+
 def check_overhead(name, bench):
     script = [str(CHECKOUT / "benchmarks" / name), "--json"]
     if bench.on_gpu:
@@ -404,6 +423,7 @@ CHECKS = [
         for model in ("bert-base", "resnet-50", "swin", "stable-diffusion")
     ),
     ("model llama-7b", partial(check_llama, {})),
+    ("training from storage", check_fed_training),
     ("busy worker", check_busy_worker),
     ("overhead of matmul", partial(check_overhead, "matmul_overhead.py")),
     ("overhead of training", partial(check_overhead, "training_overhead.py")),

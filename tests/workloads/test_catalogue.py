@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.gpus import DTYPES, GPUS
 from seatrial_analysis.inventory import Device, DeviceKind
-from seatrial_workloads.catalogue import WORKLOADS, Unsupported
+from seatrial_workloads.catalogue import STORAGE, WORKLOADS, Unsupported
 
 MATMUL, TRAIN = WORKLOADS["matmul"], WORKLOADS["train"]
 SOAK, MEMORY, HOST_COPY = WORKLOADS["soak"], WORKLOADS["memory"], WORKLOADS["host-copy"]
@@ -83,7 +83,8 @@ def test_defaults_resolve_for_every_device_and_survive_the_journey_to_a_worker(w
         assert {"iterations", "iteration_seconds", "warmup_seconds"} <= set(settings)
         assert workload.check(json.loads(json.dumps(settings))) == settings
         assert workload.resolve(settings, devices) == settings
-        assert (workload.typical_value(settings, device, 1) is not None) == (device.model in GPUS)
+        has_typical = device.model in GPUS and workload.name not in STORAGE  # that is the target's
+        assert (workload.typical_value(settings, device, 1) is not None) == has_typical
 
 
 @pytest.mark.parametrize("model", ["Tesla T4", "NVIDIA Future"])

@@ -42,10 +42,11 @@ class Training(Job):
         self._loss_sum = torch.zeros((), device=device)
         self._host_loss_sum = torch.zeros((), pin_memory=device.type == "cuda")
 
-    def step(self) -> None:
+    def step(self, forward: Callable[[], torch.Tensor] | None = None) -> None:
+        """`forward` gives the loss of a real batch, in place of a synthetic one's."""
         self._stopwatch.run()
         with self._autocast:
-            loss = self._loss()
+            loss = (forward or self._loss)()
         # A tensor of our own, so that its hook runs before any that FSDP put on the loss.
         scaled = self._scaler.scale(loss).view(())
         scaled.register_hook(self._pause_after_last_gradient)  # type: ignore[no-untyped-call]

@@ -31,5 +31,10 @@ class ImageClassifier(Architecture):
         tints = (labels[:, None] * torch.arange(1, self.num_channels + 1, device=device)).cos()
         pixels = torch.randn(batch_size, self.image_size, self.image_size, self.num_channels, device=device)
         images = pixels.add_(tints[:, None, None], alpha=2).permute(0, 3, 1, 2)
+        return self.loss_on(module, images, labels)
+
+    def loss_on(
+        self, module: "torch.nn.Module", images: "torch.Tensor", labels: "torch.Tensor"
+    ) -> "torch.Tensor":
         loss: torch.Tensor = module(pixel_values=images, labels=labels).loss
         return loss

@@ -1,14 +1,18 @@
 """ResNet-50, fed by a DataLoader from generated images, on real or emulated accelerators."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, cast
 
 from pydantic import Field
 
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.storage_evidence import TRAIN
+from seatrial_workloads.capabilities import default_dtype, require_dtype
+from seatrial_workloads.models import architecture_of
+from seatrial_workloads.models.classifier import ImageClassifier
+from seatrial_workloads.sizing import fit
 from seatrial_workloads.storage.workload import MAX_RANKS_PER_NODE, StorageParameters, StorageWorkload
-from seatrial_workloads.workload import Settings, Timings
+from seatrial_workloads.workload import Settings, Timings, Unsupported
 
 if TYPE_CHECKING:
     from seatrial_workloads.protocol import Spec
@@ -19,6 +23,10 @@ _DEFAULTS: dict[DeviceKind, dict[str, Any]] = {
     DeviceKind.GPU: {"batch_size": 256, "loaders": 8, "images": 8192, "image_kib": 112},
     DeviceKind.CPU: {"batch_size": 16, "loaders": 1, "images": 256, "image_kib": 112},
 }
+_REPLICA = {"model": "resnet-50", "parallelism": "ddp", "activation_checkpointing": False, "compile": False}
+_SMALL_IMAGE_KIB = 12  # or decoding would outweigh the small model, on the cores that they share
+_MAX_LOADERS_PER_NODE = 512
+_MAX_SETTLE_SECONDS = 2.0
 
 
 class TrainParameters(StorageParameters):
@@ -29,6 +37,8 @@ class TrainParameters(StorageParameters):
     modes: list[Literal["buffered", "mmap"]] | None = Field(None, min_length=1, max_length=2)
     emulated_step_seconds: float | None = Field(None, ge=0.001, le=60)
     emulated_per_node: int | None = Field(None, ge=1, le=MAX_RANKS_PER_NODE)
+    size: Literal["full", "small"] | None = None  # of real training, as is the next
+    dtype: Literal["bf16", "fp16", "fp32"] | None = None
 
 
 class Train(StorageWorkload):
@@ -42,10 +52,35 @@ class Train(StorageWorkload):
     }
 
     def choose(self, given: Settings, devices: Sequence[Device]) -> dict[str, Any]:
-        return {"modes": ["buffered", "mmap"], **_DEFAULTS[devices[0].kind], **given}
+        settings = {"modes": ["buffered", "mmap"], **_DEFAULTS[devices[0].kind], **given}
+        loaders, ranks = settings["loaders"], self.ranks_per_node(settings, devices)
+        if settings["images"] < loaders:
+            raise Unsupported(f"{settings['images']} images are too few for {loaders} loaders")
+        if ranks * loaders > _MAX_LOADERS_PER_NODE:
+            raise Unsupported(
+                f"{ranks} accelerators with {loaders} loaders each pass the limit of "
+                f"{_MAX_LOADERS_PER_NODE} loaders on a node"
+            )
+        if not self.uses_devices(settings):
+            return settings
+        on_gpu = devices[0].kind is DeviceKind.GPU
+        settings = {"size": "full" if on_gpu else "small", "dtype": default_dtype(devices)} | settings
+        if settings["size"] == "small" and "image_kib" not in given:
+            settings["image_kib"] = _SMALL_IMAGE_KIB
+        for device in devices:
+            require_dtype(device, settings["dtype"])
+        replica = settings | _REPLICA
+        if on_gpu and "batch_size" not in given:
+            del replica["batch_size"]  # so that the largest that fits is chosen
+        plan = fit(replica, devices, 1, [1])[1]
+        if isinstance(plan, Unsupported):
+            raise plan
+        return settings | {"batch_size": plan["batch_size"]}
 
     def title(self, settings: Settings) -> str:
-        return "ResNet-50 fed from storage" + " (emulated accelerators)" * (not self.uses_devices(settings))
+        if not self.uses_devices(settings):
+            return "ResNet-50 fed from storage (emulated accelerators)"
+        return "ResNet-50 fed from storage" + " (small CPU configuration)" * (settings.get("size") == "small")
 
     def uses_devices(self, settings: Settings) -> bool:
         return "emulated_step_seconds" not in settings
@@ -53,8 +88,28 @@ class Train(StorageWorkload):
     def ranks_per_node(self, settings: Settings, devices: Sequence[Device]) -> int:
         return len(devices) if self.uses_devices(settings) else int(settings.get("emulated_per_node", 8))
 
+    def planned_seconds(self, settings: Settings) -> float:
+        # A trial waits for whole steps: the first, one on either side of the word go, and the last.
+        steps_s = 4 * float(settings.get("emulated_step_seconds", 0))
+        return super().planned_seconds(settings) + _settle_seconds(settings) + steps_s
+
+    def libraries(self, settings: Settings) -> tuple[str, ...]:
+        training = ("torch._dynamo", "torch.distributed.fsdp", *_model(settings).libraries)
+        return ("torch", "PIL.JpegImagePlugin", *(training if self.uses_devices(settings) else ()))
+
     def drive(self, settings: dict[str, Any], spec: "Spec", store: "Store", session: "Session") -> NoReturn:
-        raise NotImplementedError
+        from seatrial_workloads.storage.feeding import feed
+
+        feed(_model(settings), settings | _REPLICA, _settle_seconds(settings), spec, store, session)
+
+
+def _model(settings: Settings) -> ImageClassifier:
+    return cast(ImageClassifier, architecture_of({"size": "full", **settings, **_REPLICA}))
+
+
+def _settle_seconds(settings: Settings) -> float:
+    """From the first fresh batches after the word go to the first iteration."""
+    return min(float(settings["warmup_seconds"]), _MAX_SETTLE_SECONDS)
 
 
 WORKLOAD = Train()
