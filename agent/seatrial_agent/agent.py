@@ -19,6 +19,7 @@ from seatrial_agent.lease import Lease
 from seatrial_agent.link import Link
 from seatrial_agent.membership import Membership
 from seatrial_agent.spool import Spool
+from seatrial_agent.storage.cleanup import Cleanup
 from seatrial_analysis.outcomes import Ending
 from seatrial_proto.convert import to_message
 from seatrial_proto.v1 import types_pb2
@@ -54,6 +55,7 @@ class Agent:
         clock: Clock,
         spool: Spool,
         checkup: Checkup,
+        cleanup: Cleanup | None = None,
         cluster: str | None = None,
         automatic: bool = False,
     ) -> None:
@@ -71,6 +73,7 @@ class Agent:
         self._lease = Lease(self._on_lapse, self._on_renewal)
         self._node = Node(hardware, launcher, clock, self._lease, self.link.report)
         self._spool = spool
+        self._cleanup = cleanup
         self._watch = Watch(checkup, hardware, self.link)
         self._idle = IdleChecker(self._node, lambda: bool(self._running) or self._stopping.is_set())
         self._running: dict[int, tuple[Execution, asyncio.Task[None]]] = {}
@@ -85,6 +88,8 @@ class Agent:
         if not self._stopping.is_set():
             self._stopping.set()
             self._interrupt_all("the agent was shut down")
+            if self._cleanup:
+                self._cleanup.hurry()
 
     async def run(self) -> None:
         """Until `stop`. Raises InputError when the collector refuses this agent."""
@@ -93,6 +98,8 @@ class Agent:
             await self._refresh_inventory()
             jobs = (self.link.run(), self._stream_telemetry(), self._watch_inventory(), self._stopping.wait())
             tasks = [asyncio.create_task(job) for job in jobs]
+            if self._cleanup:
+                tasks.append(asyncio.create_task(self._cleanup.run()))
             ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             self.stop()
             if working := [*(task for _, task in self._running.values()), *filter(None, [self._idle.task])]:
@@ -107,6 +114,8 @@ class Agent:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             self._lease.close()
+            if self._cleanup:
+                await self._cleanup.close()
             self._watch.close()
             await self._node.hardware.close()
             self._spool.close()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from seatrial_agent.clock import Clock, ring
 from seatrial_agent.hardware import Hardware
-from seatrial_agent.launcher import Exit, Launcher
+from seatrial_agent.launcher import Exit, Launcher, Refusal
 from seatrial_agent.lease import Lease
 from seatrial_agent.supervisor import TICK_S, News, Supervisor
 from seatrial_analysis.errors import InputError
@@ -161,7 +161,12 @@ class Execution:
         self._flush()
         self._supervisor = supervisor = Supervisor(specs, idle, together=together)
         self._news = supervisor.news
-        supervisor.crew = await self._node.launcher.launch(specs, self, self._node.lease.until_s)
+        try:
+            supervisor.crew = await self._node.launcher.launch(specs, self, self._node.lease.until_s)
+        except Refusal as refusal:
+            for spec in specs:
+                supervisor.on_event(spec.rank, refusal.failure)
+            return
         self.extend(self._node.lease.until_s)
         held_s = 0.0
         while not supervisor.done:

@@ -4,13 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from seatrial_workloads.protocol import Event, Go, Meet, Release, Spec
+from seatrial_workloads.protocol import Event, Failed, Go, Meet, Release, Spec
 
 
 @dataclass(frozen=True, slots=True)
 class Exit:
     status: int  # negative for a signal
     host_out_of_memory: bool = False
+
+
+class Refusal(Exception):
+    """No worker is started, and each of them ends as if it had said this."""
+
+    def __init__(self, failure: Failed) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
 
 
 class Listener(Protocol):
@@ -42,4 +50,4 @@ class Crew(Protocol):
 
 class Launcher(Protocol):
     async def launch(self, specs: Sequence[Spec], listener: Listener, until_s: float) -> Crew:
-        """Raises OSError where the workers cannot be started."""
+        """Raises OSError where the workers cannot be started, and Refusal where they may not."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from seatrial_agent.launcher import Crew, Exit
 from seatrial_analysis.conditions import Conditions
 from seatrial_analysis.outcomes import COMPUTING, MEAN_POWER_W, POSITION, PULSE_AGE_S, RAISED, Ending, Outcome
+from seatrial_analysis.storage_evidence import CHECKPOINT, READ, TRAIN
 from seatrial_analysis.telemetry import DeviceSample, Frame
 from seatrial_proto import iterations
 from seatrial_workloads import protocol
@@ -67,6 +68,10 @@ class _Rank:
             if seconds > 0 and joules > 0:
                 figures[MEAN_POWER_W] = joules / seconds
         return figures
+
+    @property
+    def on_storage(self) -> bool:
+        return self.spec.workload in (READ, CHECKPOINT, TRAIN)
 
     @property
     def failed(self) -> bool:
@@ -233,14 +238,17 @@ class Supervisor:
         elif not rank.loaded:
             if rank.silent_s > IMPORT_TIMEOUT_S:
                 self._fail(rank, Ending.SETUP, f"importing its libraries took over {IMPORT_TIMEOUT_S:.0f} s")
-        elif not rank.stepped:
+        # Training that is fed from storage shows life as it writes its images, and builds its model later.
+        elif not rank.stepped or (rank.spec.workload == TRAIN and rank.step_seconds is None):
             if rank.silent_s > _FIRST_STEP_ALLOWANCE * timeout_s:
-                self._fail(rank, Ending.HUNG, f"no first step within {rank.silent_s:.0f} s")
+                awaited = "progress with the target" if rank.on_storage else "first step"
+                self._fail(rank, Ending.HUNG, f"no {awaited} within {rank.silent_s:.0f} s")
         elif rank.silent_s > timeout_s + 4 * planned_s:
             self._fail(rank, Ending.HUNG, f"no progress for {rank.silent_s:.0f} s {_moment(rank)}")
-        # A survey follows the iterations, and takes as long as it shows signs of life.
+        # A survey follows the iterations, and takes as long as it shows signs of life. So does a checkpoint.
         elif (
             rank.outcome is None
+            and rank.spec.workload != CHECKPOINT
             and self._measuring_s is not None
             and rank.iterations < settings["iterations"]
         ):
@@ -303,6 +311,11 @@ class Supervisor:
 def _moment(rank: _Rank) -> str:
     if rank.outcome:
         return "while holding its load"
+    if rank.on_storage and not rank.iterations:
+        if rank.step_seconds is None:
+            return "while preparing its data"
+        if rank.spec.workload == CHECKPOINT:
+            return "during its checkpoint"
     return f"after iteration {rank.iterations}" if rank.iterations else "while warming up"
 
 

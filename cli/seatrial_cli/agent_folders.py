@@ -5,15 +5,17 @@ import os
 import signal
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from seatrial_analysis.errors import InputError
 from seatrial_cli.home import private_folder, state_folder
+from seatrial_workloads.storage.locations import check_location
 
 # No node can have this name.
 AUTOMATIC = "_automatic"
+_ALLOWED_STORAGE = "allowed-storage"
 _FLOCK = struct.Struct("hhqqi4x")  # on 64-bit Linux
 _STOP_PATIENCE_S = 30.0
 
@@ -36,6 +38,27 @@ def claim(name: str, address: str) -> Iterator[Path]:
         yield folder
     finally:
         os.close(descriptor)
+
+
+def allow_storage_here(locations: Sequence[str]) -> None:
+    """Replaces where the automatic agent may write. An agent that was started by hand never reads it."""
+    text = "".join(f"{check_location(location)}\n" for location in locations)
+    folder = private_folder(state_folder() / "agents" / AUTOMATIC)
+    draft = folder / f"{_ALLOWED_STORAGE}.{os.getpid()}"
+    try:
+        draft.touch(0o600)
+        draft.write_text(text, "utf-8")
+        draft.replace(folder / _ALLOWED_STORAGE)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise InputError(f"cannot use the folder {folder}: {error.strerror}") from None
+
+
+def storage_allowed_here() -> list[str]:
+    try:
+        return (state_folder() / "agents" / AUTOMATIC / _ALLOWED_STORAGE).read_text("utf-8").splitlines()
+    except FileNotFoundError:
+        return []
 
 
 def running_pid(name: str) -> int | None:

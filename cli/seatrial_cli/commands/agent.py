@@ -32,6 +32,14 @@ def agent(
     ] = None,
     system_root: SystemRootOption = Path("/"),
     kernel_log: KernelLogOption = None,
+    allow_storage: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LOCATION",
+            envvar="SEATRIAL_ALLOW_STORAGE",
+            help="Let storage tests write under this folder, or s3://BUCKET/PREFIX?profile=NAME. Repeatable.",
+        ),
+    ] = None,
     detach: Annotated[
         bool, typer.Option("--detach", help="Return once it has registered, and leave it running.")
     ] = False,
@@ -58,8 +66,11 @@ def agent(
     from seatrial_agent.probes.machine import Machine
     from seatrial_agent.processes import WORKER_COMMAND, ProcessLauncher
     from seatrial_agent.spool import Spool
+    from seatrial_agent.storage.allowance import Allowance
+    from seatrial_agent.storage.launcher import StorageLauncher
+    from seatrial_agent.storage.ledger import Ledger
     from seatrial_analysis.hostlists import check_name
-    from seatrial_cli.agent_folders import AUTOMATIC, claim, stop_agent
+    from seatrial_cli.agent_folders import AUTOMATIC, claim, stop_agent, storage_allowed_here
     from seatrial_cli.daemon import start_log, stop_on_signals
     from seatrial_cli.endpoints import find_invitation
     from seatrial_cli.home import host_name, token_file
@@ -72,6 +83,7 @@ def agent(
         return
     cluster = None if cluster is None else check_name(cluster, "cluster")
     only_gpus = None if gpus is None else gpus.replace(",", " ").split()
+    allowances = [Allowance.parse(text) for text in allow_storage or ()]
     endpoint, collector_id = find_invitation(collector, join)
     if detach:
         arguments = [argument for argument in sys.argv[1:] if argument != "--detach"]
@@ -80,17 +92,23 @@ def agent(
     token_path = token_file(node, collector_id) if collector_id else None
     start_log()
 
+    def allowed() -> list[Allowance]:
+        return [*allowances, *map(Allowance.parse, storage_allowed_here() if automatic else ())]
+
     async def serve(folder: Path) -> None:
         machine = Machine(name=node, cpu_devices=cpu_devices, only_gpus=only_gpus, system_root=system_root)
         log = open_kernel_log(system_root, kernel_log)
+        processes = ProcessLauncher(folder / "scratch", WORKER_COMMAND)
+        launcher = StorageLauncher(processes, node, allowed, Ledger(folder / "storage"))
         daemon = Agent(
             node,
             Membership(node, lambda: find_invitation(collector, join)[0], token_path),
             hardware=machine,
-            launcher=ProcessLauncher(folder / "scratch", WORKER_COMMAND),
+            launcher=launcher,
             clock=RealClock(),
             spool=Spool(folder / "spool.db"),
             checkup=Checkup(machine, PROBES, log, system_root, folder / "health.json"),
+            cleanup=launcher.cleanup,
             cluster=cluster,
             automatic=automatic,
         )

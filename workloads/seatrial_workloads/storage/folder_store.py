@@ -90,12 +90,13 @@ class FolderStore(Store):
 
 
 def clear_folder(place: Path, root: Path) -> int:
-    """Removes what a store made there. Gives the number of others' files, which stay with their folder."""
+    """Removes what a store made there. Gives the number of others' files, which stay with their folder.
+
+    A place that is not there is a problem too: its file system may only be unmounted.
+    """
     with storage_errors(f"cannot clean {place}"), _open_location(place.parent, root) as parent:
         try:
             folder = os.open(place.name, _FOLDER, dir_fd=parent)
-        except FileNotFoundError:
-            return 0
         except NotADirectoryError:  # someone has put a link or a file in its place
             return 1
         with _closing(folder), os.scandir(folder) as entries:
