@@ -45,8 +45,15 @@ class Checkpoint(StorageWorkload):
     def ranks_per_node(self, settings: Settings, devices: Sequence[Device]) -> int:
         return int(settings.get("ranks_per_node", len(devices)))
 
+    def libraries(self, settings: Settings) -> tuple[str, ...]:
+        return ("seatrial_workloads.storage.checkpoint_job",)
+
     def drive(self, settings: dict[str, Any], spec: "Spec", store: "Store", session: "Session") -> NoReturn:
-        raise NotImplementedError
+        from seatrial_workloads.storage.checkpoint_job import CheckpointJob
+
+        ranks, rank_bytes = settings.get("ranks", 1), settings["rank_mib"] << 20
+        CheckpointJob(store, session, spec.storage_place, ranks, rank_bytes).run()
+        session.linger()
 
 
 WORKLOAD = Checkpoint()

@@ -59,6 +59,7 @@ class FolderStore(Store):
                         self._progress()
                 if sync:
                     kernel_cache.flush(file, size_bytes, self._progress)
+                    self._sync_folder()
 
     def read(self, name: str, offset: int = 0, size_bytes: int | None = None) -> bytes:
         with storage_errors(f"cannot read from {self._location}"), self._open(name) as file:
@@ -80,6 +81,14 @@ class FolderStore(Store):
     def remove(self, name: str) -> None:
         with storage_errors(f"cannot remove a file from {self._location}"):
             os.unlink(stored_name(name), dir_fd=self._folder)
+
+    def _sync_folder(self) -> None:
+        """Else a crash may lose the name of a synced file."""
+        try:
+            os.fsync(self._folder)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):  # some mounts cannot sync a folder
+                raise
 
     def _hold(self, folder: int) -> None:
         self._folder = folder

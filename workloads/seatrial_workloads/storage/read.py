@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NoReturn
 
 from pydantic import Field
 
+from seatrial_analysis.errors import InputError
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.storage_evidence import READ
 from seatrial_analysis.storage_readings import ReadSetting
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from seatrial_workloads.storage.store import Store
 
 _BLOCKS_KIB = (128, 1024, 16_384)
+_MOST_BUFFERS_GIB = 8
 _DEFAULTS: dict[DeviceKind, dict[str, Any]] = {
     DeviceKind.GPU: {"data_mib": 8192, "threads": [1, 8, 32], "setting_seconds": 4.0},
     DeviceKind.CPU: {"data_mib": 512, "threads": [1, 4], "setting_seconds": 0.5},
@@ -46,13 +48,20 @@ class Read(StorageWorkload):
     }
 
     def choose(self, given: Settings, devices: Sequence[Device]) -> dict[str, Any]:
-        return {
+        settings = {
             "blocks_kib": list(_BLOCKS_KIB),
             "patterns": ["sequential", "random"],
             "modes": ["direct", "buffered", "mmap"],
             **_DEFAULTS[devices[0].kind],
             **given,
         }
+        threads, block_kib = max(settings["threads"]), max(settings["blocks_kib"])
+        if threads * block_kib > _MOST_BUFFERS_GIB << 20:
+            raise InputError(
+                f"{self.name}: {threads} threads with blocks of {block_kib:,} KiB need more than "
+                f"{_MOST_BUFFERS_GIB} GiB of buffers; lower threads or blocks_kib"
+            )
+        return settings
 
     def title(self, settings: Settings) -> str:
         return "Reads"
@@ -75,8 +84,15 @@ class Read(StorageWorkload):
         swept = len(self.sweep(settings)) if settings.get("sweep") else 0
         return super().planned_seconds(settings) + swept * float(settings["setting_seconds"])
 
+    def libraries(self, settings: Settings) -> tuple[str, ...]:
+        return ("seatrial_workloads.storage.read_job",)
+
     def drive(self, settings: dict[str, Any], spec: "Spec", store: "Store", session: "Session") -> NoReturn:
-        raise NotImplementedError
+        from seatrial_workloads.storage.read_job import run_reads
+
+        sweep = self.sweep(settings) if settings.get("sweep") else []
+        run_reads(self.headline(settings), sweep, settings, spec.storage_place, store, session)
+        session.linger()
 
 
 def _modes(settings: Settings) -> list[str]:
