@@ -359,7 +359,8 @@ class Runs:
             for task in tasks:
                 self._journal.save_task(run, task)
             self.activity[run.id].later_stages_s = Forecast(run, self._durations, judgement).seconds
-            if retests := [task for task in tasks if task.purpose is Purpose.CONFIRM]:
+            retests = [task for task in tasks if task.purpose is Purpose.CONFIRM]
+            if retests and not run.stages[-1].clients:  # storage repeats trials as a matter of course
                 nodes = fold(node for task in retests for node in task.pinned or [task.assignments[0].node])
                 self.note_event(run, f"running {nodes} again, to confirm warnings")
             self._changed(run)
