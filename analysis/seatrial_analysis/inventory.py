@@ -49,6 +49,26 @@ class Device:
 
 
 @dataclass(frozen=True, slots=True)
+class AdapterPort:
+    number: int
+    link_layer: str | None = None
+    rate_gbit_s: float | None = None  # None unless it is active
+
+
+@dataclass(frozen=True, slots=True)
+class Adapter:
+    """An InfiniBand or RoCE card, as its vendor would ask for it."""
+
+    name: str  # such as mlx5_0
+    model: str | None = None
+    pci: str | None = None
+    firmware: str | None = None
+    board_id: str | None = None
+    guid: str | None = None
+    ports: tuple[AdapterPort, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Inventory:
     devices: tuple[Device, ...] = ()
     # Addresses of the NVIDIA GPUs on the PCI bus, whether or not the driver lists them.
@@ -64,3 +84,4 @@ class Inventory:
     memlock_bytes: int | None = None  # the agent's limit; None for none
     shm_bytes: int | None = None  # the size of /dev/shm
     fabric_manager_missing: bool = False  # it has NVSwitches, and the service is not running
+    rdma_adapters: tuple[Adapter, ...] = ()

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from seatrial_analysis.findings import FLEET, STORAGE, Action, Cause, Finding, Kind, State, worst_first
 from seatrial_analysis.health import Alert, LogEvent
-from seatrial_analysis.inventory import Device
+from seatrial_analysis.inventory import Adapter, Device
 from seatrial_analysis.outcomes import Outcome
-from seatrial_analysis.results import Purpose, RunSummary
+from seatrial_analysis.results import Purpose, RunSummary, Switch
 from seatrial_analysis.telemetry import Frame
 
 _OF_SETTINGS = (Kind.CONFIGURATION, Kind.SETUP, Kind.UNSUPPORTED, Kind.UNREACHABLE, Kind.CLOCK_SKEW)
@@ -48,6 +48,9 @@ class Part:
     log_events: tuple[LogEvent, ...] = ()
     alerts: tuple[Alert, ...] = ()
     seen: tuple[Finding, ...] = ()  # by the health checks, during the run
+    adapters: tuple[Adapter, ...] = ()  # an accused port's, or all those of an accused node
+    hosts: tuple[str, ...] = ()  # below an accused switch
+    topology: tuple[Switch, ...] = ()  # above `nodes`, for an accused switch
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +75,10 @@ def why_no_part(finding: Finding) -> str | None:
     if finding.kind in _DOUBTFUL and finding.action not in (Action.REPLACE, Action.RESEAT):
         return "not shown to be hardware"
     return None
+
+
+def is_of_network(finding: Finding) -> bool:
+    return finding.action in (Action.CHECK_CABLE, Action.CHECK_NETWORK)
 
 
 def findings_by_part(findings: Iterable[Finding]) -> list[tuple[Finding, ...]]:

@@ -37,8 +37,36 @@ class Device(_message.Message):
     exclusive: bool
     def __init__(self, uuid: _Optional[str] = ..., kind: _Optional[str] = ..., model: _Optional[str] = ..., label: _Optional[str] = ..., serial: _Optional[str] = ..., pci: _Optional[str] = ..., memory_bytes: _Optional[int] = ..., compute_capability: _Optional[str] = ..., vbios: _Optional[str] = ..., power_limit_w: _Optional[float] = ..., cores: _Optional[_Iterable[int]] = ..., problem: _Optional[str] = ..., problem_detail: _Optional[str] = ..., exclusive: bool = ...) -> None: ...
 
+class AdapterPort(_message.Message):
+    __slots__ = ("number", "link_layer", "rate_gbit_s")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    LINK_LAYER_FIELD_NUMBER: _ClassVar[int]
+    RATE_GBIT_S_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    link_layer: str
+    rate_gbit_s: float
+    def __init__(self, number: _Optional[int] = ..., link_layer: _Optional[str] = ..., rate_gbit_s: _Optional[float] = ...) -> None: ...
+
+class Adapter(_message.Message):
+    __slots__ = ("name", "model", "pci", "firmware", "board_id", "guid", "ports")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    PCI_FIELD_NUMBER: _ClassVar[int]
+    FIRMWARE_FIELD_NUMBER: _ClassVar[int]
+    BOARD_ID_FIELD_NUMBER: _ClassVar[int]
+    GUID_FIELD_NUMBER: _ClassVar[int]
+    PORTS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    model: str
+    pci: str
+    firmware: str
+    board_id: str
+    guid: str
+    ports: _containers.RepeatedCompositeFieldContainer[AdapterPort]
+    def __init__(self, name: _Optional[str] = ..., model: _Optional[str] = ..., pci: _Optional[str] = ..., firmware: _Optional[str] = ..., board_id: _Optional[str] = ..., guid: _Optional[str] = ..., ports: _Optional[_Iterable[_Union[AdapterPort, _Mapping]]] = ...) -> None: ...
+
 class Inventory(_message.Message):
-    __slots__ = ("devices", "pci_gpus", "hidden_pci_gpus", "driver_problem", "driver_problem_detail", "versions", "simulated", "rdma_ports", "memlock_bytes", "shm_bytes", "fabric_manager_missing")
+    __slots__ = ("devices", "pci_gpus", "hidden_pci_gpus", "driver_problem", "driver_problem_detail", "versions", "simulated", "rdma_ports", "memlock_bytes", "shm_bytes", "fabric_manager_missing", "rdma_adapters")
     class VersionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -57,6 +85,7 @@ class Inventory(_message.Message):
     MEMLOCK_BYTES_FIELD_NUMBER: _ClassVar[int]
     SHM_BYTES_FIELD_NUMBER: _ClassVar[int]
     FABRIC_MANAGER_MISSING_FIELD_NUMBER: _ClassVar[int]
+    RDMA_ADAPTERS_FIELD_NUMBER: _ClassVar[int]
     devices: _containers.RepeatedCompositeFieldContainer[Device]
     pci_gpus: _containers.RepeatedScalarFieldContainer[str]
     hidden_pci_gpus: _containers.RepeatedScalarFieldContainer[str]
@@ -68,7 +97,8 @@ class Inventory(_message.Message):
     memlock_bytes: int
     shm_bytes: int
     fabric_manager_missing: bool
-    def __init__(self, devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., pci_gpus: _Optional[_Iterable[str]] = ..., hidden_pci_gpus: _Optional[_Iterable[str]] = ..., driver_problem: _Optional[str] = ..., driver_problem_detail: _Optional[str] = ..., versions: _Optional[_Mapping[str, str]] = ..., simulated: bool = ..., rdma_ports: _Optional[_Iterable[str]] = ..., memlock_bytes: _Optional[int] = ..., shm_bytes: _Optional[int] = ..., fabric_manager_missing: bool = ...) -> None: ...
+    rdma_adapters: _containers.RepeatedCompositeFieldContainer[Adapter]
+    def __init__(self, devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., pci_gpus: _Optional[_Iterable[str]] = ..., hidden_pci_gpus: _Optional[_Iterable[str]] = ..., driver_problem: _Optional[str] = ..., driver_problem_detail: _Optional[str] = ..., versions: _Optional[_Mapping[str, str]] = ..., simulated: bool = ..., rdma_ports: _Optional[_Iterable[str]] = ..., memlock_bytes: _Optional[int] = ..., shm_bytes: _Optional[int] = ..., fabric_manager_missing: bool = ..., rdma_adapters: _Optional[_Iterable[_Union[Adapter, _Mapping]]] = ...) -> None: ...
 
 class DeviceSample(_message.Message):
     __slots__ = ("uuid", "utilization_percent", "memory_used_bytes", "temperature_c", "memory_temperature_c", "power_w", "energy_j", "sm_clock_mhz", "memory_clock_mhz", "clock_events", "ecc_corrected", "ecc_uncorrected", "pcie_generation", "pcie_width", "pcie_replays", "process_count", "error", "memory_activity_percent", "pcie_sent_bytes", "pcie_received_bytes", "nvlink_sent_bytes", "nvlink_received_bytes")
@@ -1212,7 +1242,7 @@ class Trial(_message.Message):
     def __init__(self, stage: _Optional[str] = ..., task: _Optional[int] = ..., purpose: _Optional[str] = ..., subject: _Optional[str] = ..., unit: _Optional[str] = ..., outcome: _Optional[_Union[Outcome, _Mapping]] = ..., iterations: _Optional[int] = ..., indices: _Optional[_Iterable[int]] = ..., values: _Optional[_Iterable[float]] = ..., ended_at_s: _Optional[_Iterable[float]] = ..., readings: _Optional[int] = ..., frames: _Optional[_Iterable[_Union[Frame, _Mapping]]] = ...) -> None: ...
 
 class Part(_message.Message):
-    __slots__ = ("subject", "findings", "devices", "versions", "plan_text", "nodes", "cluster", "trials", "log_events", "alerts", "seen")
+    __slots__ = ("subject", "findings", "devices", "versions", "plan_text", "nodes", "cluster", "trials", "log_events", "alerts", "seen", "adapters", "hosts", "topology")
     class VersionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -1231,6 +1261,9 @@ class Part(_message.Message):
     LOG_EVENTS_FIELD_NUMBER: _ClassVar[int]
     ALERTS_FIELD_NUMBER: _ClassVar[int]
     SEEN_FIELD_NUMBER: _ClassVar[int]
+    ADAPTERS_FIELD_NUMBER: _ClassVar[int]
+    HOSTS_FIELD_NUMBER: _ClassVar[int]
+    TOPOLOGY_FIELD_NUMBER: _ClassVar[int]
     subject: str
     findings: _containers.RepeatedCompositeFieldContainer[Finding]
     devices: _containers.RepeatedCompositeFieldContainer[Device]
@@ -1242,7 +1275,10 @@ class Part(_message.Message):
     log_events: _containers.RepeatedCompositeFieldContainer[LogEvent]
     alerts: _containers.RepeatedCompositeFieldContainer[Alert]
     seen: _containers.RepeatedCompositeFieldContainer[Finding]
-    def __init__(self, subject: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., versions: _Optional[_Mapping[str, str]] = ..., plan_text: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., cluster: _Optional[str] = ..., trials: _Optional[_Iterable[_Union[Trial, _Mapping]]] = ..., log_events: _Optional[_Iterable[_Union[LogEvent, _Mapping]]] = ..., alerts: _Optional[_Iterable[_Union[Alert, _Mapping]]] = ..., seen: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...
+    adapters: _containers.RepeatedCompositeFieldContainer[Adapter]
+    hosts: _containers.RepeatedScalarFieldContainer[str]
+    topology: _containers.RepeatedCompositeFieldContainer[Switch]
+    def __init__(self, subject: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., versions: _Optional[_Mapping[str, str]] = ..., plan_text: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., cluster: _Optional[str] = ..., trials: _Optional[_Iterable[_Union[Trial, _Mapping]]] = ..., log_events: _Optional[_Iterable[_Union[LogEvent, _Mapping]]] = ..., alerts: _Optional[_Iterable[_Union[Alert, _Mapping]]] = ..., seen: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., adapters: _Optional[_Iterable[_Union[Adapter, _Mapping]]] = ..., hosts: _Optional[_Iterable[str]] = ..., topology: _Optional[_Iterable[_Union[Switch, _Mapping]]] = ...) -> None: ...
 
 class PartList(_message.Message):
     __slots__ = ("run", "parts", "others")
