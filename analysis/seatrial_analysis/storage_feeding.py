@@ -89,7 +89,7 @@ class _Judge:
         self._remarks = Remarks()
 
     def remarks(self, *, settled: bool) -> Remarks:
-        """Until the search has `settled`, only what no further trial can undo is a finding."""
+        """Until the search has `settled`, only a confirmed shortfall is held against the target."""
         self._starvation(settled)
         self._counts_that_do_not_fit()
         if settled:
@@ -114,8 +114,20 @@ class _Judge:
         *evidence: str,
         figures: tuple[float, float, str] | tuple[None, None, None] = (None, None, None),
     ) -> None:
+        measured, expected, unit = figures
         self._remarks.findings.append(
-            Finding(self._subject, State.UNTESTED, kind, reason, action, self._stage, *figures, evidence)
+            Finding(
+                self._subject,
+                State.UNTESTED,
+                kind,
+                reason,
+                action,
+                self._stage,
+                measured,
+                expected,
+                unit,
+                evidence,
+            )
         )
 
     def _is_open(self, gpus: int) -> bool:

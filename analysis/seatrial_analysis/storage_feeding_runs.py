@@ -109,7 +109,7 @@ def _run(tried: Tried) -> Run | None:
     series = [_series(client) for client in tried.clients]
     if not (tried.together and series and all(len(values) for values, _ in series)):
         return None
-    rates = [float(np.average(values, weights=seconds)) for values, seconds in series]
+    rates = [float(values @ seconds / seconds.sum()) for values, seconds in series]
     # Workers' iterations line up only roughly, so their sum gives the margin, and not the total.
     length = min(len(values) for values, _ in series)
     summed = mean_interval(np.sum([values[:length] for values, _ in series], axis=0))

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.outliers import Rule
-from seatrial_cli.commands.analyze import DecimalChoice, RuleChoice
+from seatrial_cli.choices import DecimalChoice, RuleChoice
 from seatrial_cli.main import app
 from seatrial_formats.readers.table import DecimalMark
 

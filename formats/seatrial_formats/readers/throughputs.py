@@ -12,7 +12,7 @@ from seatrial_analysis.wording import count
 from seatrial_formats.readers.table import Column, DecimalMark, Table, read_table
 
 _MAX_GPUS = 100_000_000
-_USABLE = (1e-100, 1e100)  # beyond these lie placeholders, whose ratios overflow
+USABLE = (1e-100, 1e100)  # beyond these lie placeholders, whose ratios overflow
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +53,8 @@ def read_throughputs(
         unusable_lines = []
         for row, value in enumerate(table.numbers[throughput].tolist()):
             name = _model_name(table, model_column, row, spellings) if named else None
-            values = repeats[name][_gpu_count(table, gpus, row)]
-            if _USABLE[0] <= value <= _USABLE[1]:
+            values = repeats[name][gpu_count(table, gpus, row)]
+            if USABLE[0] <= value <= USABLE[1]:
                 values.append(value)
             else:
                 unusable_lines.append(table.lines[row])
@@ -84,7 +84,7 @@ def _model_name(table: Table, column: str, row: int, spellings: dict[str, str]) 
     return spellings.setdefault(name.casefold(), name)
 
 
-def _gpu_count(table: Table, column: str, row: int) -> int:
+def gpu_count(table: Table, column: str, row: int) -> int:
     value = float(table.numbers[column][row])
     if math.isnan(value):
         raise table.error(row, f"column {column!r} has no value; give the GPU count, or remove the row")

@@ -1,0 +1,11 @@
+"""`seatrial analyze`: the collector's analysis, on files that users already have."""
+
+import typer
+
+from seatrial_cli.commands.analyze import knee, outliers, scaling, xid
+
+app = typer.Typer(help="Analyse files that you already have.", no_args_is_help=True)
+app.command()(outliers.outliers)
+app.command()(scaling.scaling)
+app.command()(xid.xid)
+app.command()(knee.knee)

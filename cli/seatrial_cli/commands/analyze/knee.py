@@ -1,0 +1,148 @@
+"""`seatrial analyze knee`."""
+
+import math
+from dataclasses import asdict, fields
+from typing import Annotated
+
+import typer
+
+from seatrial_analysis.errors import InputError
+from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, Note, State, verdict_of
+from seatrial_analysis.knee_drop import share
+from seatrial_analysis.knee_wording import starved_finding
+from seatrial_analysis.storage_results import Knee
+from seatrial_analysis.wording import figure
+from seatrial_cli.commands.analyze.options import DecimalOption, refuse_repeats
+from seatrial_cli.output import (
+    EXIT_STATUS,
+    JsonOption,
+    print_json,
+    print_remarks,
+    print_table,
+    print_verdict,
+    say,
+)
+
+_SUBJECT = STORAGE + "target"
+_SHOWN_ROWS = 64
+_MOST = 100_000_000
+_TOO_FEW = "too few GPU counts have a throughput: a knee takes two, or one that a reference settles"
+
+
+def knee(
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH", help="Tables, which are read as one. - is standard input.")
+    ],
+    gpus: Annotated[str, typer.Option(metavar="COLUMN", help="The column of GPU counts.")] = "gpus",
+    throughput: Annotated[
+        str, typer.Option(metavar="COLUMN", help="The column of all those GPUs' throughput.")
+    ] = "throughput",
+    reference: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="The column of the same from storage that keeps up. [default: reference, if present]",
+        ),
+    ] = None,
+    utilization: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="The column of GPU utilisation. [default: utilization, if present]"
+        ),
+    ] = None,
+    tolerance: Annotated[
+        str, typer.Option(metavar="SHARE", help="The shortfall that still counts as fed: 0.03 or 3%.")
+    ] = "3%",
+    storage_nodes: Annotated[
+        int | None, typer.Option(min=1, max=_MOST, metavar="N", help="How many nodes the storage has.")
+    ] = None,
+    needed_gpus: Annotated[
+        int | None,
+        typer.Option(min=1, max=_MOST, metavar="N", help="Warn if the knee is under so many GPUs."),
+    ] = None,
+    decimal: DecimalOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Find the most GPUs that a storage target feeds without degradation.
+
+    That is within the tolerance of the reference's throughput or, with none, of linear scaling.
+    Exit status: 0 pass, 1 abnormal, 2 wrong usage or input, 3 incomplete.
+
+    \b
+    Example:
+      seatrial analyze knee resnet.csv --reference local --storage-nodes 2 --needed-gpus 64
+    """
+    from seatrial_analysis.knee import find_knee
+    from seatrial_formats.readers.feeding import read_feeding
+    from seatrial_formats.readers.table import DecimalMark
+
+    allowed = _tolerance(tolerance)
+    refuse_repeats(paths)
+    samples, remarks = read_feeding(
+        paths,
+        gpus=gpus,
+        throughput=throughput,
+        reference=reference,
+        utilization=utilization,
+        decimal=DecimalMark(decimal) if decimal else None,
+    )
+    answer = find_knee(samples, tolerance=allowed, storage_nodes=storage_nodes, needed_gpus=needed_gpus)
+    if answer:
+        findings = [finding] if (finding := starved_finding(answer.knee, _SUBJECT)) else []
+        remarks += answer.remarks
+        summary = answer.knee.summary
+    else:
+        findings = [Finding(_SUBJECT, State.UNTESTED, Kind.NO_DATA, _TOO_FEW, Action.RETEST)]
+        summary = "No knee could be looked for."
+    notes = [Note(_SUBJECT, text) for text in remarks]
+    verdict = verdict_of(findings)
+    if json:
+        unknown = {field.name: None for field in fields(Knee)} | {"tolerance": allowed, "points": []}
+        figures = asdict(answer.knee) if answer else unknown
+        print_json({"verdict": verdict, **figures, "summary": summary, "findings": findings, "notes": notes})
+    else:
+        if answer:
+            _print_points(answer.knee)
+        print_remarks(findings, notes)
+        print_verdict(verdict, summary)
+    raise typer.Exit(EXIT_STATUS[verdict])
+
+
+def _tolerance(text: str) -> float:
+    number = text.strip().removesuffix("%")
+    try:
+        value = float(number.replace(",", ".")) / (1 if number == text.strip() else 100)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < 1:
+        raise InputError(f"--tolerance is a share from 0 to under 1, such as 0.03 or 3%, not {text!r}")
+    return value
+
+
+def _print_points(found: Knee) -> None:
+    before = sum(point.gpus <= found.at_least_gpus for point in found.points)
+    first = max(0, min(before - _SHOWN_ROWS // 2, len(found.points) - _SHOWN_ROWS))
+    shown = found.points[first : first + _SHOWN_ROWS]
+    rows = [
+        (
+            str(point.gpus),
+            figure(point.throughput),
+            figure(point.expected),
+            f"{share(point):.1%}",
+            "yes" if point.fed else "no",
+            "" if point.utilization is None else f"{point.utilization:.1%}",
+        )
+        for point in shown
+    ]
+    headers = (
+        "gpus",
+        "throughput",
+        "reference" if found.against else "linear",
+        "share",
+        "fed",
+        "utilization",
+    )
+    width = len(headers) - (not any(row[-1] for row in rows))
+    print_table(headers[:width], [row[:width] for row in rows])
+    if hidden := len(found.points) - len(shown):
+        say(f"... and {hidden:,} more counts, further from the knee: --json lists them all")

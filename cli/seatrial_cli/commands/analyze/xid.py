@@ -1,0 +1,76 @@
+"""`seatrial analyze xid`."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from seatrial_analysis.findings import verdict_of, worst_first
+from seatrial_analysis.wording import count
+from seatrial_cli.commands.analyze.options import refuse_repeats
+from seatrial_cli.output import (
+    EXIT_STATUS,
+    JsonOption,
+    print_json,
+    print_remarks,
+    print_table,
+    print_verdict,
+    say,
+)
+
+if TYPE_CHECKING:
+    from seatrial_analysis.saved_xids import SavedEvent
+
+_SHOWN_ROWS = 50
+
+
+def xid(
+    paths: Annotated[
+        list[str],
+        typer.Argument(metavar="PATH", help="Saved dmesg, journalctl or syslog text. - is standard input."),
+    ],
+    json: JsonOption = False,
+) -> None:
+    """Name the GPUs and NVSwitches that a kernel log shows to be at fault.
+
+    An application's Xid is listed, and accuses nothing.
+    Exit status: 0 pass, 1 abnormal, 2 wrong usage or input, 3 incomplete.
+
+    \b
+    Example:
+      sudo dmesg | seatrial analyze xid -
+    """
+    from seatrial_analysis.saved_xids import judge_saved_logs
+    from seatrial_formats.readers.kernel_log import read_kernel_logs
+
+    refuse_repeats(paths)
+    read = read_kernel_logs(paths)
+    events, remarks = judge_saved_logs(read.logs)
+    findings = worst_first(remarks.findings + read.remarks.findings)
+    notes = remarks.notes + read.remarks.notes
+    verdict = verdict_of(findings)
+    summary = (
+        f"{count(len(events), 'Xid record')} in {count(read.lines, 'kernel line')} "
+        f"of {count(len(read.logs), 'node')}."
+    )
+    if json:
+        print_json(
+            {"verdict": verdict, "summary": summary, "events": events, "findings": findings, "notes": notes}
+        )
+    else:
+        _print_events(events)
+        print_remarks(findings, notes)
+        print_verdict(verdict, summary)
+    raise typer.Exit(EXIT_STATUS[verdict])
+
+
+def _print_events(events: "list[SavedEvent]") -> None:
+    if not events:
+        return
+    counts = Counter((e.host or "", e.pci, f"{e.kind} {e.code}", e.origin, e.meaning) for e in events)
+    rows = [(*key[:3], f"{records:,}", *key[3:]) for key, records in counts.items()]
+    first = 0 if any(row[0] for row in rows) else 1
+    headers = ("host", "pci", "code", "records", "origin", "meaning")
+    print_table(headers[first:], [row[first:] for row in rows[:_SHOWN_ROWS]])
+    if len(rows) > _SHOWN_ROWS:
+        say(f"... and {len(rows) - _SHOWN_ROWS:,} more rows: --json lists every record")
