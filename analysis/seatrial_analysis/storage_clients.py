@@ -9,7 +9,8 @@ import numpy as np
 
 from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, State
 from seatrial_analysis.hostlists import fold
-from seatrial_analysis.storage_evidence import CHECKPOINT, READ, Client, StorageSetup, Target
+from seatrial_analysis.medians import Floats
+from seatrial_analysis.storage_evidence import CHECKPOINT, READ, TRAIN, Client, StorageSetup, Target
 from seatrial_analysis.storage_readings import (
     CACHED,
     DATA_BYTES,
@@ -43,7 +44,10 @@ def usable(client: Client, workload: str) -> Client | None:
     sound = (values >= 0) & (values < _MOST_FIGURE) & (seconds > 0) & (seconds < _MOST_FIGURE)
     if (left := np.count_nonzero(sound)) < len(values):
         client = replace(client, values=values[sound], seconds=seconds[sound])
-    if 2 * left < len(values) or not np.count_nonzero(client.values):
+    if not left or 2 * left < len(values):
+        return None
+    # An accelerator that got no batch at all is what a starved one looks like.
+    if workload != TRAIN and not np.count_nonzero(client.values):
         return None
     if workload == READ and setting_named(detail(client, HEADLINE)) is None:
         return None
@@ -55,6 +59,12 @@ def usable(client: Client, workload: str) -> Client | None:
 def positive(client: Client, name: str) -> float | None:
     value = client.outcome.figures.get(name)
     return float(value) if isinstance(value, int | float) and _LEAST_FIGURE < value < _MOST_FIGURE else None
+
+
+def figure_table(clients: Sequence[Client], names: Sequence[str]) -> Floats:
+    """By name and client. NaN for what is missing or senseless."""
+    table = np.array([list(map(each.outcome.figures.get, names)) for each in clients], np.float64).T
+    return np.where((table >= 0) & (table < _MOST_FIGURE), table, np.nan)
 
 
 def detail(client: Client, name: str) -> str:

@@ -77,7 +77,7 @@ class History:
 
     def question(self, sound: Sequence[str], planned: Iterable[StorageTrial]) -> StorageTrial | None:
         """A trial that only finds out who works, where the workload's own would stumble from node to node."""
-        if self.failure or not self._spoilt:
+        if self.failure or not 0 < len(self._spoilt) < MAX_SPOILT_TRIALS:
             return None
         ranks: dict[str, int] = {}
         if self._doubted and sound:
@@ -163,5 +163,8 @@ class History:
         alike = [each for each in self.dropped.values() if each.cause is cause]
         answered = self._worked.union(node for node, each in self.dropped.items() if not each.of_the_node)
         self.failure = target_finding(alike, len(answered), self.target, self._stage)
+        if self._worked and not sound and cause is not Problem.FULL:
+            since = "it had worked in earlier trials, and then on no node that tried it"
+            self.failure = replace(self.failure, evidence=(*self.failure.evidence, since))
         for each in alike:
             del self.dropped[each.node], self._strikes[each.node]

@@ -1,10 +1,13 @@
 """The figures of one trial of reads: the nodes' own, and their totals."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import median
 
-from seatrial_analysis.storage_clients import headline_of, positive, rate_of, setting_named
+import numpy as np
+
+from seatrial_analysis.medians import Floats, median, row_medians
+from seatrial_analysis.storage_clients import figure_table, headline_of, positive, rate_of, setting_named
 from seatrial_analysis.storage_evidence import Client, Tried
 from seatrial_analysis.storage_readings import (
     GB_S,
@@ -27,49 +30,46 @@ def own_figures(client: Client) -> dict[str, float]:
 
 
 def usual_headline(clients: Sequence[Client]) -> ReadSetting:
-    headlines = [headline_of(client) for client in clients]
-    return max(sorted(set(headlines)), key=headlines.count)
+    return Counter(map(headline_of, clients)).most_common(1)[0][0]
 
 
 def total_point(tried: Tried) -> ReadPoint:
     """One node that read from its cache makes the total no figure of the storage."""
-    cached = any(headline_of(client).cached for client in tried.clients)
-    setting = replace(usual_headline(tried.clients), cached=cached)
-    return _point(setting, tried.clients, [rate_of(client) for client in tried.clients], "")
+    clients = tried.clients
+    setting = replace(usual_headline(clients), cached=any(headline_of(each).cached for each in clients))
+    rates = np.array([rate_of(each) for each in clients])
+    return _point(setting, rates, figure_table(clients, _LATENCIES))
 
 
 def sweep_points(tried: Tried) -> list[ReadPoint]:
     """Of the settings that every node reported. A rate of zero is a stall."""
-    suffix, points = f"/{GB_S}", []
+    suffix = f"/{GB_S}"
     keys = [name.removesuffix(suffix) for name in tried.clients[0].outcome.figures if name.endswith(suffix)]
-    for key in keys[:_MAX_SETTINGS]:
-        name = key + suffix
-        rates = [
-            0.0 if each.outcome.figures.get(name) == 0 else positive(each, name) for each in tried.clients
-        ]
-        if (setting := setting_named(key)) and None not in rates:
-            points.append(
-                (setting, _point(setting, tried.clients, [each or 0.0 for each in rates], f"{key}/"))
-            )
-    # Figures come in no order.
-    return [point for _, point in sorted(points, key=lambda each: (each[0].cached, each[0]))]
+    settings = [(setting, key) for key in keys[:_MAX_SETTINGS] if (setting := setting_named(key))]
+    settings.sort(key=lambda each: (each[0].cached, each[0]))
+    columns = (GB_S, *_LATENCIES)
+    table = figure_table(tried.clients, [f"{key}/{name}" for _, key in settings for name in columns])
+    tables = table.reshape(len(settings), len(columns), len(tried.clients))
+    return [
+        _point(setting, own[0], own[1:])
+        for (setting, _), own in zip(settings, tables, strict=True)
+        if not np.isnan(own[0]).any()
+    ]
 
 
-def _point(setting: ReadSetting, clients: Sequence[Client], rates: Sequence[float], prefix: str) -> ReadPoint:
-    def latency_s(name: str) -> float | None:
-        values = [value for client in clients if (value := positive(client, name))]
-        return median(values) if values else None
-
+def _point(setting: ReadSetting, rates: Floats, latencies_s: Floats) -> ReadPoint:
+    total_gb_s = float(rates.sum())
+    medians_s, _ = row_medians(np.where(latencies_s > 0, latencies_s, np.nan))
     return ReadPoint(
         setting.mode,
         setting.pattern,
         setting.block_bytes,
         setting.threads,
         setting.cached,
-        len(clients),
-        sum(rates),
-        sum(rates) * 1e9 / setting.block_bytes,
+        len(rates),
+        total_gb_s,
+        total_gb_s * 1e9 / setting.block_bytes,
         median(rates),
-        min(rates),
-        *(latency_s(prefix + name) for name in _LATENCIES),
+        float(rates.min()),
+        *(each if each > 0 else None for each in medians_s.tolist()),
     )

@@ -22,7 +22,7 @@ from seatrial_analysis.storage_clients import (
 )
 from seatrial_analysis.storage_evidence import Client, StorageSetup, Target, TargetJudgement, Tried
 from seatrial_analysis.storage_read_points import own_figures, sweep_points, total_point, usual_headline
-from seatrial_analysis.storage_readings import CACHED, DATA_BYTES, DIRECT_REFUSED, ENGINE
+from seatrial_analysis.storage_readings import CACHED, DATA_BYTES, DIRECT_REFUSED, ENGINE, UNSWEPT_SETTINGS
 from seatrial_analysis.storage_results import ReadPoint, StorageResult
 from seatrial_analysis.storage_slow_clients import ClientSearch
 from seatrial_analysis.wording import count, figure
@@ -192,6 +192,8 @@ def _facts(clients: Sequence[Client]) -> list[str]:
             f"{count(len(clients), 'node')} read {size(sum(volumes))} of data over and over: "
             "a server's own cache may hold that much"
         )
+    if late := [each.node for each in clients if positive(each, UNSWEPT_SETTINGS)]:
+        facts.append(f"The sweep lacks the settings that {fold(late)} could not measure in their time")
     usual = usual_headline(clients)
     if odd := [each.node for each in clients if headline_of(each) != usual]:
         facts.append(f"Not compared with the rest, as they read in another way: {fold(odd)}")
