@@ -8,6 +8,7 @@ from seatrial_analysis.delivery import card_count
 from seatrial_analysis.evidence import Retest, RunEvidence
 from seatrial_analysis.findings import (
     FLEET,
+    STORAGE,
     SWITCH,
     Action,
     Finding,
@@ -19,17 +20,24 @@ from seatrial_analysis.findings import (
     worst_first,
 )
 from seatrial_analysis.hostlists import fold
-from seatrial_analysis.inventory import Device
+from seatrial_analysis.inventory import Device, DeviceKind
+from seatrial_analysis.link_follow_ups import of_rails
+from seatrial_analysis.link_gaps import rails_in
 from seatrial_analysis.outliers import GPU_TOLERANCE, MIN_PEERS
 from seatrial_analysis.results import FollowUp, Judgement, Resolution
 from seatrial_analysis.run_coverage import measured_by_stage, outstanding
 from seatrial_analysis.run_health import FROM_HEALTH_CHECKS
+from seatrial_analysis.storage_follow_ups import of_client, of_target
 from seatrial_analysis.wording import figure
 
 # Lines of evidence. The first two, each before a subject, say where cards were when the retest was asked for.
 MOVED_TO = "the card has since moved to "
 SLOT_FILLED_FROM = "its slot now holds the card that was "
 CARRIED_OVER = "carried over: this retest did not settle it"
+_NOT_SEEN_AGAIN = (
+    "not seen again, but such errors come and go, so it stands until the card is replaced. "
+    "If the cause was found elsewhere, run the whole plan anew"
+)
 
 OPEN = (Resolution.REMAINS, Resolution.UNTESTED)
 _OF_SPEED = (Kind.SLOW, Kind.BELOW_FLOOR, Kind.LINK)
@@ -50,13 +58,14 @@ def follow_up(evidence: RunEvidence, judgement: Judgement) -> Judgement:
     carried = [] if evidence.in_progress else list(review.carried_over(follow_ups))
     findings = worst_first([*judgement.findings, *carried])
     unsettled = carried or any(each.resolution in OPEN for each in follow_ups)
+    verdict = Verdict.INCOMPLETE if unsettled and judgement.verdict is Verdict.PASS else judgement.verdict
     counts = Counter(each.resolution for each in follow_ups)
     results = ", ".join(f"{counts[each]:,} {each}" for each in reversed(order) if counts[each])
     summary = judgement.summary.replace(tally(judgement.findings), tally(findings), 1)
     summary += f" A retest of run {retest.run}, which speaks only for what it tested"
     return replace(
         judgement,
-        verdict=Verdict.INCOMPLETE if unsettled and judgement.verdict is Verdict.PASS else judgement.verdict,
+        verdict=Verdict.ABNORMAL if any(map(condemns_card, carried)) else verdict,
         summary=f"{summary}: {results}." if results else f"{summary}.",
         findings=findings,
         retest_of=retest.run,
@@ -76,6 +85,12 @@ def open_findings(judgement: Judgement) -> list[Finding]:
     return [*own, *left]
 
 
+def condemns_card(finding: Finding) -> bool:
+    """It was proven to lose data, which no quiet test disproves. `check_node` leaves the part open."""
+    proven = finding.kind in (Kind.CORRUPT, Kind.MEMORY) and finding.state is State.FAULTY
+    return proven and finding.action is Action.REPLACE and finding.uuid is not None
+
+
 def _identity(finding: Finding) -> tuple[object, ...]:
     return finding.subject, finding.kind, finding.stage, finding.part, finding.uuid
 
@@ -90,7 +105,7 @@ def _name(card: Device | Finding) -> str:
 
 class _Review:
     def __init__(self, evidence: RunEvidence, retest: Retest, judgement: Judgement) -> None:
-        self._evidence, self._retest = evidence, retest
+        self._evidence, self._retest, self._judgement = evidence, retest, judgement
         self._measured = measured_by_stage(evidence, judgement)
         self._owed = outstanding(evidence, self._measured)
         self._found: dict[str, list[Finding]] = defaultdict(list)  # by node, switch or fleet
@@ -119,13 +134,15 @@ class _Review:
                 self._stages_by_node[node].append(stage)
 
     def resolve(self, earlier: Finding) -> Outcome:
-        if earlier.subject == FLEET or earlier.subject.startswith(SWITCH):
+        if earlier.subject == FLEET or earlier.subject.startswith((SWITCH, STORAGE)):
             return self._of_many(earlier)
         if earlier.uuid is None:
             return self._of_subject(earlier, earlier.subject)
         if earlier.uuid in self._cards:
             subject = self._cards[earlier.uuid][0]
             resolution, text = self._of_subject(earlier, subject)
+            if resolution is Resolution.CLEARED and condemns_card(earlier):
+                resolution, text = Resolution.REMAINS, _NOT_SEEN_AGAIN
             moved = earlier.subject not in (subject, node_of(subject))
             return resolution, f"moved to {subject}: {text}" if moved else text
         if place := _marked(earlier, MOVED_TO):
@@ -138,6 +155,20 @@ class _Review:
         told = {node for node, findings in self._found.items() if findings}
         for each in follow_ups:
             earlier, node = each.earlier, node_of(each.earlier.subject)
+            if (
+                each.resolution is Resolution.REMAINS
+                and condemns_card(earlier)
+                and earlier.uuid in self._cards
+            ):
+                # No lesser finding stands in for it, or the next retest would clear the card.
+                place = self._cards[earlier.uuid][0]
+                if not any(f.uuid == earlier.uuid and condemns_card(f) for f in self._found[node_of(place)]):
+                    told.add(node_of(place))
+                    evidence = tuple(dict.fromkeys((_NOT_SEEN_AGAIN, *earlier.evidence)))
+                    yield replace(
+                        earlier, subject=place, pci=self._cards[earlier.uuid][1].pci, evidence=evidence
+                    )
+                continue
             if each.resolution not in OPEN or self._is_explained(earlier):
                 continue
             told.add(node)
@@ -171,7 +202,9 @@ class _Review:
     def _is_explained(self, earlier: Finding) -> bool:
         place = self._cards[earlier.uuid][0] if earlier.uuid in self._cards else earlier.subject
         node = node_of(place)
-        if self._evidence.stopped and (node in self._evidence.nodes or node == FLEET):
+        if self._evidence.stopped and (
+            node in self._evidence.nodes or node == FLEET or node.startswith(STORAGE)
+        ):
             return True
         return any(node == place or each.subject in (place, node) for each in self._found[node])
 
@@ -182,6 +215,8 @@ class _Review:
             return Resolution.REMAINS, accusation.reason
         if again:
             return Resolution.UNTESTED, again[0].reason
+        if earlier.subject.startswith(STORAGE):
+            return of_target(earlier, self._evidence, self._judgement)
         stages = [stage] if stage else list(self._retest.nodes_by_stage)
         owed = {node for name in stages for node in self._owed[name]}
         measured = {node_of(each) for name in stages for each in self._measured.get(name, ())}
@@ -251,6 +286,10 @@ class _Review:
             if worst.state is not State.UNTESTED and worst.kind is not earlier.kind:
                 text = f"now with another finding: {text}"
             return Resolution.UNTESTED if worst.state is State.UNTESTED else Resolution.REMAINS, text
+        if earlier.part and any(
+            each.name == earlier.stage and each.storage for each in self._evidence.stages
+        ):
+            return of_client(earlier, self._evidence, self._judgement)
         cards = card_count(record.inventory) if record.inventory else 0
         if earlier.kind is Kind.MISSING and card is None and cards < (earlier.expected or 0):
             return Resolution.REMAINS, f"the node still has {cards} of {earlier.expected:.0f} GPUs"
@@ -262,6 +301,9 @@ class _Review:
             because = "".join(f" ({each.subject}: {each.reason})" for each in why)
             return Resolution.UNTESTED, f"was not measured in {' or '.join(stages) or 'any stage'}{because}"
         if earlier.stage and (earlier.stage, subject) in self._units:
+            if earlier.kind is Kind.LINK and rails_in(earlier.part):
+                kind = devices[0].kind if devices else DeviceKind.GPU
+                return of_rails(earlier, self._units[earlier.stage, subject][0], kind)
             return self._of_figure(
                 earlier, subject, is_new=bool(card and earlier.uuid not in (None, card.uuid))
             )
@@ -283,7 +325,7 @@ class _Review:
                 return Resolution.UNTESTED, f"it has only {now}, but its peers were too few or no faster"
             if few and not steady:
                 return Resolution.UNTESTED, "its peers were too few to show its dips"
-        # A link's figure may have been of one rail.
+        # An older link finding may have the figure of one rail.
         before = "" if earlier.kind is Kind.LINK else f", where it had {figure(was)}"
         return Resolution.CLEARED, f"{passed}: {now}{before}"
 

@@ -141,6 +141,11 @@ def _judge_failure(
         evidence += (
             f"a bisection singled out no node: {ran} of its {len(model.probes)} smaller jobs ran well",
         )
+        if (bisection := bisection_of([*model.jobs, *model.probes])).fails_only_across:
+            evidence += (
+                f"it ran within each of {'; '.join(map(fold, bisection.sides))}, and failed only across: "
+                "look at the path between them, at what differs in their software, and at the job's size",
+            )
     what = f"{name_of(model, job)} failed"
     reason = f"{what}, with no one node to blame: {blame.message}" if broken else f"{what}: {blame.message}"
     if measured and sum(each.state is TaskState.FAILED for each in peers) == 1:

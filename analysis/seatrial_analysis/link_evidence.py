@@ -39,3 +39,4 @@ class LinksEvidence:
     oversubscription: float = 1.0  # of the uplinks, by design
     all_pairs: bool = False
     sockets_chosen: bool = False  # the plan itself turned RDMA off
+    retested: Sequence[str] = ()  # the nodes that a retest is for; the rest are its good peers

@@ -2,23 +2,23 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from seatrial_analysis.dashboard import transport_of
 from seatrial_analysis.evidence import NodeRecord
-from seatrial_analysis.failures import MEANINGS
 from seatrial_analysis.findings import FLEET, SWITCH, Action, Cause, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.isolation import Pair, ordered
 from seatrial_analysis.job_failures import finding_on_node, tasks_of
-from seatrial_analysis.link_search import Crossing, Level, LinkSearch
-from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending
+from seatrial_analysis.link_failures import is_spoiled
+from seatrial_analysis.link_gaps import UNIT, judge_loads, judge_rails, rails_part
+from seatrial_analysis.link_levels import Crossing, Level
+from seatrial_analysis.link_search import LinkSearch
+from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.wording import count, figure
 
-UNIT = "GB/s"
 _MOST_LISTED = 6
-_FULL_LOAD = 0.75
 
 
 class LinkFindings:
@@ -36,45 +36,64 @@ class LinkFindings:
             each.subject for each in earlier if Cause.PCIE is each.cause or Kind.PCIE is each.kind
         }
         self._blamed_switches: set[str] = set()
-        self.remarks.findings += self._dropped(run_stopped)
+        self.remarks.findings += search.failures.findings(
+            stage, search.levels[0].isolation.sound, run_stopped
+        )
         for level in search.levels:
             self._blame(level)
         for level in search.levels:
             self._slow_together(level)
             self._paths(level)
+        judge_rails(self.remarks, search.levels[0], nodes, self._narrow_cards, stage)
         if not search.next_pairs and not run_stopped:
             self._untested()
-
-    def _dropped(self, run_stopped: bool) -> Iterator[Finding]:
-        for node, (blame, test) in self._search.dropped.items():
-            evidence = (f"in the test of {' with '.join(test.nodes)}; see task {test.job.task}",)
-            broken = blame.ending in HARDWARE_ENDINGS
-            if not broken and (run_stopped or node in self._search.levels[0].isolation.sound):
-                continue
-            state = State.FAULTY if broken else State.UNTESTED
-            if node in blame.nodes:
-                yield finding_on_node(blame, node, state, self._stage, evidence)
-            else:
-                kind, action = MEANINGS[blame.ending]
-                reason = blame.message or "it reported no usable result"
-                yield Finding(node, state, kind, reason, action, self._stage, evidence=evidence)
+            self._lone_crashes()
+            judge_loads(self.remarks, search, nodes, self._blamed_switches, stage)
 
     def _blame(self, level: Level) -> None:
-        isolation = level.isolation
-        blamed = isolation.culprits | isolation.suspects
+        isolation, blamed = level.isolation, level.blamed
+        witnessed = {
+            member: [
+                c
+                for c in level.of(member)
+                if not (c.passed or c.void) and isolation.sound.intersection(c.ends)
+            ]
+            for member in blamed
+        }
+        crashes = {} if level.number else {node: self._crash(level, node, witnessed[node]) for node in blamed}
         if not level.number:
-            blamed -= self._blame_whole_switches(level, blamed)
+            blamed -= self._blame_whole_switches(level, {node for node in blamed if not crashes[node]})
         for member in sorted(blamed):
-            crossings = [c for c in level.of(member) if not c.passed and isolation.sound.intersection(c.ends)]
-            finding = self._finding(level, member, crossings)
+            crossings = witnessed[member]
+            finding = crashes.get(member) or self._finding(level, member, crossings)
             if member in isolation.suspects:
                 doubt = "not confirmed: it was tested with only one good partner"
                 finding = replace(finding, state=State.WARNING, evidence=(doubt, *finding.evidence))
             if level.number:
                 self._blamed_switches.add(member)
                 self.remarks.findings.append(replace(finding, subject=SWITCH + member))
+            elif crashes[member]:
+                self.remarks.findings.append(finding)
             else:
                 self._add_on_node(level, finding, crossings)
+
+    def _crash(self, level: Level, node: str, crossings: Sequence[Crossing]) -> Finding | None:
+        """If it was its own worker that died, each time."""
+        own = {test.job.task for test in self._search.failures.crashes.get(node, ())}
+        tasks = [each.tests[0].job.task for each in crossings]
+        if not own.issuperset(tasks):
+            return None
+        evidence = tuple(self._describe(level, each) for each in crossings[:_MOST_LISTED])
+        return finding_on_node(
+            self._search.failures.breakdowns[tasks[-1]], node, State.FAULTY, self._stage, evidence
+        )
+
+    def _lone_crashes(self) -> None:
+        accused = {each.subject for each in self.remarks.findings}
+        for node, tests in self._search.failures.crashes.items():
+            if left := [test.job for test in tests if accused.isdisjoint(test.nodes)]:
+                text = f"a worker died in {tasks_of(left)}, but not with a second good partner"
+                self.remarks.notes.append(Note(node, text, self._stage))
 
     def _blame_whole_switches(self, level: Level, blamed: Collection[str]) -> set[str]:
         """Nodes do not all go bad at once. Returns those that their switch accounts for."""
@@ -103,6 +122,11 @@ class LinkFindings:
         finding = Finding(member, State.WARNING, Kind.LINK, "", Action.CHECK_CABLE, self._stage, unit=UNIT)
         finding = replace(finding, evidence=evidence, expected=level.reference_gb_s)
         measured = [each for each in crossings if each.gb_s is not None]
+        if all(map(_is_spoiled, crossings)):
+            reason = f"sums were wrong {partners}: {self._breakdown(crossings[-1])}"
+            action = Action.CHECK_NETWORK if level.number else Action.CHECK_NODE
+            finding = replace(finding, measured=len(crossings), expected=0, unit="tests")
+            return replace(finding, state=State.FAULTY, kind=Kind.CORRUPT, reason=reason, action=action)
         if not measured:
             reason = f"{what} broke down {partners}: {self._breakdown(crossings[-1])}"
             return replace(finding, state=State.FAULTY, reason=reason)
@@ -110,7 +134,7 @@ class LinkFindings:
         if 0 < len(rails) < len(references):
             rates = {n: statistics.median(each.tests[0].rails_gb_s[n] for each in measured) for n in rails}
             worst = min(rails, key=lambda rail: rates[rail] / references[rail])
-            part = f"rail{'s' * (len(rails) > 1)} {', '.join(map(str, rails))}"
+            part = rails_part(rails)
             labels = ", ".join(self._label(measured[0], rail) for rail in rails)
             reason = (
                 f"{what} is slow on {part} (of {labels}) {partners}: {_gap(rates[worst], references[worst])}"
@@ -122,7 +146,7 @@ class LinkFindings:
         expected = statistics.median(each.expected_gb_s or 0 for each in measured)
         if rails and not any(each.slow for each in measured):
             gb_s = statistics.median(rate for each in measured for rate in each.tests[0].rails_gb_s)
-            expected = statistics.median(references)
+            expected, finding = statistics.median(references), replace(finding, part=rails_part(rails))
         reason = f"{what} is slow {partners}: {_gap(gb_s, expected)}"
         if not level.number and not level.slow_together and gb_s < (level.floor_gb_s or 0):
             reason += f", and under the plan's minimum of {figure(level.floor_gb_s or 0)} {UNIT}"
@@ -187,8 +211,12 @@ class LinkFindings:
 
     def _paths(self, level: Level) -> None:
         """Pairs that failed with neither end to blame. However many, they are one finding."""
+        # Wrong sums have a finding of their own.
+        failed = {ordered(*each.ends) for each in level.crossings if not (each.passed or _is_spoiled(each))}
         results = {
-            pair: r for pair, r in level.isolation.unexplained().items() if not self._explained(level, pair)
+            pair: each
+            for pair, each in level.isolation.unexplained().items()
+            if pair in failed and not self._explained(level, pair)
         }
         lasting = {pair for pair, each in results.items() if not any(each)}
         for pair in sorted(results.keys() - lasting)[:_MOST_LISTED]:
@@ -222,14 +250,14 @@ class LinkFindings:
     def _explained(self, level: Level, pair: Pair) -> bool:
         if level.number:
             return False
-        if any(node in self._search.dropped for node in pair):
+        if any(map(self._search.failures.is_out, pair)):
             return True
-        crossed = set(self._search.paths[pair[0]]) ^ set(self._search.paths[pair[1]])
+        crossed = self._search.crossed(pair)
         congested = any(each.slow_together for each in self._search.levels[1:])
         return bool(crossed & self._blamed_switches or (crossed and congested))
 
     def _untested(self) -> None:
-        level, *above = self._search.levels
+        level = self._search.levels[0]
         isolation = level.isolation
         settled = isolation.sound | isolation.culprits | isolation.suspects
         settled |= {
@@ -242,21 +270,6 @@ class LinkFindings:
             self.remarks.findings.append(
                 Finding(node, State.UNTESTED, Kind.TOO_FEW_NODES, reason, Action.RETEST, self._stage)
             )
-        loads = Counter[str]()
-        for crossing in above[0].crossings if above else ():
-            loads |= Counter(dict.fromkeys(crossing.ends, len(crossing.tests)))
-        sizes = Counter(node.switches[0] for node in self._nodes.values() if node.switches)
-        leaves = set(level.domains.values()) - {""} - self._blamed_switches if len(sizes) > 1 else set()
-        for names, what in (
-            ([each for each in leaves if not loads[each]], "were not tested"),
-            (
-                [each for each in leaves if 0 < loads[each] < _FULL_LOAD * sizes[each]],
-                f"carried under {_FULL_LOAD:.0%} of their nodes' traffic, so a partial loss would not show",
-            ),
-        ):
-            if names:
-                text = f"the uplinks of {fold(names)} {what}: a test takes good nodes on both sides"
-                self.remarks.notes.append(Note(FLEET, text, self._stage))
 
     def _describe(self, level: Level, crossing: Crossing) -> str:
         first = crossing.tests[0]
@@ -269,12 +282,19 @@ class LinkFindings:
         return f"round {first.round}, {' with '.join(crossing.ends)}: {result}; see {tasks}"
 
     def _breakdown(self, crossing: Crossing) -> str:
-        blame = next(filter(None, (self._search.breakdowns.get(test.job.task) for test in crossing.tests)))
+        breakdowns = self._search.failures.breakdowns
+        blame = next(filter(None, (breakdowns.get(test.job.task) for test in crossing.tests)))
+        if blame.ending is Ending.CRASHED and blame.nodes:
+            return f"a worker of {blame.nodes[0]} died: {blame.message}"
         return f"it hung: {blame.message}" if blame.ending is Ending.HUNG else blame.message
 
     def _label(self, crossing: Crossing, rail: int, node: str | None = None) -> str:
         ranks = crossing.tests[0].job.ranks
         return [rank for rank in ranks if rank.node == (node or ranks[0].node)][rail].device.label
+
+
+def _is_spoiled(crossing: Crossing) -> bool:
+    return any(map(is_spoiled, crossing.tests))
 
 
 def _alike(level: Level, nodes: Sequence[str]) -> bool:

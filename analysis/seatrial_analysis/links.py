@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.findings import SWITCH, Cause, Finding, Kind, Remarks, State, node_of
+from seatrial_analysis.link_corruption import wrong_sums
 from seatrial_analysis.link_evidence import LinkGroup, LinksEvidence
 from seatrial_analysis.link_findings import LinkFindings
+from seatrial_analysis.link_gaps import note_unjudged_speed
+from seatrial_analysis.link_levels import Crossing, Level
 from seatrial_analysis.link_results import Link, LinkMatrix, Pairing
-from seatrial_analysis.link_search import PAIR_TOLERANCE, Crossing, Level, LinkSearch
+from seatrial_analysis.link_search import PAIR_TOLERANCE, LinkSearch
 from seatrial_analysis.results import GroupResult, UnitResult
 from seatrial_analysis.transport import judge_transport
 from seatrial_analysis.wording import count
@@ -43,9 +46,12 @@ def judge_links(
     for index, group in enumerate(evidence.groups):
         search = LinkSearch(evidence, group, nodes, handicapped)
         remarks = LinkFindings(search, stage, nodes, earlier, run_stopped).remarks
+        corrupt = {each.subject for each in remarks.findings if each.kind is Kind.CORRUPT}
+        remarks.findings += wrong_sums(search, group.tests, corrupt, stage)
+        note_unjudged_speed(remarks, search.levels[0], group.hardware, stage)
         judgement.groups.append(_group_result(evidence, group, search, remarks.findings))
-        judgement.next_round += [Pairing(pair, index, search.levels[-1].number) for pair in search.next_pairs]
-        judgement.cut_short |= bool(search.next_pairs or search.dropped)
+        judgement.next_round += [Pairing(pair, index, search.next_level) for pair in search.next_pairs]
+        judgement.cut_short |= bool(search.next_pairs or search.failures.dropped)
         accused = {each.subject for each in remarks.findings}
         jobs = [test.job for test in group.tests if test.gb_s is not None and accused.isdisjoint(test.nodes)]
         judge_transport(remarks, jobs, nodes, evidence.sockets_chosen, stage)

@@ -103,7 +103,6 @@ def _bisect(run: Run, history: Mapping[int, Sequence[Task]], usable: Sequence[st
     for model, group in {stage.groups[group].model: group for group in unfinished}.items():
         own = [task for task in tasks if stage.groups[run.group_index(task)].model == model]
         bisection = bisection_of([Job(task.number, task.state, 0, ranks=run.ranks(task)) for task in own])
-        stage.isolated += [node for node in bisection.culprits if node not in stage.isolated]
         nodes = [node for node in usable if node not in stage.isolated]
         if searching and bisection.failed:
             fitting = _fitting(run, stage.groups[group], max(len(job.nodes) for job in bisection.failed))
@@ -111,6 +110,8 @@ def _bisect(run: Run, history: Mapping[int, Sequence[Task]], usable: Sequence[st
                 return [
                     (_probe_group(run, model, len(each), fitting), Purpose.CONFIRM, each) for each in sets
                 ]
+        # Only now, since a later job of the search may clear a node.
+        stage.isolated += [node for node in bisection.culprits if node not in stage.isolated]
     left = set(run.usable_nodes())
     return [
         (group, Purpose.MEASURE, [])

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from seatrial_analysis.findings import node_of
 from seatrial_analysis.job_evidence import Job
 from seatrial_analysis.link_evidence import LinkGroup, LinksEvidence, PairTest
 from seatrial_analysis.readings import RAIL_GB_S
@@ -35,7 +36,15 @@ def gather_links(run: Run, index: int, blocks: Iterable[list[tuple[int, bytes]]]
         plan.oversubscription or 1.0,
         plan.pairs == "all",
         run.plan.network.chooses_sockets,
+        retested_nodes(run, plan.name),
     )
+
+
+def retested_nodes(run: Run, stage: str) -> list[str]:
+    """Those that a retest doubts in that stage. A finding with no stage counts in all."""
+    findings = run.retest.findings if run.retest else ()
+    doubted = {node_of(each.subject) for each in findings if each.stage in (stage, None)}
+    return sorted(doubted.intersection(run.node_names))
 
 
 def _rates(job: Job, group: PeerGroup) -> tuple[float | None, tuple[float, ...]]:

@@ -9,6 +9,7 @@ from seatrial_analysis.isolation import Isolation
 from seatrial_analysis.link_results import Pairing
 from seatrial_analysis.results import Judgement, Purpose
 from seatrial_collector.job_waves import unfit_nodes
+from seatrial_collector.link_evidence import retested_nodes
 from seatrial_collector.state import Assignment, Omission, PeerGroup, Run, Task, Worker
 from seatrial_workloads.catalogue import LINKS, Unsupported
 
@@ -21,7 +22,7 @@ def first_round(run: Run, judgement: Judgement) -> list[Task]:
     if len(run.stage_nodes()) == 1:
         stage.needless = "a lone node has no links to others"
         return []
-    pairings = []
+    pairings, retested = [], set(retested_nodes(run, plan.name))
     for nodes in _like_nodes(run, judgement):
         devices = run.sound_devices(nodes[0])
         try:
@@ -35,7 +36,7 @@ def first_round(run: Run, judgement: Judgement) -> list[Task]:
         group = PeerGroup(hardware, devices[0].kind, title, settings, plan.minimum, "the plan's minimum")
         group.gpus, group.nodes = 2 * len(devices), nodes
         domains = {node: "".join(run.nodes[node].switches[:1]) for node in nodes}
-        pairs = Isolation(()).next_round(domains, scan=plan.pairs == "all")
+        pairs = Isolation(()).next_round(domains, scan=plan.pairs == "all", apart=retested)
         pairings += [Pairing(pair, len(stage.groups)) for pair in pairs]
         stage.groups.append(group)
     return round_of(run, pairings)

@@ -54,3 +54,12 @@ def test_nobody_is_blamed_for_a_job_that_is_broken_or_only_fails_at_scale_or_acr
     assert bisect(64, lambda nodes: len(nodes) > 20)[0] == set()
     assert bisect(64, lambda nodes: min(nodes) < 16 <= max(nodes))[0] == set()
     assert bisect(2, lambda nodes: 0 in nodes)[0] == set()
+
+
+@given(st.integers(6, 40), st.data())
+def test_a_path_that_fails_between_two_groups_condemns_no_node(size, data):
+    first = data.draw(st.integers(0, size - 2))
+    group = set(range(first, first + data.draw(st.integers(2, min(size - 2, size - first)))))
+
+    assert bisect(size, lambda nodes: nodes & group and nodes - group)[0] == set()
+    assert bisect(8, lambda nodes: min(nodes) < 5 <= max(nodes))[0] == set()

@@ -4,12 +4,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial_analysis.evidence import NodeRecord, Retest
-from seatrial_analysis.findings import Action, Finding, Kind, State
+from seatrial_analysis.evidence import NodeRecord, Retest, RunEvidence, StageEvidence
+from seatrial_analysis.findings import Action, Finding, Kind, State, Verdict
+from seatrial_analysis.follow_ups import follow_up as followed_up
 from seatrial_analysis.follow_ups import open_findings
+from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.live import NodeResult, PastResult
+from seatrial_analysis.outcomes import Ending, Outcome, Scope
+from seatrial_analysis.outliers import Rule
+from seatrial_analysis.results import Judgement, StageResult
 from seatrial_analysis.retest_choice import CardMoves, beside_switch, choose_peers, stage_for
 from seatrial_analysis.standing import Standing, results_by_node
+from seatrial_analysis.storage_evidence import READ, Client, StorageEvidence, StorageSetup, Target, Tried
+from seatrial_analysis.storage_results import StorageResult, StorageTrial
 from tests.analysis.retested import judged, node
 
 PEERS = [node(name) for name in "bcd"]
@@ -136,3 +143,61 @@ def test_a_health_finding_gets_the_load_that_would_show_it():
         "hot",
         "cards",
     ]
+
+
+@pytest.mark.parametrize("kind", [Kind.CORRUPT, Kind.MEMORY])
+def test_a_card_that_lost_data_stays_condemned_until_it_is_replaced(kind):
+    proof = Finding("a/gpu0", State.FAULTY, kind, "a bit flipped", Action.REPLACE, "matmul", uuid="GPU-a0")
+    swapped = [node("a", "a1", "a0"), *PEERS]
+    findings, standing = [proof], Standing()
+
+    def again(nodes, findings, speeds=None):
+        return judged(nodes, speeds, Retest(1, tuple(findings), {"matmul": list("abcd")}))
+
+    for nodes, speeds in ((FIRST, None), (FIRST, SLOW), (swapped, None)):
+        judgement = again(nodes, findings, speeds)
+        findings = open_findings(judgement)
+        standing.add(results_by_node(2, 0, judgement, by_name(nodes))["a"])
+        assert judgement.verdict == "abnormal"
+        for each in (findings, standing.open_findings(nodes[0].inventory.devices)):
+            assert [(f.uuid, f.state) for f in each if f.kind is kind] == [("GPU-a0", "faulty")]
+
+    assert judgement.follow_ups[0].text.startswith("moved to a/gpu1: not seen again")
+    assert again([node("a", "a1", "new"), *PEERS], findings).verdict == "pass"
+    assert again(FIRST, [replace(proof, action=Action.CHECK_NODE)]).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("change", "of_target", "of_client"),
+    [
+        ({}, "cleared", "cleared"),
+        ({"left": True}, "untested", "untested"),
+        ({"target": "other"}, "untested", "untested"),
+        ({"nodes": PEERS}, "untested", "untested"),
+        ({"found": True}, "remains", "untested"),
+    ],
+)
+def test_storage_clears_only_once_its_stage_has_run_whole(change, of_target, of_client):
+    slow = Finding("storage:data", State.WARNING, Kind.SLOW, "slow", Action.CHECK_STORAGE, "reads")
+    earlier = slow, replace(slow, subject="a", part="data")
+    nodes, target = by_name(change.get("nodes", FIRST)), change.get("target", "data")
+    trial = StorageTrial(target, tuple(nodes), (1,) * len(nodes))
+    clients = [
+        Client(n, r.inventory.devices[0], 1, 1, Outcome(0, Ending.FINISHED), (), ()) for n, r in nodes.items()
+    ]
+    setup = StorageSetup(READ, [Target(target, "/data")], dict.fromkeys(nodes, 1), "H100", DeviceKind.GPU, {})
+    stage = StageEvidence(
+        "reads", Scope.CLUSTER, "GB/s", storage=StorageEvidence(setup, [Tried(trial, clients)])
+    )
+    result = StageResult(
+        "reads", Scope.CLUSTER, "GB/s", Verdict.PASS, storage=(StorageResult(target, "/data"),)
+    )
+    result = replace(result, next_trials=(trial,) * change.get("left", 0))
+    judgement = Judgement(Verdict.PASS, "", Rule.ROBUST, (slow,) * change.get("found", 0), (), (result,))
+    evidence = RunEvidence(Rule.ROBUST, nodes, [stage], retest=Retest(1, earlier, {"reads": list("abcd")}))
+
+    resolutions = {
+        each.earlier.subject: each.resolution for each in followed_up(evidence, judgement).follow_ups
+    }
+
+    assert resolutions == {"storage:data": of_target, "a": of_client}

@@ -57,7 +57,9 @@ class Fabric:
 
     def search(self, earlier=(), **plan):
         domains = {name: "".join(node.switches[:1]) for name, node in self.nodes.items()}
-        first = Isolation(()).next_round(domains, scan=plan.get("all_pairs", False))
+        first = Isolation(()).next_round(
+            domains, scan=plan.get("all_pairs", False), apart=plan.get("retested", ())
+        )
         pairings, self.tests, self.rounds = [Pairing(pair, 0) for pair in first], [], 0
         while True:
             self.rounds += 1
@@ -158,6 +160,7 @@ def test_whichever_end_sees_a_wrong_sum_only_isolation_blames():
     (finding,) = fabric.search()
 
     assert (finding.subject, finding.state, fabric.rounds) == ("n02", State.FAULTY, 2)
+    assert (finding.kind, finding.action) == (Kind.CORRUPT, Action.CHECK_NODE)
     assert "a wrong sum" in finding.reason
 
 
@@ -263,7 +266,7 @@ def test_a_slow_uplink_is_loaded_in_full_though_other_switches_have_lost_nodes()
     (finding,) = [each for each in fabric.search() if each.subject not in lost]
 
     assert (finding.subject, finding.expected) == ("switch:leaf1", 200)
-    assert "the uplinks of leaf[2-5] carried under 75%" in fabric.notes[-1]
+    assert "the uplinks of leaf[2-5] carried under 75%" in fabric.notes[-2]
 
 
 def test_two_nodes_with_different_faults_do_not_accuse_their_switch():

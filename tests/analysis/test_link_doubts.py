@@ -1,0 +1,163 @@
+"""Fabrics in which the obvious reading of the pairs is wrong."""
+
+from dataclasses import dataclass, replace
+
+import pytest
+
+from seatrial_analysis.evidence import Retest, RunEvidence, StageEvidence
+from seatrial_analysis.findings import Action, Cause, Finding, Kind, State
+from seatrial_analysis.inventory import DeviceKind, Inventory
+from seatrial_analysis.link_evidence import LinkGroup, LinksEvidence
+from seatrial_analysis.outcomes import Ending, Scope
+from seatrial_analysis.outliers import Rule
+from seatrial_analysis.verdict import judge_run
+from tests.analysis.test_links import CARDS, SLOW, Fabric, named
+
+HOT = [Finding("n00/gpu1", State.WARNING, Kind.SLOW, "", Action.CHECK_COOLING, cause=Cause.HEAT)]
+
+
+@dataclass
+class Fitful(Fabric):
+    """n03 ends so in some rounds."""
+
+    ending: object = "wrong"
+    when: tuple = (1,)
+
+    def _test(self, pairing, loads):
+        self.endings = {"n03": self.ending} if self.rounds in self.when else {}
+        return super()._test(pairing, loads)
+
+
+@dataclass
+class Contagious(Fabric):
+    """Whoever meets n03 ends so."""
+
+    ending: Ending = Ending.CRASHED
+
+    def _test(self, pairing, loads):
+        self.endings = {n: self.ending for n in pairing.nodes if n != "n03" and "n03" in pairing.nodes}
+        return super()._test(pairing, loads)
+
+
+def retest(speeds, earlier, **plan):
+    fabric = Fabric(16, 8, speeds=speeds)
+    fabric.nodes = {
+        name: replace(
+            fabric.nodes[name], inventory=Inventory(tuple(replace(c, uuid=name + c.uuid) for c in CARDS))
+        )
+        for name in ("n00", "n01", "n02", "n08", "n09")
+    }
+    fabric.search(**plan)
+    names = list(fabric.nodes)
+    links = LinksEvidence([LinkGroup("All-reduce", "4 x H100", DeviceKind.GPU, names, fabric.tests)], **plan)
+    stage = StageEvidence("links", Scope.CLUSTER, "GB/s", workload="links", links=links)
+    evidence = RunEvidence(
+        Rule.ROBUST, fabric.nodes, [stage], retest=Retest(1, tuple(earlier), {"links": names})
+    )
+    return [each.resolution for each in judge_run(evidence).follow_ups]
+
+
+def test_a_retest_clears_a_rail_only_once_it_is_as_fast_as_was_expected():
+    speeds, suspects = {("n00", 2): 0.5, ("n08", 2): 0.5}, ["n00", "n08"]
+    earlier = Fabric(32, 8, speeds=speeds).search()
+    everywhere = {f"n{n:02}": 0.8 for n in range(16)}
+
+    assert retest(speeds, earlier, retested=suspects) == ["remains"] * 2
+    assert retest(speeds, earlier) == retest(everywhere, earlier, retested=suspects) == ["untested"] * 2
+    assert retest({}, earlier, retested=suspects) == ["cleared"] * 2
+
+
+def test_in_a_retest_good_peers_meet_though_each_has_a_suspect_beside_it():
+    suspects = [f"n{n:02}" for n in range(0, 10, 2)]
+    fabric = Fabric(11, 2, speeds=dict.fromkeys(suspects, 0.5))
+
+    assert named(fabric.search(retested=suspects)) == dict.fromkeys(suspects, SLOW)
+
+
+def test_one_wrong_sum_is_a_finding_that_names_both_ends():
+    (finding,) = Fitful(8).search()
+
+    assert (finding.subject, finding.state, finding.kind) == ("fleet", State.WARNING, Kind.CORRUPT)
+    assert "between n02 and n03" in finding.reason
+
+
+def test_wrong_sums_are_not_lost_to_a_pass_or_to_a_test_of_switches():
+    assert named(Fitful(8, when=(3, 4)).search(all_pairs=True)) == {"n03": (State.FAULTY, Kind.CORRUPT)}
+    assert named(Fitful(16, 4, when=(2,)).search()) == {"fleet": (State.WARNING, Kind.CORRUPT)}
+
+
+def test_the_partner_of_a_handicapped_node_is_judged_with_another():
+    speeds = {("n00", "inside"): 0.5}
+    fabric = Fabric(8, speeds=speeds | {("n01", "inside"): 0.3})
+
+    assert (named(fabric.search(HOT)), fabric.rounds) == ({"n01": SLOW}, 3)
+    assert Fabric(8, speeds=speeds).search(HOT) == []
+
+
+def test_a_node_that_kills_its_partners_is_named_and_they_are_not():
+    fabric = Contagious(8)
+
+    assert (named(fabric.search()), fabric.rounds) == ({"n03": (State.FAULTY, Kind.LINK)}, 2)
+
+
+@pytest.mark.parametrize(("ending", "lost"), [(Ending.DEVICE_ERROR, 2), (Ending.SETUP, 3)])
+def test_a_node_loses_only_so_many_partners(ending, lost):
+    fabric = Contagious(16, ending=ending)
+
+    assert named(fabric.search())["n03"] == (State.UNTESTED, Kind.NO_DATA)
+    assert len({node for test in fabric.tests if "n03" in test.nodes for node in test.nodes}) == 1 + lost
+
+
+@pytest.mark.parametrize("when", [(1,), (2,)])
+def test_a_lone_crash_accuses_nobody_and_is_noted(when):
+    fabric = Fitful(16, 4, ending=Ending.CRASHED, when=when)
+
+    assert fabric.search() == []
+    assert any("a worker died" in note for note in fabric.notes)
+
+
+@pytest.mark.parametrize(
+    ("size", "per_switch", "node", "switch", "speed"),
+    [
+        (25, 5, "n05", "leaf1", 0.1),
+        (28, 7, "n07", "leaf1", 0.1),
+        (40, 3, "n06", "leaf2", 0.3),
+        (12, 3, "n07", "leaf1", 0.5),
+    ],
+)
+def test_a_slow_uplink_neither_accuses_a_node_nor_hides_one(size, per_switch, node, switch, speed):
+    fabric = Fabric(size, per_switch, speeds={node: 0.5, switch: speed})
+
+    assert named(fabric.search()) == {node: SLOW, f"switch:{switch}": SLOW}
+    # Of three nodes behind a bad uplink, only one pair at a time can be tested.
+    assert len({test.round for test in fabric.tests if not test.level}) <= (4 if size == 40 else 3)
+
+
+def test_a_rail_that_is_slow_everywhere_is_the_fleets_unless_adapters_are_shared():
+    def slow_on(*rails):
+        return Fabric(16, speeds={(f"n{n:02}", rail): 0.5 for n in range(16) for rail in rails})
+
+    (finding,) = slow_on(2).search()
+
+    assert (finding.subject, finding.part, finding.measured, finding.expected) == ("fleet", "rail 2", 25, 50)
+    shared = slow_on(2, 3)
+    assert shared.search() == [] and "by design" in shared.notes[0]
+
+
+def test_with_no_minimum_the_result_says_that_speed_was_not_judged():
+    fabric = Fabric(2, speeds={"n00": 0.1})
+
+    assert fabric.search() == []
+    assert "absolute speed was not judged" in fabric.notes[0] and "40 Gb/s" in fabric.notes[0]
+    assert fabric.search(minimum_gb_s=10) == [] == fabric.notes
+
+
+def test_a_small_switch_does_not_clear_a_large_one():
+    assert named(Fabric(26, 8, speeds={"leaf2": 0.4}).search()) == {"switch:leaf2": SLOW}
+
+
+def test_siblings_that_cannot_decide_borrow_a_partner_and_its_path_accuses_neither():
+    assert named(Fabric(16, 4, 2, speeds={"leaf0": 0.5}).search()) == {"switch:leaf0": SLOW}
+    assert "switch:leaf1" not in {
+        f.subject for f in Fabric(16, 4, 2, speeds={"leaf0": 0.5, "pod1": 0.2}).search()
+    }
