@@ -3,6 +3,8 @@
 with ObjectStore(tmp_path / "s3") as server:
     monkeypatch.setenv(...) or rig.agent(..., environment=server.environment)
     location = server.location
+
+It holds writes back until it is 15 s old. So start it first, and time no write before then.
 """
 
 import contextlib
@@ -23,6 +25,7 @@ from tests.rig import wait_for
 
 _OURS = Path(__file__).resolve().parents[1] / ".venv/seaweedfs/bin"
 WEED = shutil.which("weed") or shutil.which("weed", path=_OURS)
+_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _PARTS = ("master", "volume", "filer", "s3")
 _PORTS = [f"{part}.port{kind}" for part in _PARTS for kind in ("", ".grpc")]
 # Runs beside the server, whose namespace the test is not in. It is ready once it has stored something.
@@ -109,7 +112,7 @@ class ObjectStore:
             self.process = subprocess.Popen(
                 [*self._prefix, *command],
                 cwd=folder,
-                env={"HOME": str(folder), "PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
+                env={"HOME": str(folder), "PATH": _PATH, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -158,7 +161,7 @@ class ObjectStore:
 
     def _beside(self, script):
         command = [*self._prefix, sys.executable, "-c", script, self.bucket]
-        environment = self.environment | {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
+        environment = self.environment | {"PATH": _PATH}
         result = subprocess.run(command, env=environment, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr + self._log.read_text()[-3000:]
         return result.stdout

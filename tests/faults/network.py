@@ -69,6 +69,40 @@ class Namespaces:
         subprocess.run(["ip", "-n", self._names[machine], *arguments], check=True, capture_output=True)
 
 
+class FreezingDisk:
+    """While it is frozen, whoever writes to it is stuck in the kernel, and cannot be killed."""
+
+    def __init__(self, folder):
+        self.folder, self._image = folder, folder.with_suffix(".img")
+        folder.mkdir(parents=True)
+        with self._image.open("xb") as image:
+            image.truncate(96 << 20)
+        self.real = (
+            os.geteuid() == 0
+            and _succeeds("mkfs.ext4", "-q", self._image)
+            and _succeeds("mount", "-o", "loop", self._image, folder)
+        )
+        self._thawer = None
+
+    def freeze(self):
+        assert self.real and self.folder.is_mount(), "only a disk of our own is frozen"
+        # It thaws the disk when its input closes, so also if the test is killed.
+        command = ("sh", "-c", 'read _; fsfreeze --unfreeze "$0"', self.folder)
+        self._thawer = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+        subprocess.run(["fsfreeze", "--freeze", self.folder], check=True)
+
+    def thaw(self):
+        if self._thawer:
+            self._thawer.communicate()
+            self._thawer = None
+
+    def close(self):
+        self.thaw()
+        if self.real:
+            _succeeds("umount", "--lazy", self.folder)
+        self._image.unlink()
+
+
 class SmallDisk:
     def __init__(self, folder):
         self.folder = folder

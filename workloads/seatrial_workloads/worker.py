@@ -229,10 +229,6 @@ def isolate(spec: Spec) -> None:
         except OSError as error:
             raise SetupError(f"cannot run on cores {spec.cores}: {error.strerror}") from error
         threads = len(spec.cores)
-    _limit_threads(threads)
-
-
-def _limit_threads(threads: int) -> None:
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[name] = str(threads)
 
@@ -240,7 +236,6 @@ def _limit_threads(threads: int) -> None:
 def _uses_device(spec: Spec) -> bool:
     if not spec.storage_place:
         return True
-    _limit_threads(1)  # the catalogue imports numpy, which would start its own
     from seatrial_workloads.catalogue import STORAGE
 
     return spec.workload not in STORAGE or STORAGE[spec.workload].uses_devices(spec.settings)

@@ -146,7 +146,7 @@ class Cleanup:
             never_made = answer.get("problem") == Problem.MISSING and not entry.used
             if answer.get("foreign"):
                 log.warning(
-                    "%s stays, for %d files that Seatrial did not create", entry.place, answer["foreign"]
+                    "%s stays, with files that Seatrial did not create: %d", entry.place, answer["foreign"]
                 )
             if "message" not in answer or never_made or self._turns[entry].only_once:
                 self._forget(entry)
