@@ -32,13 +32,14 @@ class Table:
 
 
 def storage_tables(result: StorageResult, noun: str, *, brief: bool) -> Iterator[Table]:
-    """Brief ones fit 80 columns. Cached reads come last."""
+    """Brief ones fit 80 columns, and leave the reference's own figures out. Cached reads come last."""
     if result.ratios:
         yield _ratios(result, noun)
     if result.knee and result.knee.points:
         yield _knee(result.knee, noun)
-    if result.feeding:
-        yield _feeding(result.feeding, noun, brief=brief)
+    own = [point for point in result.feeding if point.target == result.target]
+    if feeding := own if brief else result.feeding:
+        yield _feeding(feeding, noun, brief=brief)
     if result.checkpoints:
         yield _checkpoints(result.checkpoints, brief=brief)
     for cached in (False, True):
@@ -99,14 +100,15 @@ def _sweep(points: Sequence[ReadPoint], nodes: str) -> Table:
 
 
 def _sweep_digest(points: Sequence[ReadPoint], nodes: str) -> Table:
-    """A row a block size, with the count of threads that did best."""
-    cached = points[0].cached
-    best = [max(each, key=lambda point: point.total_gb_s) for each in _grouped(points, setting_text).values()]
-    figures = _read_columns(brief=True)
-    columns = {"reads": setting_text, "threads": lambda point: f"{point.threads:,}"}
-    columns |= {name: figures[name] for name in ("total GB/s", "IOPS", "p50 ms", "p99 ms")}
-    title = _read_title(f"on {nodes}, each with its best count of threads", cached=cached)
-    return _table(title, best, columns, cached=cached)
+    """A column a block size."""
+    cached, blocks = points[0].cached, sorted({point.block_bytes for point in points})
+    rows = []
+    for name, own in _grouped(points, lambda point: f"{point.mode} {point.pattern}").items():
+        rates = ([point.total_gb_s for point in own if point.block_bytes == block] for block in blocks)
+        most_iops = max(point.total_iops for point in own)
+        rows.append([name, *(written(max(each)) if each else "-" for each in rates), written(most_iops)])
+    title = _read_title(f"on {nodes}, GB/s at the best count of threads", cached=cached)
+    return Table(title, ["reads", *map(size_text, blocks), "most IOPS"], rows, cached)
 
 
 def _checkpoints(points: Sequence[CheckpointPoint], *, brief: bool) -> Table:
@@ -138,7 +140,7 @@ def _feeding(points: Sequence[FeedPoint], noun: str, *, brief: bool) -> Table:
         "loaders reading": lambda point: share_text(point.reading_share),
     }
     if brief:
-        del columns["nodes"], columns["loaders reading"]
+        del columns["from"], columns["loaders reading"]
     ordered = sorted(points, key=lambda point: (point.mode, point.gpus, point.target))
     return _table("Training, and the share of its time that it waits for data", ordered, columns)
 

@@ -65,9 +65,9 @@ def cache_verdict(point: RatioPoint) -> str:
     return verdict if point.certain else f"{verdict} (unsure)"
 
 
-def answers(result: StorageResult, noun: str) -> list[str]:
-    """A sentence or two each, the weightiest first."""
-    said = _knee_answers(result.knee, noun) if result.knee else []
+def answers(result: StorageResult) -> list[str]:
+    """The weightiest first. A knee's summary also sizes the storage."""
+    said = [result.knee.summary] if result.knee and result.knee.summary else []
     if result.ratios:
         said.append(_ratio_answer(result))
     if cold := [point for point in result.totals if not point.cached]:
@@ -84,17 +84,9 @@ def answers(result: StorageResult, noun: str) -> list[str]:
     return said
 
 
-def _knee_answers(knee: Knee, noun: str) -> list[str]:
-    sizing = []
-    reached = knee.max_gpus is not None
-    if knee.gpus_per_storage_node is not None:
-        bound = "" if reached else "at least "
-        sizing.append(f"Per storage node: {bound}{written(knee.gpus_per_storage_node)} {noun}s.")
-    if knee.needed_gpus is not None:
-        bound = "" if reached or knee.storage_nodes_needed is None else "at most "
-        needed = written(knee.storage_nodes_needed)
-        sizing.append(f"Storage nodes needed for {count(knee.needed_gpus, 'GPU')}: {bound}{needed}.")
-    return [text for text in (knee.summary, " ".join(sizing)) if text]
+def other_facts(result: StorageResult) -> list[str]:
+    """Without the one on the ratios, which is among the answers."""
+    return [fact for fact in result.facts if not fact.startswith(f"Training from {result.target} runs at ")]
 
 
 def _ratio_answer(result: StorageResult) -> str:

@@ -3,17 +3,23 @@
 from seatrial_analysis.results import RunSummary
 from seatrial_analysis.storage_results import StorageResult
 from seatrial_analysis.storage_tables import storage_tables
-from seatrial_analysis.storage_wording import accelerator_noun, answers, method_marks, target_title
+from seatrial_analysis.storage_wording import (
+    accelerator_noun,
+    answers,
+    method_marks,
+    other_facts,
+    target_title,
+)
 from seatrial_cli.output import print_table, say
 
 
 def print_storage(result: StorageResult, run: RunSummary) -> None:
     noun, marks = accelerator_noun(result, run), "; ".join(method_marks(result, run))
     say(f"  {target_title(result)}{f' ({marks})' if marks else ''}", "bold")
-    said, tables = answers(result, noun), list(storage_tables(result, noun, brief=True))
+    said, tables = answers(result), list(storage_tables(result, noun, brief=True))
     for answer in said if said or tables else ["No results."]:
         say(f"  {answer}", "bold")
-    for fact in result.facts:
+    for fact in other_facts(result):
         say(f"  {fact}")
     for table in tables:
         say("")

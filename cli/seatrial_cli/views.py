@@ -58,9 +58,16 @@ def conclude(detail: RunDetail, *, json: bool, all_units: bool = False) -> NoRet
         _print_follow_ups(judgement)
         print_remarks(judgement.findings, judgement.notes)
         if causes := cause_tally(judgement.findings):
-            say(f"Causes: {causes}")
+            say(f"Causes: {causes}{_other_kinds(judgement)}")
         print_verdict(judgement.verdict, judgement.summary)
     raise typer.Exit(EXIT_STATUS[judgement.verdict])
+
+
+def _other_kinds(judgement: Judgement) -> str:
+    """Only a slow result has a cause."""
+    kinds = Counter(f.kind for f in judgement.findings if not f.cause and f.state is not State.UNTESTED)
+    tally = ", ".join(f"{kind.replace('_', ' ')} {number:,}" for kind, number in kinds.most_common())
+    return tally and f"; the rest by kind: {tally}"
 
 
 def _print_stage(stage: StageResult, run: RunSummary, all_units: bool) -> None:

@@ -18,6 +18,12 @@ LINK_FAULTS = ("nvlink:sim0002/gpu3",)
 # The keys that lead to each picture, and what shows that each has had its effect.
 PICTURES = {"fleet": {"1": "findings: "}, "models": {"3": "score/ideal"}}
 LINK_PICTURES = {"links": {"2": "abnormal", "enter": "sim0002/gpu3", "m": "Copies inside"}}
+STORAGE_PICTURES = {"storage": {"2": "abnormal", "enter": "storage:shared", "t": "│ knee"}}
+STORAGE_PLAN = """
+targets.shared = { location = "/mnt/shared", storage_nodes = 2 }
+targets.nvme = { location = "/scratch", local = true }
+stages = [{ name = "training", workload = "storage-train" }]
+"""
 
 
 async def take_pictures(pictures: dict[str, dict[str, str]], top: Driver) -> None:
@@ -37,6 +43,7 @@ if __name__ == "__main__":
     for nodes, faults, plan, pictures, size in (
         (64, FAULTS, template_text("llm"), PICTURES, (100, 28)),
         (8, LINK_FAULTS, plan_text("collectives", iteration_seconds=0.5), LINK_PICTURES, (80, 24)),
+        (8, ("storage:shared=0.7",), STORAGE_PLAN, STORAGE_PICTURES, (100, 32)),
     ):
         with tempfile.TemporaryDirectory() as folder, closing(Rig(folder)) as rig:
             start_fleet(rig, nodes, faults, plan)

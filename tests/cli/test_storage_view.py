@@ -17,9 +17,9 @@ def test_the_answers_come_first_and_cached_reads_last():
     assert text.index("not the storage's speed") < text.index(str(CACHED_GB_S))
     in_order = [
         *("(simulated; engine: fio)", "Cold reads reach 7.5 GB/s", "as nodes are added"),
-        *("mmap random 16 MiB", "Cached reads", "Reads from scratch", "Checkpoints"),
-        *("(simulated; emulated accelerators, 100 ms a step)", "It feeds 21 GPUs.", "Per storage node: 7"),
-        *("512 GPUs: 74", "A local cache is needed", "65.3% (64.3% to 66.3%)", "the knee", "waiting"),
+        *("16 MiB", "mmap random", "Cached reads", "Reads from scratch", "Checkpoints"),
+        *("(simulated; emulated accelerators, 100 ms a step)", "It feeds 21 GPUs."),
+        *("A local cache is needed", "65.3% (64.3% to 66.3%)", "the knee", "waiting"),
     ]
     for part in in_order:
         text = text[text.index(part) :]

@@ -76,7 +76,6 @@ def training(name="scratch", reference="nvme", summary=SUMMARY, feeds=21):
 
 def clients(title, nodes=4, slow=()):
     figures = {"gb_s": 1.9, "iops": 1812.0, "latency_p50_s": 0.0087, "latency_p99_s": 0.0213}
-    figures |= {"direct/random/131072/4/cold/iops": 9155.0, "mmap/random/131072/4/cached/gb_s": CACHED_GB_S}
     units = tuple(
         UnitResult(
             f"n{n}", 0.9 if n in slow else 1.9, 9, State.WARNING if n in slow else None, figures=figures

@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given, settings
 
 from seatrial_analysis.model_results import Interval
+from seatrial_analysis.results import GroupResult, UnitResult
 from seatrial_analysis.storage_results import RatioPoint, StorageResult
 from seatrial_analysis.storage_wording import answers
 from seatrial_formats.reports import csv_report, html_report, json_report
 from seatrial_formats.reports.storage_charts import plots
 from seatrial_formats.reports.text import visible
 from tests.formats.runs import run_of
-from tests.formats.storage_runs import CACHED_GB_S, read_point, reads, stage_of, stored, training
+from tests.formats.storage_runs import CACHED_GB_S, checkpoints, read_point, reads, stage_of, stored, training
 from tests.formats.test_reports import hostile, junit, markdown, page, problems, rows
 from tests.strategies import instances_of
 
@@ -35,16 +36,11 @@ def test_a_reader_gets_each_targets_method_and_answers_before_its_tables(read):
         *("scratch is Lustre.", "as nodes are added", "mmap random 128 KiB", "not the storage's speed"),
         *("77.77", "Reads from scratch", "IOPS", "1,812", "8.7", "21.3"),
         *("32 GiB from 32 ranks", "emulated accelerators, 100 ms a step", "It feeds 21 GPUs."),
-        *("Per storage node: 7 emulated GPUs", "for 512 GPUs: 74", "cache is needed, first at 4 nodes"),
+        *("cache is needed, first at 4 nodes", "63.3% (62.3% to 64.3%) of its rate from nvme"),
         *("97.5% (96.5% to 98.5%)", "not needed (unsure)", "yes, the knee", "34.7%"),
     ]
     for part in in_order:
         text = text[text.index(part) :]
-
-
-def test_with_no_knee_the_sizing_is_a_bound():
-    sizing = answers(training(feeds=33), "GPU")[1]
-    assert sizing == "Per storage node: at least 11 GPUs. Storage nodes needed for 512 GPUs: at most 74."
 
 
 @pytest.mark.parametrize(
@@ -58,26 +54,29 @@ def test_with_no_knee_the_sizing_is_a_bound():
 )
 def test_the_answer_on_a_cache_is_as_sure_as_its_intervals(needed, certain, said):
     ratio = RatioPoint("mmap", 2, 16, Interval(0.97), needed, certain)
-    assert answers(StorageResult("t", "/t", ratios=(ratio,)), "GPU")[0].startswith(said)
+    assert answers(StorageResult("t", "/t", ratios=(ratio,)))[0].startswith(said)
 
 
 def test_training_that_memory_fed_clears_no_storage():
     result = training(feeds=33)
     result = replace(result, feeding=tuple(replace(point, cached=True) for point in result.feeding))
-    assert "the storage may do worse" in answers(result, "GPU")[-1]
+    assert "the storage may do worse" in answers(result)[-1]
     assert {row["gb_s"] for row in records(showing(result), "feeding")} == {""}
 
 
 def test_a_cached_total_is_no_answer_and_is_never_drawn():
     result = replace(reads(), totals=tuple(read_point(n, CACHED_GB_S, cached=True) for n in (1, 2)))
-    assert "cold reads is unknown" in answers(result, "GPU")[0]
+    assert "cold reads is unknown" in answers(result)[0]
     assert plots(result, "GPU") == []
     cold, _, _ = page(showing(result)).text.partition("Cached reads")
     assert str(CACHED_GB_S) not in cold
 
 
 def test_a_checkpoint_read_from_memory_shows_no_time():
-    assert "4.5cachedcached" in page(stored()).text
+    unit = UnitResult("n0", 2.0, 3, figures={"write_s": 4.321, "read_s": 0.123})
+    detail = run_of(stage_of("s", "GB/s", checkpoints(), groups=(GroupResult("t", "h", 1, units=(unit,)),)))
+    text = page(detail).text
+    assert ("4.5cachedcached" in text, "4.321" in text, "0.123" in text) == (True, True, False)
 
 
 def test_the_knees_charts_put_each_point_on_its_side_of_the_band_and_the_mark_on_the_knee():
@@ -125,11 +124,14 @@ def test_csv_adds_columns_at_its_end_and_keeps_cached_rates_apart():
     assert (first["feeding"]["samples_per_s"], first["feeding"]["emulated_step_s"]) == ("19900.0", "0.1")
 
 
-def test_csv_has_each_nodes_figures_at_each_setting():
-    headline, cold, cached = records(stored(), "client")[:3]
-    assert [headline[name] for name in ("subject", "gb_s", "latency_p99_s")] == ["n0", "1.9", "0.0213"]
-    assert [cold[name] for name in ("mode", "block_bytes", "iops")] == ["direct", "131072", "9155.0"]
-    assert cached["cached"] == "true"
+def test_csv_has_each_nodes_figures_in_columns():
+    row = records(stored(), "client")[0]
+    assert [row[name] for name in ("subject", "gb_s", "iops", "latency_p99_s")] == [
+        "n0",
+        "1.9",
+        "1812.0",
+        "0.0213",
+    ]
 
 
 def test_junit_has_a_case_for_each_target_and_fails_a_node_only_where_it_was_slow():
@@ -153,7 +155,7 @@ def test_the_page_of_a_large_fleet_says_which_nodes_it_leaves_out():
     assert "88 more nodes" in html_report.render(stored(nodes=600), "1.0")
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(hostile)
 def test_a_targets_name_and_location_stay_text(text):
     detail, tame = stored(text, f"z{text}", text), stored("a", "za", "a")

@@ -9,7 +9,7 @@ from seatrial_analysis.findings import Verdict
 from seatrial_analysis.link_grid import sweep_table
 from seatrial_analysis.results import GroupResult, RunDetail, RunSummary, StageProgress
 from seatrial_analysis.storage_results import StorageResult
-from seatrial_analysis.storage_wording import accelerator_noun, answers, method_marks, target_title
+from seatrial_analysis.storage_wording import answers, method_marks, target_title
 from seatrial_analysis.wording import count, figure
 from seatrial_tui.look import badge, bar, cell, line, plain
 
@@ -64,7 +64,7 @@ def _tasks(stage: StageProgress) -> str:
 
 def _storage_lines(result: StorageResult, run: RunSummary) -> Iterator[Text]:
     yield plain(f"  {'; '.join((target_title(result), *method_marks(result, run)))}")
-    yield from (plain(f"  - {answer}") for answer in answers(result, accelerator_noun(result, run)))
+    yield from (plain(f"  - {answer}") for answer in answers(result))
     yield plain("  t shows its charts and tables, from the run's screen.", "dim")
 
 

@@ -14,6 +14,7 @@ from seatrial_analysis.storage_wording import (
     ENOUGH_RATIO,
     accelerator_noun,
     answers,
+    other_facts,
     reference_of,
     target_title,
 )
@@ -36,14 +37,14 @@ class Drawing:
 
 def storage_lines(result: StorageResult, run: RunSummary) -> Iterator[Text]:
     noun = accelerator_noun(result, run)
-    said, tables = answers(result, noun), list(storage_tables(result, noun, brief=True))
+    said, tables = answers(result), list(storage_tables(result, noun, brief=True))
     yield from (plain(answer, "bold") for answer in (said if said or tables else ["No results yet."]))
     for table in tables:
         yield Text()
         yield from _table_lines(table)
     yield Text()
     yield plain(target_title(result))
-    yield from (plain(f"- {fact}") for fact in result.facts)
+    yield from (plain(f"- {fact}") for fact in other_facts(result))
 
 
 def drawings(result: StorageResult, run: RunSummary) -> list[Drawing]:

@@ -11,7 +11,13 @@ from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.results import FollowUp, Resolution, RunDetail, RunSummary, StageResult
 from seatrial_analysis.storage_results import StorageResult
 from seatrial_analysis.storage_tables import storage_tables
-from seatrial_analysis.storage_wording import accelerator_noun, answers, method_marks, target_title
+from seatrial_analysis.storage_wording import (
+    accelerator_noun,
+    answers,
+    method_marks,
+    other_facts,
+    target_title,
+)
 from seatrial_analysis.tallies import cause_tally, open_first
 from seatrial_analysis.wording import count
 from seatrial_formats.reports import content
@@ -81,7 +87,7 @@ def _stage_cases(stage: StageResult, findings: Sequence[Finding], run: RunSummar
             figures = (f"{name}: {shown(value)}" for name, value in unit.figures.items())
             output = "\n".join((f"{shown(unit.median)} {stage.unit}", where, *figures))
             # A node is a unit once for each storage target, and may be at fault with only one of them.
-            if own := (unit.state or not stage.storage) and about.pop(unit.subject, None):
+            if (unit.state or not stage.storage) and (own := about.pop(unit.subject, None)):
                 cases.append(_accused(unit.subject, own, output))
             else:
                 cases.append(_Case(unit.subject, state, f"{unit.subject} is {state}", output=output))
@@ -103,7 +109,7 @@ def _stage_cases(stage: StageResult, findings: Sequence[Finding], run: RunSummar
 def _target_case(result: StorageResult, findings: Sequence[Finding], run: RunSummary) -> _Case:
     name, noun = STORAGE + result.target, accelerator_noun(result, run)
     tables = list(storage_tables(result, noun, brief=False))
-    lines = [target_title(result), *method_marks(result, run), *answers(result, noun), *result.facts]
+    lines = [target_title(result), *method_marks(result, run), *answers(result), *other_facts(result)]
     for table in tables:
         lines += ["", table.title, *map(" | ".join, (table.headings, *table.rows))]
     if findings:

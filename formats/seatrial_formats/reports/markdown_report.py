@@ -7,10 +7,16 @@ from seatrial_analysis.findings import Finding
 from seatrial_analysis.link_grid import matrix_summary, matrix_title, sweep_table
 from seatrial_analysis.link_results import LinkMatrix
 from seatrial_analysis.model_results import ModelResult
-from seatrial_analysis.results import GroupResult, RunDetail, RunSummary
+from seatrial_analysis.results import GroupResult, RunDetail, RunSummary, StageResult
 from seatrial_analysis.storage_results import StorageResult
 from seatrial_analysis.storage_tables import storage_tables
-from seatrial_analysis.storage_wording import accelerator_noun, answers, method_marks, target_title
+from seatrial_analysis.storage_wording import (
+    accelerator_noun,
+    answers,
+    method_marks,
+    other_facts,
+    target_title,
+)
 from seatrial_analysis.tallies import cause_tally, open_first, retest_tally
 from seatrial_analysis.wording import count
 from seatrial_formats.reports import content, link_tables, model_tables
@@ -57,7 +63,7 @@ def _blocks(detail: RunDetail, release: str) -> Iterator[str]:
         for result in stage.storage:
             yield from _storage(result, run)
         for group in stage.groups:
-            yield from _group(group, stage.unit, of_storage=bool(stage.storage))
+            yield from _group(group, stage)
         for model in stage.models:
             yield from _model(model, content.device_noun(run))
         if not (stage.groups or stage.models or stage.storage):
@@ -90,15 +96,16 @@ def _finding(finding: Finding) -> Iterator[str]:
 def _storage(result: StorageResult, run: RunSummary) -> Iterator[str]:
     noun, marks = accelerator_noun(result, run), "; ".join(method_marks(result, run))
     yield f"### {_text(target_title(result))}{f' ({_text(marks)})' if marks else ''}"
-    said, tables = answers(result, noun), list(storage_tables(result, noun, brief=False))
+    said, tables = answers(result), list(storage_tables(result, noun, brief=False))
     yield from map(_paragraph, said if said or tables else ["No results."])
-    yield "\n".join(f"- {_paragraph(fact)}" for fact in result.facts)
+    yield "\n".join(f"- {_paragraph(fact)}" for fact in other_facts(result))
     for table in tables:
         yield f"#### {_text(table.title)}"
         yield _table(table.headings, table.rows)
 
 
-def _group(group: GroupResult, unit: str, *, of_storage: bool) -> Iterator[str]:
+def _group(group: GroupResult, stage: StageResult) -> Iterator[str]:
+    unit = stage.unit
     yield f"### {_text(group.title)} on {_text(group.hardware)}"
     yield _paragraph(content.group_summary(group, unit))
     yield "\n".join(f"- {_paragraph(fact)}" for fact in group.facts)
@@ -108,8 +115,8 @@ def _group(group: GroupResult, unit: str, *, of_storage: bool) -> Iterator[str]:
         for each in group.units
         if (state := content.unit_state(each)) != content.OK or few
     ]
-    if rows and few and of_storage:
-        clients = client_table(group, unit)
+    if rows and few and stage.storage:
+        clients = client_table(group, stage)
         yield _table(clients.headings, clients.rows)
     elif rows:
         yield _table(("Unit" if few else "Unit that is not ok", unit, "State"), rows)

@@ -1,11 +1,9 @@
 """Each node's own figures in a storage stage, which arrive in its unit's `figures`."""
 
-from collections import defaultdict
 from collections.abc import Callable
 
 from seatrial_analysis import storage_readings as names
-from seatrial_analysis.results import GroupResult, UnitResult
-from seatrial_analysis.storage_readings import ReadSetting
+from seatrial_analysis.results import GroupResult, StageResult
 from seatrial_analysis.storage_tables import Table, milliseconds_text
 from seatrial_analysis.storage_wording import share_text, written
 from seatrial_formats.reports.content import GLYPHS, unit_state
@@ -25,11 +23,18 @@ _COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
 }
 
 
-def client_table(group: GroupResult, unit: str) -> Table:
+def figure_names(stage: StageResult) -> list[str]:
+    """A node's figures do not say whether its memory served a checkpoint's reading: the stage's do."""
+    cached = any(point.read_gb_s is None for result in stage.storage for point in result.checkpoints)
+    return [name for name in _COLUMNS if not (cached and name == names.READ_S)]
+
+
+def client_table(group: GroupResult, stage: StageResult) -> Table:
+    unit = stage.unit
     columns = {
-        name: column
-        for name, column in _COLUMNS.items()
-        if column[0] != unit and any(name in each.figures for each in group.units)
+        name: _COLUMNS[name]
+        for name in figure_names(stage)
+        if _COLUMNS[name][0] != unit and any(name in each.figures for each in group.units)
     }
     rows = [
         [
@@ -43,16 +48,3 @@ def client_table(group: GroupResult, unit: str) -> Table:
     return Table(
         "Each node's figures", ["node", unit, *(name for name, _ in columns.values()), "state"], rows
     )
-
-
-def figures_by_setting(unit: UnitResult) -> dict[ReadSetting | None, dict[str, float]]:
-    """None has those of its iterations."""
-    figures: dict[ReadSetting | None, dict[str, float]] = defaultdict(dict)
-    for key, value in unit.figures.items():
-        setting, _, name = key.rpartition("/")
-        try:
-            if name in _COLUMNS:
-                figures[ReadSetting.parse(setting) if setting else None][name] = value
-        except ValueError:
-            continue  # a later release's: the unit's own row has it
-    return figures

@@ -9,7 +9,7 @@ from seatrial_analysis.model_results import Interval
 from seatrial_analysis.results import StageResult
 from seatrial_analysis.storage_results import Knee, ReadPoint, StorageResult
 from seatrial_analysis.storage_wording import reference_of
-from seatrial_formats.reports.storage_clients import figures_by_setting
+from seatrial_formats.reports.storage_clients import figure_names
 
 _Row = dict[str, Any]
 
@@ -33,18 +33,17 @@ def storage_rows(stage: StageResult) -> Iterator[_Row]:
         where = {"stage": stage.name, "subject": STORAGE + result.target, **marks}
         for row in _target_rows(result):
             yield where | {_RENAMED.get(name, name): value for name, value in row.items() if name != "target"}
-    for group in stage.groups if stage.storage else ():
-        where = {"record": "client", "stage": stage.name, "configuration": group.title}
-        where |= {"emulated_step_s": stage.storage[0].emulated_step_s}
+    if stage.storage:
+        yield from _client_rows(stage)
+
+
+def _client_rows(stage: StageResult) -> Iterator[_Row]:
+    where = {"record": "client", "stage": stage.name, "emulated_step_s": stage.storage[0].emulated_step_s}
+    names = figure_names(stage)
+    for group in stage.groups:
         for unit in group.units:
-            for setting, figures in figures_by_setting(unit).items():
-                row: _Row = {
-                    **where,
-                    "subject": unit.subject,
-                    **figures,
-                    **(asdict(setting) if setting else {}),
-                }
-                yield row | (_rate(row.get("gb_s"), cached=setting.cached) if setting else {})
+            if figures := {name: unit.figures[name] for name in names if name in unit.figures}:
+                yield {**where, "subject": unit.subject, "configuration": group.title, **figures}
 
 
 def _target_rows(result: StorageResult) -> Iterator[_Row]:

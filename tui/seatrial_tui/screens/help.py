@@ -24,10 +24,10 @@ _KEYS = {
         "S": "Inside a run, stop all of it",
         "Enter": "Expand a finding, or read a task's log",
         "c o": "Chart a finding's iterations; open its node",
-        "m t r b": "Its link matrices; storage; results and facts; models",
+        "m t r b": "Its links; storage; results and facts; models",
     },
     "Links": {"← → z": "Another matrix; its suspects, or all of it"},
-    "Storage": {"← → z": "Another target or stage; hide the charts, or show them"},
+    "Storage": {"← → z": "Another target or stage; with charts, or without"},
     "New run": {"t e s": "Test the cluster; edit the plan; start"},
 }
 
@@ -41,7 +41,6 @@ def help_lines() -> list[Text]:
             )
     return [
         *lines,
-        Text(),
         line(*map(badge, Health)),
         plain("A tile for many shows the worst: the idlest, the hottest, the hungriest."),
         plain("A card is ok while neither health checks nor its last runs find a fault."),

@@ -11,6 +11,7 @@ from seatrial_analysis.findings import STORAGE, Finding
 from seatrial_analysis.results import RunDetail, RunSummary, StageState
 from seatrial_analysis.storage_results import StorageResult
 from seatrial_analysis.storage_wording import method_marks
+from seatrial_analysis.wording import count
 from seatrial_tui.feed import Feed, Picture
 from seatrial_tui.look import line, plain
 from seatrial_tui.screens.base import Lines, View
@@ -23,6 +24,7 @@ from seatrial_tui.widgets.chart import Chart
 class _Sheet:
     stage: str
     result: StorageResult
+    trials_left: int  # of its stage
 
     @property
     def key(self) -> tuple[str, str]:
@@ -80,7 +82,11 @@ class StorageScreen(View):
 
     def _take(self, detail: RunDetail) -> None:
         key = self._sheets[self._index].key if self._sheets and self._chosen else None
-        sheets = [_Sheet(stage.name, result) for stage in detail.judgement.stages for result in stage.storage]
+        sheets = [
+            _Sheet(stage.name, result, len(stage.next_trials))
+            for stage in detail.judgement.stages
+            for result in stage.storage
+        ]
         ranks = [(each.key == key, each.relevance(self._finding, detail.run)) for each in sheets]
         self._run, self._sheets, self._index = detail.run, sheets, ranks.index(max(ranks)) if ranks else 0
         self.update_view()
@@ -98,8 +104,9 @@ class StorageScreen(View):
             return
         self._drawn = basis
         # On a line of their own, where no long name can push them out of view.
-        marks = self.query_one("#method", Lines)
-        marks.show(plain("; ".join(method_marks(sheet.result, run)), "magenta"))
+        marks = [f"partial: {count(sheet.trials_left, 'trial')} left"] if sheet.trials_left else []
+        marks += method_marks(sheet.result, run)
+        self.query_one("#method", Lines).show(plain("; ".join(marks), "magenta"))
         self.query_one("#tables", Lines).show(storage_lines(sheet.result, run))
         drawn = drawings(sheet.result, run) if self._charts_wanted else []
         plots.display = bool(drawn)
