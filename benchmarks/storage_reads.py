@@ -1,6 +1,6 @@
 """Does the read workload get as much from a folder as fio does?
 
-Both read the same files with O_DIRECT, one process a file. A round runs ours, fio, and fio again, in a
+Both read the same files with O_DIRECT and as many readers. A round runs ours, fio, and fio again, in a
 rotating order. The second fio is the control: a difference within its scatter is inconclusive.
 Exits with 1 when a median ratio is under 0.9 by more than that noise, and with 3 when by less.
 """
@@ -38,6 +38,8 @@ def fio_gb_s(store, layout, setting, seconds):
     options = {
         "output-format": "json",
         "ioengine": "psync",
+        # As processes, its jobs start sessions, and each takes a whole session's share of a busy machine.
+        "thread": 1,
         "direct": 1,
         "rw": "read" if setting.pattern == "sequential" else "randread",
         "bs": setting.block_bytes,

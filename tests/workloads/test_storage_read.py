@@ -6,6 +6,7 @@ import tempfile
 import time
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -148,6 +149,25 @@ def test_every_cold_byte_comes_from_the_disk_in_every_pass(disk, mode, pattern):
         assert sum(child.io_counters().read_bytes for child in children) >= read_bytes
 
 
+def test_windows_hold_exactly_the_bytes_of_their_time(tmp_path, monkeypatch):
+    clock, windows = SimpleNamespace(now_s=0.0), []
+
+    def steady(descriptor, buffers, offset):
+        clock.now_s += len(buffers[0]) / 1e9
+        return len(buffers[0])
+
+    layout = Layout.plan(str(tmp_path / "data"), 4 * MIB, 1, MIB)
+    reader = Reader(FolderStore(tmp_path / "data", tmp_path), layout, 0, [0.0123], [0], windows.append)
+    reader.write()
+    monkeypatch.setattr(os, "preadv", steady)
+    monkeypatch.setattr(
+        "seatrial_workloads.storage.reader.time", SimpleNamespace(monotonic=lambda: clock.now_s)
+    )
+    tally = reader.read(ReadSetting("direct", "random", 96 << 10, 1), 3, 0.02)
+    assert windows == pytest.approx([2e7] * 3)
+    assert tally.latencies.percentile_s(50) == pytest.approx((96 << 10) / 1e9, rel=0.011)
+
+
 @pytest.mark.parametrize("mode", ["buffered", "mmap"])
 def test_a_cached_setting_must_be_cached(disk, mode):
     setting = ReadSetting(mode, "sequential", 128 << 10, 2, cached=True)
@@ -174,11 +194,13 @@ def test_a_stuck_reader_silences_the_rest(tmp_path):
         readers.start(Reader.read, ReadSetting("buffered", "sequential", MIB, 2), 1, 1.0)
         stuck.suspend()
         wait_for(lambda: stuck.status() == psutil.STATUS_STOPPED, "the reader to stop")
-        readers.poll(0)
         signs.clear()
-        reads = working.io_counters().read_count
-        wait_for(lambda: readers.poll() or working.io_counters().read_count > reads + 20, "the other's reads")
-        assert not signs
+        for _ in range(4):
+            reads = working.io_counters().read_count + 3
+            wait_for(lambda reads=reads: working.io_counters().read_count > reads, "the other's reads")
+            readers.poll(0)
+        assert len(signs) <= 1  # for what it read before it stopped
+        signs.clear()
         stuck.resume()
         wait_for(lambda: readers.poll() or signs, "a sign of life")
 

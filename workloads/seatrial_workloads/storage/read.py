@@ -78,7 +78,7 @@ class Read(StorageWorkload):
         cold = product(modes, settings["patterns"], blocks, settings["threads"])
         cacheable = [mode for mode in modes if mode in ("buffered", "mmap")]
         cached = product(cacheable, settings["patterns"][:1], blocks, [max(settings["threads"])])
-        return [*(ReadSetting(*each) for each in cold), *(ReadSetting(*each, True) for each in cached)]
+        return [ReadSetting(*each) for each in cold] + [ReadSetting(*each, cached=True) for each in cached]
 
     def planned_seconds(self, settings: Settings) -> float:
         swept = len(self.sweep(settings)) if settings.get("sweep") else 0

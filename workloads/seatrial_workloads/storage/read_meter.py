@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 _BUCKETS_PER_DOUBLING = 32  # so a percentile is within 1.1%
 _SHORTEST_S = 1e-9
@@ -14,8 +14,9 @@ class Latencies:
     def __init__(self) -> None:
         self.buckets: Counter[int] = Counter()
 
-    def add(self, seconds: float) -> None:
-        self.buckets[math.floor(math.log2(seconds or _SHORTEST_S) * _BUCKETS_PER_DOUBLING)] += 1
+    def add(self, *seconds: float) -> None:
+        floor, log2 = math.floor, math.log2
+        self.buckets.update([floor(log2(each or _SHORTEST_S) * _BUCKETS_PER_DOUBLING) for each in seconds])
 
     def merge(self, other: "Latencies") -> None:
         self.buckets.update(other.buckets)
@@ -40,9 +41,21 @@ class Meter:
         """`report` gets each window's bytes, in order, once no read can add to them."""
         self.latencies = Latencies()
         self._windows, self._window_s, self._report = windows, window_s, report
+        self._begun = False
         self._reported = 0
         self._bytes = 0.0
         self._recent_longest_s = 0.0
+
+    @property
+    def next_edge_s(self) -> float:
+        return (self._reported + 1) * self._window_s if self._begun else 0.0
+
+    def add_batch(self, seconds: Sequence[float], size_bytes: int) -> None:
+        """Reads of that size each, which all ended before `next_edge_s`."""
+        self._recent_longest_s = max([self._recent_longest_s * _FADING ** len(seconds), *seconds])
+        if self._begun:
+            self.latencies.add(*seconds)
+            self._bytes += size_bytes * len(seconds)
 
     def add(self, ended_s: float, seconds: float, size_bytes: int) -> bool:
         """Whether the last window has passed. `ended_s` counts from the start of the first."""
@@ -50,6 +63,7 @@ class Meter:
         self._recent_longest_s = max(seconds, usual_s * _FADING)
         if ended_s <= 0:
             return False
+        self._begun = True
         self.latencies.add(seconds)
         if seconds > self._window_s and seconds > _STALL_FACTOR * usual_s > 0:
             seconds = usual_s

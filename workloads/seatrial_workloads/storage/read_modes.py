@@ -101,6 +101,8 @@ class _Maps(Source):
             for start in range(offset - offset % mmap.PAGESIZE, end, _ADVICE_BYTES):
                 mapped.madvise(mmap.MADV_WILLNEED, start, min(_ADVICE_BYTES, end - start))
         with memoryview(mapped) as view:
+            # First fault in order. memcpy may begin at the end, which defeats readahead.
+            view[offset : end : mmap.PAGESIZE].tobytes()
             into[:] = view[offset:end]
 
     def release(self) -> None:

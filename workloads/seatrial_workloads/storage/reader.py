@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from errno import EINVAL, EOPNOTSUPP
 from functools import cached_property
-from itertools import count
+from itertools import chain, count, repeat
 from pathlib import Path
 
 import psutil
@@ -17,10 +17,11 @@ from seatrial_workloads.storage.content import Content
 from seatrial_workloads.storage.kernel_cache import IN_MEMORY, resident_share
 from seatrial_workloads.storage.problems import storage_errors
 from seatrial_workloads.storage.read_meter import Latencies, Meter
-from seatrial_workloads.storage.read_modes import SOURCES, aligned_buffer, shuffled
+from seatrial_workloads.storage.read_modes import SOURCES, Source, aligned_buffer, shuffled
 from seatrial_workloads.storage.store import Store
 
 _FEWEST_FILES = 4
+_BATCH_SECONDS = 0.008  # less than the notice that readers get of a first window
 _COUNTED_BY_THE_KERNEL = ("ext2", "ext3", "ext4", "xfs", "btrfs")
 _DIRECT_PASSES_OWN_CACHE = ("gpfs",)
 _SLACK = 0.05  # between the kernel's count of bytes fetched and ours
@@ -76,7 +77,7 @@ class Reader:
         self._dice = random.Random(number)
         self._counted = False  # the kernel tells how much came from the disk
         self._stays = ""  # why its files never leave the cache, so that waiting is no use
-        self._cached_bytes = 0
+        self._cached_bytes = self._read_bytes = 0
 
     @cached_property
     def _buffer(self) -> memoryview:
@@ -130,32 +131,59 @@ class Reader:
         evicts = setting.mode in ("buffered", "mmap") and not (
             setting.cached or self._store.file_system in IN_MEMORY
         )
-        meter, block = Meter(windows, window_s, self._report), self._buffer[: setting.block_bytes]
-        doubt, read_bytes, fetched_before = "", 0, _disk_bytes()[0]
+        meter, doubt = Meter(windows, window_s, self._report), ""
+        self._read_bytes, fetched_before = 0, _disk_bytes()[0]
         with ExitStack() as opened:
             source = SOURCES[setting.mode](self._store, names, setting, opened)
-            while True:
-                for file, offset in self._blocks(setting, len(names), file_bytes):
-                    into = block if offset + len(block) <= file_bytes else block[: file_bytes - offset]
-                    started_s = time.monotonic()
-                    source.read(file, offset, into)
-                    ended_s = time.monotonic()
-                    self._advance()
-                    read_bytes += len(into)
-                    if meter.add(ended_s - self._begin_at_s[0], ended_s - started_s, len(into)):
-                        fetched_share = (_disk_bytes()[0] - fetched_before) / read_bytes
-                        return Tally(meter.latencies, doubt or self._doubt(setting, fetched_share))
+            while not self._read_once(source, setting, len(names), file_bytes, meter):
                 source.release()
                 if evicts and (stays := self._forget(names, patiently=not doubt)):
                     doubt = stays
+        fetched_share = (_disk_bytes()[0] - fetched_before) / self._read_bytes
+        return Tally(meter.latencies, doubt or self._doubt(setting, fetched_share))
+
+    def _read_once(
+        self, source: Source, setting: ReadSetting, files: int, file_bytes: int, meter: Meter
+    ) -> bool:
+        """Whether the last window has passed. Quick reads are counted in batches, to keep up with fio."""
+        block, read, clock = self._buffer[: setting.block_bytes], source.read, time.monotonic
+        last_whole = file_bytes - len(block)
+        batch: list[float] = []
+        started_s = batch_until_s = clock()
+        for file, offset in self._blocks(setting, files, file_bytes):
+            into = block if offset <= last_whole else block[: file_bytes - offset]
+            read(file, offset, into)
+            ended_s = clock()
+            if ended_s < batch_until_s and into is block:
+                batch.append(ended_s - started_s)
+                started_s = ended_s
+                continue
+            self._count(batch, len(block), meter)
+            self._read_bytes += len(into)
+            begin_at_s = self._begin_at_s[0]
+            if meter.add(ended_s - begin_at_s, ended_s - started_s, len(into)):
+                return True
+            batch_until_s = min(ended_s + _BATCH_SECONDS, begin_at_s + meter.next_edge_s)
+            started_s = clock()
+        self._count(batch, len(block), meter)
+        return False
+
+    def _count(self, batch: list[float], block_bytes: int, meter: Meter) -> None:
+        self._advance()
+        if batch:
+            meter.add_batch(batch, block_bytes)
+            self._read_bytes += block_bytes * len(batch)
+            batch.clear()
 
     def _blocks(self, setting: ReadSetting, files: int, file_bytes: int) -> Iterator[tuple[int, int]]:
         """One pass. It starts at any file, so that short settings do not all read the same blocks."""
-        blocks = -(-file_bytes // setting.block_bytes)
-        order = shuffled(files * blocks, self._dice) if setting.pattern == "random" else range(files * blocks)
+        offsets = range(0, file_bytes, setting.block_bytes)
+        if setting.pattern == "random":
+            return (
+                (each % files, offsets[each // files]) for each in shuffled(files * len(offsets), self._dice)
+            )
         first = self._dice.randrange(files)
-        for number in order:
-            yield (first + number // blocks) % files, number % blocks * setting.block_bytes
+        return chain.from_iterable(zip(repeat((first + file) % files), offsets) for file in range(files))
 
     def _doubt(self, setting: ReadSetting, fetched_share: float) -> str:
         if setting.cached:
