@@ -2,7 +2,8 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from seatrial_analysis.findings import FLEET, STORAGE, State
@@ -44,6 +45,7 @@ class FigureChange:
 class Side:
     setup: StageSetup
     result: StageResult
+    accused: Collection[str] = ()  # the run's nodes with a finding, of their own or of a card
 
 
 @dataclass(slots=True)
@@ -52,6 +54,7 @@ class StageChanges:
     units: list[FigureChange] = field(default_factory=list)  # those that moved
     compared_units: int = 0
     unlike: list[str] = field(default_factory=list)  # the earlier run's results that have no like, and why
+    held_back: set[str] = field(default_factory=set)  # nodes whose figures were not their own
 
 
 def compare_stage(before: Side, after: Side) -> StageChanges:
@@ -192,6 +195,10 @@ def _compare_group(
     old = {_key(unit): unit for unit in group.units if _has_figure(unit)}
     new = {_key(unit): unit for unit in later.units if _has_figure(unit)}
     title = f"{later.title} on {later.hardware}"
+    held_back = _held_back(before, group) | _held_back(after, later)
+    if old.keys() - held_back and new.keys() - held_back:
+        changes.held_back |= held_back & old.keys() & new.keys()
+        old, new = ({key: unit for key, unit in each.items() if key not in held_back} for each in (old, new))
 
     def figures(side: Side, units: Sequence[UnitResult]) -> tuple[list[float], list[float]]:
         return [math.log(u.median or 1) for u in units], [side.setup.noise.get(u.subject, 0.0) for u in units]
@@ -220,6 +227,21 @@ def _compare_group(
         first, second = (math.exp(statistics.median(values)) for values, _ in sides)
         changes.fleet += _change(after, f"{title} (other units)", first, second, limit)
     changes.fleet += _link_changes(after, group, later, kind)
+
+
+def _held_back(side: Side, group: GroupResult) -> set[str]:
+    """A pair runs at its worse end's pace: the nodes with no finding, all of whose partners had one."""
+    if side.result.scope is not Scope.CLUSTER:
+        return set()
+    partners: dict[str, set[str]] = defaultdict(set)
+    for link in (link for matrix in group.links for link in matrix.links if link.gb_s):
+        partners[link.source].add(link.target)
+        partners[link.target].add(link.source)
+    return {
+        node
+        for node, others in partners.items()
+        if node not in side.accused and all(each in side.accused for each in others)
+    }
 
 
 def _link_changes(

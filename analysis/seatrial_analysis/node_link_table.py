@@ -52,7 +52,8 @@ class RateTable:
 
         on_cpu = examination.group.device_kind is DeviceKind.CPU
         tolerance = CPU_TOLERANCE if on_cpu else LINK_TOLERANCE
-        self.by_own_pairs = len(attempts) < MIN_PEERS <= self.devices and self._wired_alike()
+        self.wired_alike = self.devices >= MIN_PEERS and self._wired_alike()
+        self.by_own_pairs = self.wired_alike and len(attempts) < MIN_PEERS
         judge_copies = normal_by_own_pairs if self.by_own_pairs else normal_by_peers
         copies = judge_copies(self.rates[:, : self.copies], tolerance)
         sweep = normal_by_peers(self.rates[:, self.copies :], tolerance)
@@ -67,7 +68,7 @@ class RateTable:
 
     def labels(self, index: int) -> tuple[str, ...]:
         labels = tuple(label for label, _ in self._examination.measured[index][1].outcomes)
-        return labels if len(labels) == self.devices else self._places()
+        return labels if len(labels) == self.devices else self.places()
 
     def cards(self, node: str) -> Sequence[Device]:
         record = self._examination.nodes.get(node)
@@ -94,8 +95,9 @@ class RateTable:
     def matrices(self, slow: Mask) -> Iterator[LinkMatrix]:
         measured = self._examination.measured
         typical = over_nodes(self.rates)
-        links = self._links(self._places(), typical, np.full_like(typical, np.nan), np.zeros_like(slow[0]))
-        yield LinkMatrix("Copies inside the median node", self._places(), links, directed=True)
+        on_most = (2 * slow.sum(axis=0) > len(slow)) & (len(slow) >= MIN_PEERS)
+        links = self._links(self.places(), typical, np.full_like(typical, np.nan), on_most)
+        yield LinkMatrix("Copies inside the median node", self.places(), links, directed=True)
         named = {node_of(finding.subject) for finding in self._examination.remarks.findings}
         drawn = [index for index, (unit, _) in enumerate(measured) if unit.node in named]
         if len(measured) <= _MOST_NODES_DRAWN:
@@ -115,7 +117,7 @@ class RateTable:
                 links.append(Link(ends[source], ends[target], _known(gb_s), state, _known(normal)))
         return tuple(links)
 
-    def _places(self) -> tuple[str, ...]:
+    def places(self) -> tuple[str, ...]:
         return tuple(f"{self._examination.group.device_kind}{place}" for place in range(self.devices))
 
     def _wired_alike(self) -> bool:

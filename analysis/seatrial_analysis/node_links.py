@@ -11,6 +11,7 @@ from seatrial_analysis.evidence import Unit
 from seatrial_analysis.examination import Examination
 from seatrial_analysis.findings import Action, Cause, Finding, Kind, Note, State
 from seatrial_analysis.node_link_blame import Mask, blame_devices
+from seatrial_analysis.node_link_fleet import judge_common_links
 from seatrial_analysis.node_link_table import UNIT, RateTable
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.slowness import first_finished, not_confirmed
@@ -29,9 +30,10 @@ def examine_node_links(examination: Examination) -> None:
     for index, (unit, _) in enumerate(examination.measured):
         if index in doubtful or unit.node in by_speed:
             slow[index] = _Node(examination, table, index).judge(by_speed.get(unit.node))
+    common = judge_common_links(examination, table)
     examination.sweep += table.sweep()
     examination.facts += table.facts()
-    examination.links += table.matrices(slow)
+    examination.links += table.matrices(slow | common)
 
 
 class _Node:
@@ -158,7 +160,8 @@ class _Node:
 
 def _with_all_reduce(finding: Finding, all_reduce: Finding) -> Finding:
     """Where telemetry blames the same card, it knows best what to do."""
-    finding = replace(finding, evidence=(*finding.evidence, f"the node's all-reduce is {all_reduce.reason}"))
+    reason = all_reduce.reason.partition(f": {Cause.UNEXPLAINED}")[0]  # the link explains it
+    finding = replace(finding, evidence=(*finding.evidence, f"the node's all-reduce is {reason}"))
     if finding.subject != f"{all_reduce.subject}/{all_reduce.part}" or all_reduce.cause is Cause.UNEXPLAINED:
         return finding
     return replace(finding, cause=all_reduce.cause, action=all_reduce.action)

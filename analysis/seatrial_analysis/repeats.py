@@ -1,9 +1,11 @@
-"""One cause that shows in several stages, or in several ways, is one finding."""
+"""One cause that shows in several stages, or in several ways, is one finding, or one note."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from seatrial_analysis.findings import FLEET, Action, Cause, Finding, Kind, State, gravity
+from seatrial_analysis.findings import FLEET, Action, Cause, Finding, Kind, Note, State, gravity
+from seatrial_analysis.wording import listed
 
 _FOLDED = {
     Kind.SLOW,
@@ -18,6 +20,10 @@ _FOLDED = {
 }
 _OF_THE_CLOCK = (Cause.HEAT, Cause.POWER_LIMIT, Cause.LOW_CLOCKS)
 _LOSS_MARGIN = 0.05
+# How the notes begin that name their stage.
+_NAMING_A_STAGE = ("was left out of {}:", "is untested in {} too:", "{} left out ")
+_OF_SYMPTOMS = ("had ", "again had ")  # whose figures differ from stage to stage
+_NUMBER = re.compile(r"[0-9]+(?:,[0-9]{3})*")
 
 Key = tuple[str, Cause] | tuple[str, Kind, Cause | None] | int
 
@@ -39,6 +45,40 @@ def fold_repeats(findings: Iterable[Finding]) -> list[Finding]:
                 key, finding = card, replace(finding, action=alike[card][0].action)
         alike.setdefault(key or index, []).append(finding)
     return [_folded(each) if len(each) > 1 else each[0] for each in alike.values()]
+
+
+def fold_notes(notes: Iterable[Note]) -> tuple[Note, ...]:
+    """Like notes become one that lists their stages, and has the first as its own. The fleet's come first."""
+    alike: dict[tuple[str, str, str] | int, list[Note]] = {}
+    for index, note in enumerate(notes):
+        opening, rest = _split(note)
+        gist = _NUMBER.sub("0", rest) if rest.startswith(_OF_SYMPTOMS) else rest
+        alike.setdefault((note.subject, opening, gist) if note.stage else index, []).append(note)
+    folded = (note for each in alike.values() for note in _folded_notes(each))
+    return tuple(sorted(folded, key=lambda note: note.subject != FLEET))
+
+
+def _split(note: Note) -> tuple[str, str]:
+    """The words that name its stage, as a template, and the rest."""
+    for opening in _NAMING_A_STAGE:
+        if note.text.startswith(words := opening.format(note.stage)):
+            return opening, note.text.removeprefix(words)
+    return "", note.text
+
+
+def _folded_notes(notes: Sequence[Note]) -> Sequence[Note]:
+    stages = [each.stage or "" for each in notes]
+    if len(set(stages)) == 1:
+        return notes
+    opening, rest = _split(notes[0])
+    if opening:
+        text = opening.format(listed(stages)) + rest
+    elif len({each.text for each in notes}) == 1:
+        text = f"{rest} (in {listed(stages)})"
+    else:
+        worst = max(notes, key=lambda each: [float(n.replace(",", "")) for n in _NUMBER.findall(each.text)])
+        text = f"{worst.text} (in {worst.stage}; the like in {listed(s for s in stages if s != worst.stage)})"
+    return [replace(notes[0], text=text)]
 
 
 def _loss(finding: Finding) -> float:

@@ -19,6 +19,7 @@ from seatrial_analysis.findings import (
     verdict_of,
     worst_first,
 )
+from seatrial_analysis.hostlists import fold
 from seatrial_analysis.records import RunRecord, StageSetup
 from seatrial_analysis.run_coverage import measured_subjects
 from seatrial_analysis.setup_changes import SetupChange, setup_changes
@@ -47,7 +48,12 @@ def compare_runs(before: RunRecord, after: RunRecord) -> RunComparison:
     fleet: list[FigureChange] = []
     units: list[FigureChange] = []
     gaps: list[Finding] = []
+    notes: list[Note] = []
     compared = 0
+    was_accused, is_accused = (
+        {node_of(f.subject) for f in each.judgement.findings if f.state is not State.UNTESTED}
+        for each in (before, after)
+    )
     old_results, new_results = ({s.name: s for s in each.judgement.stages} for each in (before, after))
     if before.run.simulated != after.run.simulated:
         which = "earlier" if before.run.simulated else "later"
@@ -59,16 +65,20 @@ def compare_runs(before: RunRecord, after: RunRecord) -> RunComparison:
             continue
         result = old_results[old.name]
         if new and new.name in new_results:
-            changes = compare_stage(Side(old, result), Side(new, new_results[new.name]))
+            changes = compare_stage(
+                Side(old, result, was_accused), Side(new, new_results[new.name], is_accused)
+            )
             fleet += changes.fleet
             units += changes.units
             compared += changes.compared_units
             gaps += [_gap(each, new.name) for each in changes.unlike]
+            if changes.held_back:
+                text = f"not compared in {new.name}: in one of the runs, every partner had a finding"
+                notes.append(Note(fold(changes.held_back), text, new.name))
         elif result.groups or result.models or result.storage:
             gaps.append(_gap(f"the later run has no result of {old.name}", old.name))
-    notes = []
     if after.judgement.retest_of is not None and fleet:  # which is meant to be only a part
-        notes, gaps = [Note(FLEET, each.reason, each.stage) for each in gaps], []
+        notes, gaps = [*(Note(FLEET, each.reason, each.stage) for each in gaps), *notes], []
     if not (fleet or gaps):
         gaps.append(_gap("the two runs have no results in common", None))
     names = {old.name: new.name for old, new in pairs if old and new}

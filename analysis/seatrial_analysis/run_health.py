@@ -1,11 +1,12 @@
 """What the health checks saw during a run, as part of its verdict. A card can be fast and failing."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from seatrial_analysis.findings import Action, Cause, Finding, Kind, Note, Remarks, State, gravity, node_of
 from seatrial_analysis.health import IDLE_CHECK
+from seatrial_analysis.results import GroupResult, StageResult
 
 FROM_HEALTH_CHECKS = "seen by the health checks during the run; it may have cleared since"
 # None of these is a defect of what was delivered.
@@ -23,8 +24,12 @@ _CAUSES = {
 }
 
 
-def add_health(remarks: Remarks, seen: Iterable[Finding]) -> None:
-    """A card that the run accuses keeps its one finding, and the checks become the evidence."""
+def add_health(remarks: Remarks, seen: Iterable[Finding]) -> list[Finding]:
+    """A card that the run accuses keeps its one finding, and the checks become the evidence.
+
+    Gives the run's warnings that the checks made faulty.
+    """
+    warnings = {index: own for index, own in enumerate(remarks.findings) if own.state is State.WARNING}
     accused: dict[str, list[int]] = defaultdict(list)
     for index, own in enumerate(remarks.findings):
         if own.state is not State.UNTESTED:
@@ -48,6 +53,26 @@ def add_health(remarks: Remarks, seen: Iterable[Finding]) -> None:
             remarks.findings[index] = _joined(remarks.findings[index], finding)
         elif not (finding.kind in _OUTAGES and node in failed):
             remarks.findings.append(replace(finding, evidence=(*finding.evidence, FROM_HEALTH_CHECKS)))
+    return [own for index, own in warnings.items() if remarks.findings[index].state is State.FAULTY]
+
+
+def regraded(stages: Sequence[StageResult], graver: Collection[Finding]) -> list[StageResult]:
+    """So that tables and charts show a card in the state of its finding."""
+
+    def of_group(group: GroupResult, subjects: set[str]) -> GroupResult:
+        units = (
+            replace(u, state=State.FAULTY) if u.state is State.WARNING and u.subject in subjects else u
+            for u in group.units
+        )
+        return replace(group, units=tuple(units))
+
+    def of_stage(stage: StageResult) -> StageResult:
+        # Where the unit is the node, a finding on one of its cards is its own.
+        nodes = {node_of(each.subject) for each in graver if each.stage == stage.name}
+        subjects = nodes | {each.subject for each in graver}
+        return replace(stage, groups=tuple(of_group(group, subjects) for group in stage.groups))
+
+    return [of_stage(stage) if graver else stage for stage in stages]
 
 
 def _closeness(own: Finding, seen: Finding) -> tuple[bool, tuple[int, int]]:

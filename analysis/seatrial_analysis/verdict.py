@@ -34,12 +34,12 @@ from seatrial_analysis.jobs import judge_jobs
 from seatrial_analysis.links import judge_links
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending
 from seatrial_analysis.outliers import MIN_PEERS
-from seatrial_analysis.repeats import fold_repeats
+from seatrial_analysis.repeats import fold_notes, fold_repeats
 from seatrial_analysis.results import GroupResult, Judgement, StageResult, UnitResult
-from seatrial_analysis.run_health import add_health
+from seatrial_analysis.run_health import add_health, regraded
 from seatrial_analysis.slowness import Handicap, Slowness, first_finished, judge_slowness, link_handicaps
 from seatrial_analysis.storage import judge_storage
-from seatrial_analysis.wording import count
+from seatrial_analysis.wording import count, listed
 
 _SLOW_KINDS = (Kind.SLOW, Kind.STRAGGLER, Kind.DECAY)
 
@@ -63,9 +63,9 @@ def judge_run(evidence: RunEvidence) -> Judgement:
     remarks.findings = [*fold_repeats(remarks.findings), *_declared_and_passed_over(evidence)]
     # Only at the end: a card with a finding still takes every test, since that is how it is looked into.
     if not evidence.in_progress:
-        add_health(remarks, evidence.health)
+        results = regraded(results, add_health(remarks, evidence.health))
     if cut_short:
-        reason = f"the run was stopped before it finished {' and '.join(cut_short)}"
+        reason = f"the run was stopped before it finished {listed(cut_short)}"
         remarks.findings.append(Finding(FLEET, State.UNTESTED, Kind.STOPPED, reason, Action.RETEST))
     verdict = verdict_of(remarks.findings)
     passed = sum(result.verdict is Verdict.PASS for result in results)
@@ -76,7 +76,7 @@ def judge_run(evidence: RunEvidence) -> Judgement:
         _summary(evidence, remarks.findings, results),
         evidence.rule,
         worst_first(remarks.findings),
-        tuple(remarks.notes),
+        fold_notes(remarks.notes),
         tuple(results),
     )
     return follow_up(evidence, judgement)
@@ -307,9 +307,9 @@ def _summary(evidence: RunEvidence, findings: Sequence[Finding], results: Sequen
     compared = [result for result in results if not result.storage]
     few = [(r.name, group) for r in compared for group in r.groups if 0 < group.peers < MIN_PEERS]
     if few:
-        names = " and ".join(dict.fromkeys(name for name, _ in few))
+        names = listed(name for name, _ in few)
         sentences.append(f"With under three peers in {names}, floors alone decide.")
-        if bare := " and ".join(dict.fromkeys(name for name, group in few if group.floor is None)):
+        if bare := listed(name for name, group in few if group.floor is None):
             where = "" if bare == names else f" in {bare}"
             sentences.append(f"No floor is set{where}, so only a failure would show.")
     return " ".join(sentences)

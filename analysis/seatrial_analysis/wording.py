@@ -1,8 +1,16 @@
 """How counts and figures are written."""
 
+from collections.abc import Iterable
+
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Iterable[str]) -> str:
+    """Each once, as in "a, b and c"."""
+    own = list(dict.fromkeys(names))
+    return " and ".join(filter(None, (", ".join(own[:-1]), *own[-1:])))
 
 
 def figure(value: float) -> str:

@@ -38,6 +38,8 @@ class Durations:
 
     def learn(self, run: Run, tasks: Sequence[Task]) -> None:
         """From tasks of one wave that succeeded. The slowest of a kind is what a stage waits for."""
+        if run.simulated:  # its clock runs at any speed
+            return
         longest: dict[str, float] = defaultdict(float)
         for task in tasks:
             if task.state is TaskState.SUCCEEDED and task.started_at and task.ended_at:
@@ -55,10 +57,9 @@ class Durations:
     def of(self, run: Run, task: Task) -> tuple[float, bool]:
         """Also says whether it was learned."""
         (exact, similar), group = _keys(run, task), _group(run, task)
-        seconds = self._seconds.get(
-            exact, _planned_s(run, task) + self._seconds.get(similar, _START_S[group.device_kind])
-        )
-        return max(seconds, 0.1) + _ramp_s(run, task), similar in self._seconds
+        known = {} if run.simulated else self._seconds  # an older store has simulated lengths too
+        seconds = known.get(exact, _planned_s(run, task) + known.get(similar, _START_S[group.device_kind]))
+        return max(seconds, 0.1) + _ramp_s(run, task), similar in known
 
 
 class Forecast:
@@ -66,7 +67,7 @@ class Forecast:
 
     def __init__(self, run: Run, durations: Durations, judgement: Judgement | None = None) -> None:
         self.tasks: list[PlannedTasks] = []
-        self.notes: list[Note] = []
+        self.notes = list(_absences(run))
         self.learned = False
         self.seconds = 0.0
         copy = replace(run, stages=list(run.stages), tasks=[])
@@ -75,7 +76,7 @@ class Forecast:
             tasks = self._playable(copy, first_tasks(copy, judgement or _NO_FINDINGS))
             self.notes += _notes(copy)
             self._describe(copy, tasks, durations)
-            self.seconds += remaining_s(copy, tasks, durations, 0.0) + _BETWEEN_STAGES_S
+            self.seconds += remaining_s(copy, tasks, durations, 0.0) + _BETWEEN_STAGES_S * bool(tasks)
 
     def _playable(self, run: Run, tasks: list[Task]) -> list[Task]:
         if (pool := run.stages[-1].pool) is None:
@@ -166,6 +167,13 @@ def _left_s(run: Run, task: Task, expected_s: float, now: float) -> float:
     settings = _group(run, task).settings
     measuring_s = min(expected_s, settings["iterations"] * settings["iteration_seconds"])
     return float(max(expected_s - max(0.0, now - task.started_at), measuring_s * (1 - share)))
+
+
+def _absences(run: Run) -> Iterator[Note]:
+    if absent := [name for name, record in run.nodes.items() if record.inventory is None]:
+        outcome = "nothing can be tested" if len(absent) == len(run.nodes) else "they would be untested"
+        which = f"{len(absent):,} of {count(len(run.nodes), 'node')}"
+        yield Note(FLEET, f"offline or never registered: {fold(absent)} ({which}), so {outcome}")
 
 
 def _notes(run: Run) -> Iterator[Note]:

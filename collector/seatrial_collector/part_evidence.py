@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seatrial_analysis.findings import Finding, Kind, node_of
+from seatrial_analysis.findings import SWITCH, Finding, Kind, node_of
 from seatrial_analysis.health import Alert, LogEvent
 from seatrial_analysis.inventory import Device, Inventory
 from seatrial_analysis.parts import Part, PartList, Trial, findings_by_part, why_no_part
 from seatrial_analysis.results import Judgement, RunSummary
+from seatrial_analysis.retest_choice import members_of
 from seatrial_analysis.telemetry import DeviceSample, Frame
 from seatrial_collector.reproduction import Reproducer
 from seatrial_collector.state import Assignment, Run, Task, Worker
 from seatrial_collector.store.health import MAX_LOG_EVENTS_PER_NODE
 from seatrial_collector.store.reader import Reader
+from seatrial_collector.topology import switches_of
 from seatrial_proto.convert import from_message
 from seatrial_proto.iterations import RECORD_FIELDS
 from seatrial_proto.v1 import types_pb2
@@ -75,6 +77,7 @@ def parts_of(reader: Reader, run: Run, summary: RunSummary, judgement: Judgement
             nodes=tuple(nodes),
             # Where what was ordered decides.
             cluster=run.nodes[node].declared_by if first.kind in _OF_THE_ORDER and nodes == [node] else None,
+            topology=switches_of({name: run.nodes[name].switches for name in nodes}) if part.hosts else (),
             trials=tuple(_trial(run, each) for each in own),
             log_events=tuple(each for each in logs[node] if _concerns(each, first.pci))[-events:],
             alerts=tuple(_alerts(reader, run, first, events)),
@@ -85,6 +88,9 @@ def parts_of(reader: Reader, run: Run, summary: RunSummary, judgement: Judgement
 
 def _identified(run: Run, findings: tuple[Finding, ...]) -> Part:
     first, node = findings[0], node_of(findings[0].subject)
+    if first.subject.startswith(SWITCH):
+        hosts = members_of(first.subject.removeprefix(SWITCH), run.nodes)
+        return Part(first.subject, findings, hosts=tuple(sorted(hosts)))
     record = run.nodes.get(node)
     inventory = (record and record.inventory) or Inventory()
     devices: Sequence[Device] = inventory.devices
@@ -96,7 +102,14 @@ def _identified(run: Run, findings: tuple[Finding, ...]) -> Part:
             if d.uuid == first.uuid or (not first.uuid and f"{node}/{d.label}" == first.subject)
         ]
     subject = f"{node}/{devices[0].label}" if first.uuid and devices else first.subject
-    return Part(subject, findings, tuple(devices), inventory.versions)
+    # A port is named `mlx5_0`, or `mlx5_0:2`. Names shift when an adapter is lost, and addresses do not.
+    port = subject.partition("/")[2].partition(":")[0]
+    adapters = [
+        each
+        for each in inventory.rdma_adapters
+        if subject == node or (each.pci == first.pci if each.pci and first.pci else each.name == port)
+    ]
+    return Part(subject, findings, tuple(devices), inventory.versions, adapters=tuple(adapters))
 
 
 def _wanted(part: Part, reproducer: Reproducer, sharing: int) -> list[_Wanted]:

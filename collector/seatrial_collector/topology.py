@@ -1,12 +1,14 @@
 """The switches or racks above each node, from the labels that clusters declare."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.hostlists import check_name, fold
+from seatrial_analysis.hostlists import MAX_NAME_LENGTH, check_name, fold
 from seatrial_analysis.results import Cluster, Switch
 
 MAX_SWITCHES = 10_000
@@ -69,6 +71,21 @@ def paths_of(switches: Sequence[Switch]) -> Paths:
     for number in reversed(range(len(ranks))):
         above[number] = (ranks[number][2], *above[parents.get(number)])
     return {child: above[parent] for child, parent in parents.items() if isinstance(child, str)}
+
+
+def switches_of(paths: Paths) -> tuple[Switch, ...]:
+    """What to declare for these paths. A joint name, such as `spine[1-4]`, is made a plain one."""
+    hosts: dict[str, list[str]] = defaultdict(list)
+    below: dict[str, set[str]] = defaultdict(set)
+    for host, path in sorted(paths.items()):
+        names = [re.sub(r"[^A-Za-z0-9._-]+", "_", each).rstrip("_")[:MAX_NAME_LENGTH] for each in path]
+        if names:
+            hosts[names[0]].append(host)
+        for lower, upper in pairwise(names):
+            below[upper].add(lower)
+    return tuple(
+        Switch(name, tuple(hosts[name]), tuple(sorted(below[name]))) for name in sorted({*hosts, *below})
+    )
 
 
 class Topologies:

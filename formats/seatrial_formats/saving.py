@@ -16,10 +16,10 @@ def check_writable(path: str) -> None:
         pass
 
 
-def save(path: str, text: str) -> None:
+def save(path: str, content: str | bytes) -> None:
     with draft_of(path) as (draft, target):
         with draft.open("wb") as file:
-            file.write(text.encode())
+            file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)

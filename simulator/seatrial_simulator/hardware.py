@@ -1,12 +1,13 @@
 """A pretend node of H100 cards."""
 
+import hashlib
 import math
 import random
 from collections.abc import Mapping, Sequence
 
 from seatrial_agent.hardware import DriverState
 from seatrial_agent.probes.vitals import CardVitals
-from seatrial_analysis.inventory import Inventory
+from seatrial_analysis.inventory import Adapter, AdapterPort, Inventory
 from seatrial_analysis.telemetry import Frame, HostSample
 from seatrial_simulator.cards import make_card
 from seatrial_simulator.clock import SimulatedClock
@@ -17,6 +18,12 @@ _HEATING_S = 8.0
 _ANSWERS = DriverState()
 # No real process has this id.
 WORKER_PID = 0
+
+
+def _adapter(node: str, index: int) -> Adapter:
+    guid = hashlib.sha256(f"{node}/{index}".encode()).digest()[:8].hex(":", 2)
+    port = AdapterPort(1, "InfiniBand", 400.0)
+    return Adapter(f"mlx5_{index}", "simulated", f"0001:{index:02x}:00.0", "simulated", "SIM", guid, (port,))
 
 
 class PretendNode:
@@ -36,6 +43,7 @@ class PretendNode:
             versions={"driver": "simulated"},
             simulated=True,
             rdma_ports=tuple(f"mlx5_{index}/1" for index in range(gpus)),
+            rdma_adapters=tuple(_adapter(name, index) for index in range(gpus)),
         )
 
     async def inventory(self) -> Inventory:

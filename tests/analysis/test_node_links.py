@@ -226,3 +226,29 @@ def test_the_results_hold_the_sweep_and_the_matrices(nodes, drawn):
     assert [link.gb_s for link in group.links[0].links] == [350] * 56
     (slow,) = (link for link in group.links[1].links if link.state)
     assert (slow.source, slow.target, slow.gb_s, slow.expected_gb_s) == ("gpu6", "gpu2", 175, 350)
+
+
+@pytest.mark.parametrize(("bad", "sound"), [(3, 0), (8, 0), (5, 3)])
+def test_one_slot_that_is_slow_on_most_nodes_is_one_finding_on_the_fleet(bad, sound):
+    judgement = judge([*[attempt(slowed(cards=[3]))] * bad, *[attempt()] * sound])
+    assert named(judgement) == [("fleet", Kind.LINK, "gpu3")]
+    assert (
+        f"on {bad} of {bad + sound} nodes, copies to and from gpu3 are 50.0%" in judgement.findings[0].reason
+    )
+    assert sum(bool(link.state) for link in judgement.stages[0].groups[0].links[0].links) == 14
+    assert not judgement.stages[0].unconfirmed_nodes
+
+
+def test_the_fleet_is_named_only_for_what_peers_cannot_show_on_an_even_board():
+    slot, pair = attempt(slowed(cards=[3])), attempt(slowed(pairs=[(6, 2)]))
+    busy = attempt(slowed(cards=[3]), conditions=(("gpu3", Conditions(20, shared_samples=20)),))
+    assert named(judge([pair] * 4)) == [("fleet", Kind.LINK, "gpu2-gpu6")]
+    assert named(judge([slot, slot, attempt(), attempt()])) == [
+        (f"n{n}/gpu3", Kind.LINK, None) for n in (0, 1)
+    ]
+    assert named(judge([slot] * 4, model=V100)) == named(judge([busy] * 4)) == []
+
+
+def test_an_all_reduce_that_a_link_explains_is_not_called_unexplained():
+    (finding,) = judge([attempt(slowed(cards=[5]), busbw=180), *[attempt()] * 4]).findings
+    assert finding.evidence[-1].endswith("in 100% of iterations")

@@ -9,10 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.findings import Action, Finding, Kind, State, Verdict
 from seatrial_analysis.inventory import DeviceKind
+from seatrial_analysis.link_results import Link, LinkMatrix
+from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.outliers import GPU_TOLERANCE
 from seatrial_analysis.records import GroupSetup, RecordedNode, RunRecord, StageSetup
-from seatrial_analysis.results import RunState, RunSummary
+from seatrial_analysis.results import GroupResult, Judgement, RunState, RunSummary, StageResult, UnitResult
 from seatrial_analysis.run_comparison import compare_runs
 from seatrial_analysis.shifts import find_shifts
 from seatrial_formats.baselines import read_baseline, render_baseline
@@ -150,3 +153,23 @@ def test_what_is_no_baseline_is_refused(tmp_path, text, cause):
 
     with pytest.raises(InputError, match=cause):
         read_baseline(str(tmp_path / "b"))
+
+
+def paired(first_gb_s, *findings):
+    """n0 with n1 at that rate, and two sound pairs."""
+    links = [Link("n0", "n1", first_gb_s), Link("n2", "n3", 360), Link("n4", "n5", 360)]
+    units = tuple(UnitResult(end, link.gb_s, 12) for link in links for end in (link.source, link.target))
+    group = GroupResult("MatMul", "H100", 6, units=units, links=(LinkMatrix("Pairs", (), tuple(links)),))
+    stage = StageResult("matmul", Scope.CLUSTER, "GB/s", Verdict.PASS, (group,))
+    return replace(record(), judgement=Judgement(Verdict.PASS, "", "robust", findings, (), (stage,)))
+
+
+def test_a_node_is_not_blamed_for_the_pace_of_a_partner_with_a_finding():
+    faulty = paired(180, Finding("n0/gpu1", State.WARNING, Kind.LINK, "slow", Action.RESEAT))
+
+    comparison = compare_runs(paired(360), faulty)
+
+    assert named(comparison) == ("abnormal", [("n0/gpu1", "link")])
+    assert [each.subject for each in (*comparison.units, *comparison.notes)] == ["n0", "n1"]
+    assert [each.subject for each in compare_runs(faulty, paired(360)).units] == ["n0"]
+    assert named(compare_runs(paired(360), paired(180)))[1] == [("n0", "regression"), ("n1", "regression")]

@@ -124,3 +124,8 @@ def test_a_simulated_run_from_end_to_end(rig):
     assert "SIMULATED" in page
     assert json.loads(rig.seatrial("report", "--json").stdout) == rig.json("show")
     assert "9" in rig.refused("report", 9)
+
+
+def test_an_archives_ending_points_to_the_option(asked):
+    with pytest.raises(InputError, match="add --rma"):
+        report("--output", "x.zip")

@@ -11,7 +11,7 @@ from seatrial_analysis.findings import Action, Finding, Kind, State
 from seatrial_analysis.live import NodeResult, PastResult
 from seatrial_analysis.results import Cluster, Switch
 from seatrial_collector import board
-from seatrial_collector.topology import MAX_LEVELS, MAX_SWITCHES, checked, paths_of
+from seatrial_collector.topology import MAX_LEVELS, MAX_SWITCHES, checked, paths_of, switches_of
 from tests.collector.outlets.stand_ins import fleet_of
 
 
@@ -121,3 +121,9 @@ def test_a_switchs_finding_is_on_the_board_until_its_uplink_is_tested_again(
     update = asyncio.run(first_update())
     assert ("switch:r1" in [each.subject for each in update.findings]) is shown
     assert [node.name for node in update.nodes] == [*"abcd"]
+
+
+def test_paths_are_declared_again_under_plain_names():
+    paths = {"a": ("leaf1", "spine[1-2]"), "b": ("leaf2", "spine[1-2]"), "c": ()}
+
+    assert paths_of(checked(switches_of(paths))) == {"a": ("leaf1", "spine_1-2"), "b": ("leaf2", "spine_1-2")}

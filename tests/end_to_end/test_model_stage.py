@@ -93,7 +93,7 @@ def test_a_plan_can_bring_its_own_config(rig):
     assert "agent's own environment" in rig.refused("run", "--plan", rig.plan(forbidden))
 
 
-def test_a_dry_run_starts_nothing_and_the_estimate_learns(rig, fleet):
+def test_a_dry_run_starts_nothing_and_a_simulation_teaches_the_estimate_nothing(rig, fleet):
     arguments = ("run", "--cluster", "sim", "--plan", rig.plan(model_plan("swin", gpus=[8, 16, 32])))
 
     first = rig.json(*arguments, "--dry-run")
@@ -101,7 +101,7 @@ def test_a_dry_run_starts_nothing_and_the_estimate_learns(rig, fleet):
     assert not first["learned"] and fleet.runs() == []
     rig.json(*arguments)
     second = rig.json(*arguments, "--dry-run")
-    assert second["learned"] and second["estimated_s"] != first["estimated_s"]
+    assert not second["learned"] and second["estimated_s"] == first["estimated_s"]
 
 
 def test_the_estimate_grows_when_nodes_are_missing(rig, fleet):

@@ -36,6 +36,7 @@ def test_a_killed_worker_is_faulty_and_a_slowed_one_is_a_warning(rig):
     assert [(unit["subject"], unit["iterations"]) for unit in trained["units"]] == [("b", 10), ("c", 10)]
     assert all(unit["median"] > 0 for unit in trained["units"])
     assert not any(workers_of(agent) for agent in agents.values())
+    assert client.preview_run(plan).learned
 
 
 def test_run_needs_no_set_up_and_leaves_nothing_running(rig):

@@ -2,7 +2,9 @@
 
 import contextlib
 import csv
+import gzip
 import io
+import json
 import shlex
 import signal
 import tarfile
@@ -10,6 +12,7 @@ import zipfile
 
 import pytest
 
+from seatrial_formats.rma.pages import pages
 from tests.rig import model_plan, named, plan_text, wait_ended, wait_for, wait_measuring
 
 CARDS_AND_NODES = plan_text("matmul", "train")
@@ -59,6 +62,11 @@ def test_repairs_are_settled_one_by_one_and_compared_with_the_baseline(rig, clie
         first = run(client, CARDS_AND_NODES)
     assert "none of the nodes to retest is online" in rig.refused("run", "--retest", 1)
     assert rig.json("baseline", 1)["output"] == "seatrial-baseline-1.json"
+    assert "--force" in rig.refused("baseline", 1)
+    (rig.folder / "b.json.gz").write_text("another")
+    rig.json("baseline", 1, "--output", "b.json.gz", "--force")
+    plain = (rig.folder / "seatrial-baseline-1.json").read_bytes()
+    assert json.loads(gzip.decompress((rig.folder / "b.json.gz").read_bytes())) == json.loads(plain)
 
     with fleet(rig, slow, "replaced:sim0005/gpu0"):
         narrowed = rig.json("run", "--retest", "last", "--nodes", "sim0005")
@@ -124,12 +132,20 @@ def test_a_switch_is_retested_beside_two_siblings(rig, client):
     switched = {"nodes": 10, "more": ("--nodes-per-switch", 2)}
     with fleet(rig, "link:leaf01=0.6", **switched):
         first = run(client, plan_text("links"))
-        (part,) = client.parts(first.run.id).parts
+        accused = client.parts(first.run.id)
+        (part,) = accused.parts
     with fleet(rig, **switched):
         repaired = retest(client, first.run.id)
 
     assert (repaired.judgement.verdict, resolutions(repaired)) == ("pass", {"switch:leaf01": "cleared"})
     assert repaired.run.nodes == len(part.nodes) == 6 and {"sim0002", "sim0003"} < set(part.nodes)
+    files = {name.rpartition("/")[2]: text for name, text in pages(accused, "1")}
+    assert "Its hosts: sim[0002-0003]" in files["README.txt"]
+    (rig.folder / "topology.conf").write_text(files["topology.conf"])
+    (command,) = (line for line in files["README.txt"].splitlines() if "cluster set" in line)
+    assert rig.seatrial(*shlex.split(command)[1:]).returncode == 0
+    declared = next(each for each in client.clusters() if each.name == "reproduce-run-1")
+    assert (declared.hosts, set(declared.switches)) == (tuple(sorted(part.nodes)), set(part.topology))
 
 
 def test_each_command_in_the_vendors_archive_shows_its_fault_again(rig, client):
@@ -160,6 +176,7 @@ def test_each_command_in_the_vendors_archive_shows_its_fault_again(rig, client):
         "sim0005": ([("sim0005", "link")], 4),
     }
     assert all("simulated" in text.lower() for text in files.values())
+    assert [len(each["adapters"]) for each in manifest["parts"]] == [0, 0, 2]
     slow = manifest["parts"][1]
     iterations = list(csv.DictReader(io.StringIO(files[f"{slow['folder']}/iterations.csv"])))
     assert {row["device"] for row in iterations} == {"sim0003/gpu1"} and len(iterations) == 20

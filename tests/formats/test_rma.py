@@ -5,6 +5,7 @@ import shlex
 from dataclasses import replace
 
 from seatrial_analysis.findings import Action, Cause, Finding, Kind, State
+from seatrial_analysis.inventory import Adapter, AdapterPort, Device, DeviceKind
 from seatrial_analysis.outcomes import Ending, Outcome
 from seatrial_analysis.parts import Part, PartList, Trial, findings_by_part
 from seatrial_analysis.results import Purpose, RunState, RunSummary
@@ -51,3 +52,19 @@ def test_parts_past_the_limit_are_listed_with_no_folder():
 
     assert len(files) == 3 and len(manifest(accused, "1")["parts"]) == 600
     assert "... and 100 more" in files["seatrial-rma-run-3/README.txt"]
+
+
+def test_a_fault_of_the_network_lists_the_adapters_and_accuses_no_gpu():
+    rail = Finding("a", State.WARNING, Kind.LINK, "rail 0 is slow", Action.CHECK_CABLE)
+    adapter = Adapter("mlx5_0", guid="00:11", firmware="28.1", ports=(AdapterPort(1, "InfiniBand", 400),))
+    card = Device("GPU-1", DeviceKind.GPU, "H100", "gpu0")
+
+    def readme(finding, adapters=(adapter,)):
+        part = Part("a", (finding,), (card,), plan_text="x", nodes=("a",), adapters=adapters)
+        return dict(pages(PartList(RUN, (part,)), "1"))["seatrial-rma-run-3/parts/0001-a/README.txt"]
+
+    assert re.search(r"RDMA adapters\n +mlx5_0: .*GUID 00:11.*firmware 28.1.*at 400 Gb/s\n", readme(rail))
+    assert "Its devices, which are not accused\n    gpu0" in readme(rail)
+    assert "No RDMA adapter is on record" in readme(rail, ())
+    hot = readme(replace(rail, action=Action.CHECK_COOLING))
+    assert "adapters, which are not accused" in hot and "Its devices\n" in hot and "rule that out" in hot

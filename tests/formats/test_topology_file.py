@@ -87,3 +87,8 @@ def test_any_text_is_read_or_refused(read, pieces):
         assert "topology.conf, line " in str(error)
     else:
         assert switches[0] == Switch("z", ("z",))
+
+
+def test_a_loop_is_named_even_where_no_line_has_nodes(read):
+    with pytest.raises(InputError, match="line 1: switches form a loop: a below b below a"):
+        read("SwitchName=a Switches=b\nSwitchName=b Switches=a\n")

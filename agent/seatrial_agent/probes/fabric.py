@@ -2,11 +2,13 @@
 
 import os
 import resource
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from seatrial_agent.health.rdma import RdmaPort, find_ports
 from seatrial_agent.probes.files import read_text
-from seatrial_analysis.inventory import Inventory
+from seatrial_analysis.inventory import Adapter, AdapterPort, Inventory
 
 _NVIDIA, _BRIDGE_CLASS = "0x10de", "0x0680"
 _FABRIC_MANAGER = "nv-fabricmanage"  # the kernel keeps 15 characters of a name
@@ -23,7 +25,32 @@ def with_fabric(inventory: Inventory, system_root: Path) -> Inventory:
         memlock_bytes=None if memlock_bytes == resource.RLIM_INFINITY else memlock_bytes,
         shm_bytes=_size_bytes(Path("/dev/shm")),  # the agent's own, which its workers get
         fabric_manager_missing=_has_nvswitch(system_root) and not _fabric_manager_runs(system_root),
+        rdma_adapters=_adapters(system_root),
     )
+
+
+def _adapters(system_root: Path) -> tuple[Adapter, ...]:
+    ports: dict[Path, list[RdmaPort]] = defaultdict(list)
+    for port in sorted(find_ports(system_root), key=lambda each: each.folder):
+        ports[Path(port.folder).parents[1]].append(port)
+    return tuple(
+        Adapter(
+            folder.name,
+            model=read_text(folder / "hca_type") or None,
+            pci=own[0].pci,
+            firmware=read_text(folder / "fw_ver") or None,
+            board_id=read_text(folder / "board_id") or None,
+            guid=read_text(folder / "node_guid") or None,
+            ports=tuple(map(_port, own)),
+        )
+        for folder, own in ports.items()
+    )
+
+
+def _port(port: RdmaPort) -> AdapterPort:
+    """The rate of one that is down means nothing, and changes while it tries to come up."""
+    rate_gbit_s = port.read_rate_gbit_s() if port.read_state() == "ACTIVE" else None
+    return AdapterPort(int(Path(port.folder).name), port.link_layer or None, rate_gbit_s)
 
 
 def _size_bytes(mount: Path) -> int:

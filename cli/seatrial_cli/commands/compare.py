@@ -1,5 +1,6 @@
 """`seatrial baseline` and `seatrial compare`."""
 
+import gzip
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -20,9 +21,13 @@ def baseline(
     output: Annotated[
         str | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="- is standard output. [default: seatrial-baseline-N.json]"
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="- is standard output, and .gz is gzipped. [default: seatrial-baseline-N.json]",
         ),
     ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace a file that is already there.")] = False,
     collector: CollectorOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -44,7 +49,12 @@ def baseline(
         sys.stdout.write(text)
         return
     path = output or _DEFAULT_NAME.format(record.run.id)
-    save(path, text)
+    if not force and Path(path).is_file() and Path(path).stat().st_size:
+        raise InputError(
+            f"{path} is already there: name another file, or give --force to replace it "
+            f"with run {record.run.id}, which is {record.judgement.verdict}"
+        )
+    save(path, gzip.compress(text.encode(), mtime=0) if path.lower().endswith(".gz") else text)
     simulated = " and simulated" if record.run.simulated else ""
     tell(f"Wrote {path}. Run {record.run.id} is {record.judgement.verdict}{simulated}.")
     if json:

@@ -151,4 +151,6 @@ def _format_for(output: str | None, asked: Format | None) -> Format:
         raise InputError(f"the ending of {output} means {by_ending}, not {asked}: change one of the two")
     if chosen := asked or by_ending:
         return chosen
+    if output.lower().endswith((".zip", ".tar.gz", ".tgz")):
+        raise InputError(f"the ending of {output!r} names an archive: add --rma, for the vendor's")
     raise InputError(f"the ending of {output!r} names no format: use {', '.join(_ENDINGS)}, or give --format")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.hostlists import check_name, expand
@@ -43,6 +44,13 @@ def read_topology(path: str) -> tuple[Switch, ...]:
             raise InputError(
                 f"{display_name(path)}, line {lines[switch.name]}: no line defines switch {unknown[0]}"
             )
+    try:
+        TopologicalSorter({name: switch.switches for name, switch in switches.items()}).prepare()
+    except CycleError as error:
+        loop = error.args[1]
+        raise InputError(
+            f"{display_name(path)}, line {lines[loop[0]]}: switches form a loop: {' below '.join(loop)[:300]}"
+        ) from None
     if not any(switch.hosts for switch in switches.values()):
         raise InputError(f"{display_name(path)}: no line such as `SwitchName=leaf1 Nodes=gpu[001-032]`")
     return tuple(switches.values())

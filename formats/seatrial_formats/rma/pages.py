@@ -10,17 +10,18 @@ from dataclasses import asdict, fields
 from datetime import UTC, datetime
 from typing import Any
 
-from seatrial_analysis.findings import SWITCH, Finding, node_of
+from seatrial_analysis.findings import SWITCH, Action, Finding, node_of
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.parts import Part, PartList, Trial, why_no_part
 from seatrial_analysis.telemetry import CLOCK_EVENT_NAMES, DeviceSample
 from seatrial_analysis.wording import count, figure, printable
 from seatrial_formats.reports.csv_report import spreadsheet_cell
 from seatrial_formats.reports.text import UNKNOWN, visible
+from seatrial_formats.rma.identity import identity_lines, topology_lines
 
 FORMAT_VERSION = 1
 SIMULATED = "SIMULATED: this is pretend hardware. Return nothing on its word."
-_PLAN = "reproduce.toml"
+_PLAN, _TOPOLOGY = "reproduce.toml", "topology.conf"
 _MOST_LISTED = 500
 _READINGS = [each.name for each in fields(DeviceSample) if each.name != "uuid"]
 _IDENTITY = ("subject", "node", "model", "serial", "uuid", "pci", "vbios", "driver")
@@ -83,6 +84,8 @@ def _entry(number: int, part: Part) -> dict[str, Any]:
         "pci": first.pci,
         "vbios": card.vbios if card else None,
         "driver": part.versions.get("driver"),
+        "adapters": [asdict(each) for each in part.adapters],
+        "hosts": list(part.hosts),
         "folder": f"parts/{number:04}-{name}" if part.plan_text else None,
         "command": shlex.join(command) if part.plan_text else None,
         "findings": [_finding(each) for each in part.findings],
@@ -156,6 +159,8 @@ class _Book:
     def folder(self, part: Part, entry: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "README.txt", self.text(self._about(part, entry))
         yield _PLAN, (f"# {SIMULATED}\n" if self._run.simulated else "") + part.plan_text
+        if part.topology:
+            yield _TOPOLOGY, self.text(topology_lines(part.topology), "# ")
         head = ("stage", "task", "purpose", "device")
         iterations = [
             (each.stage, each.task, each.purpose, each.subject, *row, each.unit)
@@ -174,13 +179,12 @@ class _Book:
     def _about(self, part: Part, entry: Mapping[str, Any]) -> Iterator[str]:
         yield f"{part.subject}, in run {self._run.id} of {_moment(self._run.started_at)}"
         yield ""
-        if entry["model"] or entry["uuid"] or entry["pci"]:
+        if entry["model"] or entry["uuid"] or (entry["pci"] and not part.adapters):
             names = ("node", "model", "serial", "UUID", "PCI", "VBIOS")
             yield from _facts({name: entry[name.lower()] for name in names})
         else:
-            for each in part.devices:
-                identity = f"serial {each.serial or UNKNOWN}, {each.uuid}, PCI {each.pci or UNKNOWN}"
-                yield f"  {each.label}: {each.model}, {identity}, VBIOS {each.vbios or UNKNOWN}"
+            yield from _facts({"PCI": entry["pci"]} if entry["pci"] else {})
+            yield from identity_lines(part)
         yield from _facts(part.versions)
         for finding in part.findings:
             yield ""
@@ -206,9 +210,14 @@ class _Book:
                 }
             )
             yield from (f"  - {each}" for each in finding.evidence)
+            if finding.action is Action.CHECK_COOLING:
+                yield "  The heat may be the room's or the chassis's: rule that out before returning a part."
         yield from ("", "To reproduce it, from this folder:", f"  {entry['command']}")
         if part.subject.startswith(SWITCH):
-            yield "These are its own nodes and its siblings'. The cluster's switches must be declared."
+            declare = ["seatrial", "cluster", "set", f"reproduce-run-{self._run.id}"]
+            declare += ["--hosts", fold(part.nodes), "--topology", _TOPOLOGY]
+            yield "These are its own nodes and its siblings'. If their switches are not declared yet, first:"
+            yield f"  {shlex.join(declare)}"
         elif len(part.nodes) > 1:
             yield "The other nodes are its partners or peers. Any sound nodes of the same kind will do."
         elif not self._run.simulated:
@@ -223,6 +232,8 @@ class _Book:
         yield "  telemetry.csv   {:,} of its {:,} readings. An empty cell is unknown".format(*readings)
         yield "  events.txt      the kernel log's Xid records, and the findings of the health checks"
         yield "  worker.log      how each of its workers ended, and the end of its log"
+        if part.topology:
+            yield f"  {_TOPOLOGY}   the switches above those nodes"
         if iterations[0] < iterations[1] or readings[0] < readings[1]:
             yield "Where rows are left out, the rest are evenly spread, and the very last ones are all kept."
 
