@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from seatrial_analysis.storage_readings import ReadSetting
@@ -51,8 +52,8 @@ def fio_gb_s(store, layout, setting, seconds):
     }
     command = ["fio", "--readonly", *(f"--{name}={value}" for name, value in options.items())]
     for number in range(layout.readers):
-        files = ":".join(store.path(name).name for name in layout.names(number, layout.readers))
-        command += [f"--name=reader{number}", f"--filename={files}", "--file_service_type=sequential"]
+        (name,) = layout.names(number, layout.readers)
+        command += [f"--name=reader{number}", f"--filename={store.path(name).name}"]
     # Our buffers are in huge pages, which can double the rate. This gives them to fio too, from glibc 2.35.
     environment = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
     folder = store.path("any").parent
@@ -60,7 +61,9 @@ def fio_gb_s(store, layout, setting, seconds):
     if result.returncode:
         sys.exit(f"fio failed: {result.stderr.strip()}")
     jobs = json.loads(result.stdout[result.stdout.index("{") :])["jobs"]
-    return sum(job["read"]["bw_bytes"] for job in jobs) / 1e9
+    if not (bytes_per_s := sum(job["read"]["bw_bytes"] for job in jobs)):
+        sys.exit(f"fio read nothing in {seconds} s: raise --seconds")
+    return bytes_per_s / 1e9
 
 
 def compare(readers, store, layout, setting, options):
@@ -91,6 +94,9 @@ def compare(readers, store, layout, setting, options):
 def measure(folder, options):
     store = FolderStore(folder / "data", folder)
     layout = Layout.plan(str(folder / "data"), options.data_mib << 20, options.threads, max(BLOCKS_KIB) << 10)
+    layout = replace(
+        layout, files=layout.readers, file_bytes=layout.file_bytes * (layout.files // layout.readers)
+    )
     store.require_space(layout.data_bytes, layout.files)
     settings = [ReadSetting("direct", options.pattern, kib << 10, options.threads) for kib in BLOCKS_KIB]
     with Readers(store, layout, lambda: None) as readers:

@@ -1,6 +1,7 @@
 """Read bandwidth: one headline setting as iterations, and then a sweep of the others."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NoReturn
 
@@ -78,7 +79,10 @@ class Read(StorageWorkload):
         cold = product(modes, settings["patterns"], blocks, settings["threads"])
         cacheable = [mode for mode in modes if mode in ("buffered", "mmap")]
         cached = product(cacheable, settings["patterns"][:1], blocks, [max(settings["threads"])])
-        return [ReadSetting(*each) for each in cold] + [ReadSetting(*each, cached=True) for each in cached]
+        return [
+            *(ReadSetting(*each) for each in cold),
+            *(replace(ReadSetting(*each), cached=True) for each in cached),
+        ]
 
     def planned_seconds(self, settings: Settings) -> float:
         swept = len(self.sweep(settings)) if settings.get("sweep") else 0
