@@ -238,7 +238,7 @@ class Supervisor:
         elif not rank.loaded:
             if rank.silent_s > IMPORT_TIMEOUT_S:
                 self._fail(rank, Ending.SETUP, f"importing its libraries took over {IMPORT_TIMEOUT_S:.0f} s")
-        # Training that is fed from storage shows life as it writes its images, and builds its model later.
+        # Training from storage shows life as it writes its images, and builds its model only then.
         elif not rank.stepped or (rank.spec.workload == TRAIN and rank.step_seconds is None):
             if rank.silent_s > _FIRST_STEP_ALLOWANCE * timeout_s:
                 awaited = "progress with the target" if rank.on_storage else "first step"
