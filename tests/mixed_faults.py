@@ -87,7 +87,9 @@ class Mix:
         misses = []
         for culprit in self.culprits:
             due = (culprit.subject, culprit.kind, culprit.cause)
-            if named := next((f for f in left if (f["subject"], f["kind"], f.get("cause")) == due), None):
+            # A soak at a thousand times real time may be over before the health checks have looked.
+            right = (due, (due[0], "decay", due[2])) if culprit.fault.startswith("decay") else (due,)
+            if named := next((f for f in left if (f["subject"], f["kind"], f.get("cause")) in right), None):
                 left.remove(named)
             else:
                 misses.append(f"{culprit.fault}: expected {_label(*due)}")

@@ -8,11 +8,10 @@ from seatrial_analysis.knee_wording import BUSY_UTILIZATION, gpu_counts, starved
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.storage_evidence import StorageSetup, Target, TargetJudgement, Tried
 from seatrial_analysis.storage_feeding_limits import slow_loaders
-from seatrial_analysis.storage_feeding_ratios import ratio_fact
 from seatrial_analysis.storage_feeding_runs import Cell, mode_label, mode_on
 from seatrial_analysis.storage_feeding_search import Search
 from seatrial_analysis.storage_readings import READING_SHARE
-from seatrial_analysis.storage_results import FeedPoint, RatioPoint, StorageResult
+from seatrial_analysis.storage_results import FeedPoint, StorageResult
 from seatrial_analysis.wording import count, figure
 
 _UNIT = "images/s"
@@ -30,7 +29,7 @@ def judge_feeding(
         target.name,
         target.location,
         target.storage_nodes,
-        facts=tuple(_facts(search, ratios)),
+        facts=tuple(_facts(search)),
         emulated_step_s=search.emulated_step_s,
         feeding=tuple(_feed_points(search)),
         ratios=tuple(ratios),
@@ -65,15 +64,13 @@ def _feed_points(search: Search) -> Iterator[FeedPoint]:
                 )
 
 
-def _facts(search: Search, ratios: Sequence[RatioPoint]) -> Iterator[str]:
+def _facts(search: Search) -> Iterator[str]:
     if search.emulated_step_s is not None:
         yield f"The accelerators were emulated: each waits {figure(search.emulated_step_s)} s a step."
     if search.answer and len(search.modes) > 1 and search.reference:
         yield f"The knee is that of {search.modes[0]} reads."
     if search.reference is None:
         return
-    if ratios:
-        yield ratio_fact(ratios, search.target.name, search.reference.name)
     if any(cell.best and cell.best.cached is not None for *_, cell in _cells(search, search.reference)):
         yield (
             f"The nodes' memory served reads of {search.reference.name}, which is fine for a reference: "

@@ -29,6 +29,8 @@ from seatrial_analysis.wording import count, figure
 
 _SPOILING_SHARE = 1 / 16  # of a trial's nodes: so many slow ones show in its total
 
+_NOTHING_HIDDEN = 0.85  # of a lone node's rate: where all clients reached it, the target held none back
+
 
 def judge_reads(
     setup: StorageSetup, target: Target, tried: Sequence[Tried], stage: str, rule: Rule
@@ -202,7 +204,7 @@ def _facts(clients: Sequence[Client]) -> list[str]:
 
 def _search_facts(search: ClientSearch) -> Iterator[str]:
     if search.saturated:
-        yield f"The total grew in step with the nodes up to {count(search.scaled_nodes, 'node')}"
+        yield f"Beyond {count(search.scaled_nodes, 'node')}, the total no longer grew in step with them"
     if search.slow:
         yield f"The total of all nodes includes {count(len(search.slow), 'slow client')}"
     if search.comparison.peers < MIN_PEERS:
@@ -213,6 +215,8 @@ def _search_facts(search: ClientSearch) -> Iterator[str]:
         seen = {node: rate_of(each) for node, each in search.clients.items()}
         seen |= {node: max(seen[node], each.gb_s) for node, each in search.retried.items()}
         least_gb_s = min(gb_s for node, gb_s in seen.items() if node not in search.slow)
+        if least_gb_s >= _NOTHING_HIDDEN * search.lone_gb_s:
+            return
         yield (
             f"Clients were compared {search.batch_nodes:,} at a time: one that can read only "
             f"{figure(least_gb_s)} GB/s, against {figure(search.lone_gb_s)} GB/s for a node that "

@@ -84,11 +84,6 @@ def answers(result: StorageResult) -> list[str]:
     return said
 
 
-def other_facts(result: StorageResult) -> list[str]:
-    """Without the one on the ratios, which is among the answers."""
-    return [fact for fact in result.facts if not fact.startswith(f"Training from {result.target} runs at ")]
-
-
 def _ratio_answer(result: StorageResult) -> str:
     worst = min(result.ratios, key=lambda point: point.ratio.value)
     short = [point for point in result.ratios if point.cache_needed]

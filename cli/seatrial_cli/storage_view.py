@@ -7,7 +7,6 @@ from seatrial_analysis.storage_wording import (
     accelerator_noun,
     answers,
     method_marks,
-    other_facts,
     target_title,
 )
 from seatrial_cli.output import print_table, say
@@ -19,7 +18,7 @@ def print_storage(result: StorageResult, run: RunSummary) -> None:
     said, tables = answers(result), list(storage_tables(result, noun, brief=True))
     for answer in said if said or tables else ["No results."]:
         say(f"  {answer}", "bold")
-    for fact in other_facts(result):
+    for fact in result.facts:
         say(f"  {fact}")
     for table in tables:
         say("")

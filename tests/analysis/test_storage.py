@@ -108,7 +108,7 @@ def test_a_saturated_target_that_shares_unevenly_gets_no_client_accused(nodes, t
     judgement, trials = judged(setup_of(nodes), Store(total_gb_s, unfairness=0.4))
     assert judgement.verdict is Verdict.PASS
     assert sum(each.confirms for each in trials) <= 16 + 16 + 3
-    assert "could have passed" in result(judgement).facts[-1]
+    assert ("could have passed" in result(judgement).facts[-1]) == (nodes > 16)  # else each ran alone
 
 
 def test_many_slow_clients_are_confirmed_in_batches_that_the_target_carries():

@@ -13,6 +13,7 @@ from seatrial_analysis.outcomes import Ending, Outcome
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.storage_evidence import TRAIN, Client, StorageSetup, Target, Tried
 from seatrial_analysis.storage_feeding import judge_feeding
+from seatrial_analysis.storage_wording import answers
 
 REMOTE, LOCAL = Target("remote", "/mnt/remote", storage_nodes=2), Target("local", "/scratch", local=True)
 BUCKET = Target("remote", "s3://bucket/prefix")
@@ -108,8 +109,9 @@ def test_a_healthy_target_runs_just_the_trials_that_were_foreseen():
         (mode, nodes, False, True) for mode in ("buffered", "mmap") for nodes in (1, 2, 4)
     ]
     assert result.emulated_step_s == 0.1
-    for words in ("were emulated", "no local cache is needed.", "fine for a reference"):
+    for words in ("were emulated", "fine for a reference"):
         assert words in " ".join(result.facts)
+    assert "No local cache is needed" in " ".join(answers(result))
 
 
 @given(st.integers(1, 12), st.sampled_from([1, 4, 8]), st.floats(1, 100), st.booleans(), st.integers(1, 16))
@@ -161,13 +163,12 @@ def test_mmap_alone_may_need_a_cache():
         ("mmap", 4, True),
     ]
     assert lacking[0].ratio.low < 0.75 < lacking[0].ratio.high
-    assert "a local cache is needed, first for mmap reads on 2 nodes." in " ".join(result.facts)
+    assert "A local cache is needed, first at 2 nodes" in " ".join(answers(result))
 
 
 def test_a_noisy_ratio_is_not_certain():
     result = search(setup_of(1, reference=LOCAL), Site(noise=0.2))[0].result
     assert not any(point.certain for point in result.ratios)
-    assert "do not settle" in " ".join(result.facts)
 
 
 def test_a_bucket_has_one_mode():

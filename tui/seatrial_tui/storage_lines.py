@@ -14,7 +14,6 @@ from seatrial_analysis.storage_wording import (
     ENOUGH_RATIO,
     accelerator_noun,
     answers,
-    other_facts,
     reference_of,
     target_title,
 )
@@ -44,7 +43,7 @@ def storage_lines(result: StorageResult, run: RunSummary) -> Iterator[Text]:
         yield from _table_lines(table)
     yield Text()
     yield plain(target_title(result))
-    yield from (plain(f"- {fact}") for fact in other_facts(result))
+    yield from (plain(f"- {fact}") for fact in result.facts)
 
 
 def drawings(result: StorageResult, run: RunSummary) -> list[Drawing]:

@@ -15,7 +15,6 @@ from seatrial_analysis.storage_wording import (
     accelerator_noun,
     answers,
     method_marks,
-    other_facts,
     target_title,
 )
 from seatrial_analysis.tallies import cause_tally, open_first
@@ -109,7 +108,7 @@ def _stage_cases(stage: StageResult, findings: Sequence[Finding], run: RunSummar
 def _target_case(result: StorageResult, findings: Sequence[Finding], run: RunSummary) -> _Case:
     name, noun = STORAGE + result.target, accelerator_noun(result, run)
     tables = list(storage_tables(result, noun, brief=False))
-    lines = [target_title(result), *method_marks(result, run), *answers(result), *other_facts(result)]
+    lines = [target_title(result), *method_marks(result, run), *answers(result), *result.facts]
     for table in tables:
         lines += ["", table.title, *map(" | ".join, (table.headings, *table.rows))]
     if findings:

@@ -14,7 +14,6 @@ from seatrial_analysis.storage_wording import (
     accelerator_noun,
     answers,
     method_marks,
-    other_facts,
     target_title,
 )
 from seatrial_analysis.tallies import cause_tally, open_first, retest_tally
@@ -98,7 +97,7 @@ def _storage(result: StorageResult, run: RunSummary) -> Iterator[str]:
     yield f"### {_text(target_title(result))}{f' ({_text(marks)})' if marks else ''}"
     said, tables = answers(result), list(storage_tables(result, noun, brief=False))
     yield from map(_paragraph, said if said or tables else ["No results."])
-    yield "\n".join(f"- {_paragraph(fact)}" for fact in other_facts(result))
+    yield "\n".join(f"- {_paragraph(fact)}" for fact in result.facts)
     for table in tables:
         yield f"#### {_text(table.title)}"
         yield _table(table.headings, table.rows)
