@@ -23,7 +23,8 @@ def measured_subjects(stage: StageResult, inventories: Inventories) -> set[str]:
             unit.subject for unit in group.units if unit.median is not None and unit.state in _WITH_A_RESULT
         )
     if stage.storage:
-        # Each target has a group, and a node has to have taken them all.
+        # A node has to have taken every target.
+        found = storage_clients(stage)
         units = (unit for group in stage.groups for unit in group.units)
         found -= {unit.subject for unit in units if unit.median is None or unit.state not in _WITH_A_RESULT}
     for point in (point for model in stage.models for point in model.points):
@@ -40,6 +41,13 @@ def measured_subjects(stage: StageResult, inventories: Inventories) -> set[str]:
         own = sound if node in found else sound & found
         subjects |= own | ({node} if own and len(own) == len(devices) else set())
     return subjects
+
+
+def storage_clients(stage: StageResult) -> set[str]:
+    """The nodes that gave a result on all of a storage stage's targets."""
+    return set.intersection(
+        *(set(expand(each.measured_nodes) if each.measured_nodes else ()) for each in stage.storage)
+    )
 
 
 def measured_by_stage(evidence: RunEvidence, judgement: Judgement) -> dict[str, set[str]]:

@@ -11,6 +11,7 @@ from seatrial_analysis.hostlists import expand
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.live import Health, NodeResult, PastResult
 from seatrial_analysis.results import Judgement, Resolution, StageResult
+from seatrial_analysis.run_coverage import storage_clients
 from seatrial_analysis.run_health import FROM_HEALTH_CHECKS
 
 # The node's inventory tells these as they are now, as the health checks do theirs.
@@ -68,8 +69,7 @@ def _storage_subjects(stage: StageResult) -> set[str]:
     measured = [each for each in stage.storage if each.totals or each.checkpoints or each.feeding]
     if stage.next_trials or not measured:
         return set()
-    nodes = {unit.subject for group in stage.groups for unit in group.units if unit.median is not None}
-    return {FLEET, *nodes, *(STORAGE + each.target for each in measured)}
+    return {FLEET, *storage_clients(stage), *(STORAGE + each.target for each in measured)}
 
 
 @dataclass(slots=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from seatrial_analysis.findings import Action, Finding, Kind, Remarks, State, node_of
+from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.results import GroupResult, UnitResult
@@ -66,7 +67,8 @@ def judge_storage(
     for target, each in zip(evidence.setup.targets, judged, strict=True):
         dropped = evidence.setup.ranks_by_node.keys() - case.sound(*case.needed_by(target))
         lost = {node: states.get(node, State.UNTESTED) for node in dropped}
-        judgement.results.append(each.result)
+        took_part = {node for tried in case.histories[target.name].whole for node in tried.trial.nodes}
+        judgement.results.append(replace(each.result, measured_nodes=fold(took_part - dropped)))
         judgement.groups += [_with_lost(group, lost) for group in each.groups]
         judgement.remarks.findings += [
             case.allow_for(finding, len(lost)) for finding in each.remarks.findings

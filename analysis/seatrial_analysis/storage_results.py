@@ -119,3 +119,4 @@ class StorageResult:
     feeding: tuple[FeedPoint, ...] = ()  # with its reference's
     ratios: tuple[RatioPoint, ...] = ()
     knee: Knee | None = None
+    measured_nodes: str = ""  # as a host list: those that gave a result, and did not drop out

@@ -693,7 +693,7 @@ class Knee(_message.Message):
     def __init__(self, max_gpus: _Optional[int] = ..., at_least_gpus: _Optional[int] = ..., against: _Optional[str] = ..., tolerance: _Optional[float] = ..., summary: _Optional[str] = ..., points: _Optional[_Iterable[_Union[KneePoint, _Mapping]]] = ..., confirmed: bool = ..., supported: bool = ..., gpus_per_storage_node: _Optional[float] = ..., needed_gpus: _Optional[int] = ..., storage_nodes_needed: _Optional[int] = ...) -> None: ...
 
 class StorageResult(_message.Message):
-    __slots__ = ("target", "location", "storage_nodes", "facts", "engine", "totals", "sweep", "checkpoints", "emulated_step_s", "feeding", "ratios", "knee")
+    __slots__ = ("target", "location", "storage_nodes", "facts", "engine", "totals", "sweep", "checkpoints", "emulated_step_s", "feeding", "ratios", "knee", "measured_nodes")
     TARGET_FIELD_NUMBER: _ClassVar[int]
     LOCATION_FIELD_NUMBER: _ClassVar[int]
     STORAGE_NODES_FIELD_NUMBER: _ClassVar[int]
@@ -706,6 +706,7 @@ class StorageResult(_message.Message):
     FEEDING_FIELD_NUMBER: _ClassVar[int]
     RATIOS_FIELD_NUMBER: _ClassVar[int]
     KNEE_FIELD_NUMBER: _ClassVar[int]
+    MEASURED_NODES_FIELD_NUMBER: _ClassVar[int]
     target: str
     location: str
     storage_nodes: int
@@ -718,7 +719,8 @@ class StorageResult(_message.Message):
     feeding: _containers.RepeatedCompositeFieldContainer[FeedPoint]
     ratios: _containers.RepeatedCompositeFieldContainer[RatioPoint]
     knee: Knee
-    def __init__(self, target: _Optional[str] = ..., location: _Optional[str] = ..., storage_nodes: _Optional[int] = ..., facts: _Optional[_Iterable[str]] = ..., engine: _Optional[str] = ..., totals: _Optional[_Iterable[_Union[ReadPoint, _Mapping]]] = ..., sweep: _Optional[_Iterable[_Union[ReadPoint, _Mapping]]] = ..., checkpoints: _Optional[_Iterable[_Union[CheckpointPoint, _Mapping]]] = ..., emulated_step_s: _Optional[float] = ..., feeding: _Optional[_Iterable[_Union[FeedPoint, _Mapping]]] = ..., ratios: _Optional[_Iterable[_Union[RatioPoint, _Mapping]]] = ..., knee: _Optional[_Union[Knee, _Mapping]] = ...) -> None: ...
+    measured_nodes: str
+    def __init__(self, target: _Optional[str] = ..., location: _Optional[str] = ..., storage_nodes: _Optional[int] = ..., facts: _Optional[_Iterable[str]] = ..., engine: _Optional[str] = ..., totals: _Optional[_Iterable[_Union[ReadPoint, _Mapping]]] = ..., sweep: _Optional[_Iterable[_Union[ReadPoint, _Mapping]]] = ..., checkpoints: _Optional[_Iterable[_Union[CheckpointPoint, _Mapping]]] = ..., emulated_step_s: _Optional[float] = ..., feeding: _Optional[_Iterable[_Union[FeedPoint, _Mapping]]] = ..., ratios: _Optional[_Iterable[_Union[RatioPoint, _Mapping]]] = ..., knee: _Optional[_Union[Knee, _Mapping]] = ..., measured_nodes: _Optional[str] = ...) -> None: ...
 
 class StageResult(_message.Message):
     __slots__ = ("name", "scope", "unit", "verdict", "groups", "unconfirmed_nodes", "models", "unconfirmed_tasks", "next_round", "storage", "next_trials")
