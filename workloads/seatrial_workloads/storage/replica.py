@@ -47,7 +47,8 @@ def train(
         images = pixels.permute(0, 3, 1, 2).float().sub_(_MEAN).div_(_DEVIATION)
         training.step(lambda: model.loss_on(training.module, images, labels))
 
-    coming, running, last_end = fetcher.submit(fetch), None, backend.mark()
+    coming, running = fetcher.submit(fetch), None
+    last_end: Any = backend.mark()
     _, ended_at_s = backend.wait(last_end, last_end)
     while True:
         asked_at_s = time.monotonic()
