@@ -1,0 +1,1 @@
+"""From job history, traces and telemetry to the profile of a workload."""

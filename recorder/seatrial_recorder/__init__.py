@@ -1,0 +1,1 @@
+"""Records a window of a training loop's steps, for `seatrial profile`."""
