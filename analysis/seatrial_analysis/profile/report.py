@@ -76,7 +76,7 @@ class Profile:
     verdict: Verdict
     summary: str
     inputs: tuple[str, ...]  # what was read, a line each
-    # bottlenecks, sensitivity, sizing, topology; then jobs, compute, memory, communication, storage, efficiency
+    # Bottlenecks, sensitivity, sizing, topology; jobs, compute, memory, communication, storage, efficiency.
     sections: tuple[Section, ...]
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()

@@ -59,7 +59,8 @@ class Budget:
 class Collectives:
     """Like ones, for the mean rank that takes part, in one step."""
 
-    kind: str  # all-reduce, all-gather, reduce-scatter, all-to-all, broadcast, reduce, send-recv, barrier, other
+    # One of all-reduce, all-gather, reduce-scatter, all-to-all, broadcast, reduce, send-recv, barrier, other.
+    kind: str
     group: str
     group_size: int | None
     size_bytes: int | None  # of one, as nccl-tests counts it
