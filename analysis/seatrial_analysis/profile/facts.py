@@ -1,0 +1,89 @@
+"""What several sections need to know of the inputs. What the user states comes first."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from seatrial_analysis.model_results import ModelResult, ScalePoint
+from seatrial_analysis.profile.draft import RUN, TELEMETRY, mean, ratio
+from seatrial_analysis.profile.inputs import Inputs
+from seatrial_analysis.profile.steps import JobSteps
+from seatrial_analysis.profile.usage import Usage
+from seatrial_analysis.storage_results import StorageResult
+
+
+@dataclass(frozen=True, slots=True)
+class Curve:
+    """A model's measured throughput, by rising device count."""
+
+    name: str
+    points: tuple[ScalePoint, ...]
+
+    def throughput(self, gpus: int) -> float:
+        """Straight between points on logarithmic axes. Outside them, never better than linear scaling."""
+        first, last = self.points[0], self.points[-1]
+        if gpus <= first.gpus or len(self.points) == 1:
+            return first.throughput.value * gpus / first.gpus
+        index = next((i for i, point in enumerate(self.points) if point.gpus >= gpus), len(self.points) - 1)
+        low, high = self.points[index - 1 : index + 1]
+        slope = math.log(high.throughput.value / low.throughput.value) / math.log(high.gpus / low.gpus)
+        if gpus > last.gpus:
+            slope = min(max(slope, 0.0), 1.0)
+        return high.throughput.value * math.pow(gpus / high.gpus, slope)
+
+    def slowing(self, gpus: int, to_gpus: int) -> float:
+        """The step at `to_gpus` over that at `gpus`."""
+        return self.throughput(gpus) / gpus / (self.throughput(to_gpus) / to_gpus)
+
+
+def traced(inputs: Inputs) -> JobSteps | None:
+    return inputs.steps if inputs.steps and inputs.steps.step_s > 0 else None
+
+
+def usages(inputs: Inputs) -> Iterator[tuple[str, Usage]]:
+    """Each with its name, which is a figure's source and begins its key."""
+    for source, usage in ((RUN, inputs.run), (TELEMETRY, inputs.telemetry)):
+        if usage:
+            yield source, usage
+
+
+def run_models(inputs: Inputs) -> list[ModelResult]:
+    return [model for stage in inputs.run.stages for model in stage.models] if inputs.run else []
+
+
+def run_storage(inputs: Inputs) -> list[StorageResult]:
+    return [target for stage in inputs.run.stages for target in stage.storage] if inputs.run else []
+
+
+def model_name(model: ModelResult) -> str:
+    return f"{model.model} ({model.configuration})" if model.configuration else model.model
+
+
+def scaling_curve(inputs: Inputs) -> Curve | None:
+    """Of the run's model that was measured at the most counts."""
+    curves = []
+    for model in run_models(inputs):
+        usable = {p.gpus: p for p in model.points if min(p.gpus, p.throughput.value, p.latency_s.value) > 0}
+        if usable:
+            curves.append(Curve(model_name(model), tuple(usable[gpus] for gpus in sorted(usable))))
+    return max(curves, key=lambda curve: len(curve.points), default=None)
+
+
+def samples_per_step(inputs: Inputs) -> float | None:
+    """Of the whole traced job. The stages of a pipeline see the same samples."""
+    if inputs.questions.samples_per_step or not inputs.steps:
+        return inputs.questions.samples_per_step
+    own = mean(each.samples_per_step for each in inputs.steps.recorded)
+    return own * inputs.steps.world_size / max(inputs.steps.pipeline_stages, 1) if own else None
+
+
+def read_bytes_per_step(steps: JobSteps) -> float | None:
+    """By the mean rank, whether or not a cache had them."""
+    return mean(ratio(each.requested_bytes, each.steps) for each in steps.recorded)
+
+
+def device_noun(inputs: Inputs) -> str:
+    if inputs.steps:
+        return "GPU" if inputs.steps.on_gpu else "rank"
+    on_cpus = any(usage.cpu_devices and not usage.gpus for _, usage in usages(inputs))
+    return "CPU device" if on_cpus else "GPU"

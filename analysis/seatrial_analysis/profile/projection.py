@@ -1,0 +1,130 @@
+"""The step at another scale. A run's measurements come before the model."""
+
+from dataclasses import dataclass, replace
+
+from seatrial_analysis.profile.draft import RUN, scaled_text
+from seatrial_analysis.profile.facts import read_bytes_per_step, run_storage, scaling_curve
+from seatrial_analysis.profile.inputs import Inputs
+from seatrial_analysis.profile.questions import Fabric
+from seatrial_analysis.profile.step_model import StepModel, Stream, Transfer, latency_s
+from seatrial_analysis.profile.steps import JobSteps
+from seatrial_analysis.profile.traffic import bus_factor, layout_of, sent_bytes, split_of
+from seatrial_analysis.storage_results import Knee
+
+_USUAL_LINK_GBIT_S = 400.0
+_WEAK_SCALING = (
+    "The job grows by data parallelism: each device keeps its batch, its compute, its loader and its waits "
+    "for other ranks. Whether the larger batch trains as well is not judged."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class StorageLimit:
+    """What a run found that a target feeds."""
+
+    target: str
+    knee: Knee
+    storage_nodes: int | None
+    read_b_s: float | None  # the most that training read from it
+
+
+def storage_limit(inputs: Inputs) -> StorageLimit | None:
+    """Of the run's first target with a knee, or else the first that was searched for one."""
+    limits = []
+    for result in run_storage(inputs):
+        if result.knee:
+            rates = [p.read_gb_s * 1e9 for p in result.feeding if p.target == result.target and not p.cached]
+            read_b_s = max(rates, default=0.0) or None
+            limits.append(StorageLimit(result.target, result.knee, result.storage_nodes, read_b_s))
+    return min(limits, key=lambda limit: limit.knee.max_gpus is None, default=None)
+
+
+def project(inputs: Inputs, model: StepModel, gpus: int) -> StepModel:
+    """With storage that keeps up."""
+    if gpus == model.gpus:
+        return model
+    curve = scaling_curve(inputs)
+    if curve and model.source == RUN:
+        last = curve.points[-1].gpus
+        how = "follows its measured points" if gpus <= last else "carries on as between its last two points"
+        return _lengthened(model, gpus, curve.slowing(model.gpus, gpus), f"The run's scaling {how}.")
+    assert inputs.steps, "a model is of a run or of a trace"
+    modelled = _scaled(model, inputs.steps, gpus, inputs.questions.fabric)
+    if curve and curve.points[0].gpus <= min(model.gpus, gpus) and model.gpus < curve.points[-1].gpus:
+        reach = min(gpus, curve.points[-1].gpus)
+        slowing = curve.slowing(model.gpus, reach)
+        if reach == gpus or model.step_s() * slowing > modelled.step_s():
+            why = f"The job scales as the run's {curve.name} did up to {reach:,} devices, through its transfers."
+            return _lengthened(model, gpus, slowing, why)
+    return modelled
+
+
+def on_shared_storage(inputs: Inputs, now: StepModel, model: StepModel) -> StepModel:
+    """A projection, with the storage that there is today."""
+    limit, growth = storage_limit(inputs), model.gpus / now.gpus
+    read_bytes = read_bytes_per_step(inputs.steps) if inputs.steps else None
+    storage_s, why = 0.0, "Storage keeps up: no input shows its limit."
+    if limit and limit.knee.max_gpus is not None and limit.read_b_s and read_bytes is not None:
+        storage_s = read_bytes * model.gpus / limit.read_b_s
+        why = f"All reads come from {limit.target}, which gave {scaled_text(limit.read_b_s, 'B/s')} at most."
+    elif limit and limit.knee.max_gpus:
+        storage_s = (now.step_s() - now.budget.checkpoint_s) * model.gpus / max(limit.knee.max_gpus, now.gpus)
+        why = f"The job reads as the run's training did, whose knee on {limit.target} is {limit.knee.max_gpus:,}."
+    elif limit and limit.knee.max_gpus is None and model.gpus <= limit.knee.at_least_gpus:
+        why = f"Storage keeps up: {limit.target} fed {limit.knee.at_least_gpus:,} devices in the run."
+    elif now.loader_s is not None and now.reading_share > 0.5:
+        storage_s = now.loader_s * now.reading_share * growth
+        why = "The job waits for storage already, which is taken to be shared and at its limit."
+    return replace(model, storage_s=storage_s, assumptions=(*model.assumptions, why))
+
+
+def _lengthened(model: StepModel, gpus: int, slowing: float, why: str) -> StepModel:
+    """The difference goes to the transfers, as far as they can take it."""
+    wanted_s = model.step_s() * slowing
+    model = replace(model, gpus=gpus, assumptions=(*model.assumptions, _WEAK_SCALING, why))
+    if slowing >= 1:
+        # A loader that sets the pace leaves slack, which the transfer has to fill first.
+        unfed = model if model.loader_s is None else replace(model, loader_s=0.0)
+        extra_s = wanted_s - unfed.step_s() if slowing > 1 else 0.0
+        return replace(model, streams=(*model.streams, Stream((Transfer(extra_s, 0.0),))))
+    spare_s = model.step_s() - replace(model, streams=()).step_s()
+    kept = max(1 - (model.step_s() - wanted_s) / spare_s, 0.0) if spare_s > 0 else 1.0
+    return model.with_transfers(lambda t: Transfer(t.wire_s * kept, t.latency_s * kept, t.of))
+
+
+def _scaled(model: StepModel, steps: JobSteps, gpus: int, stated: Fabric | None) -> StepModel:
+    fabric = stated or Fabric()
+    assumptions = [
+        _WEAK_SCALING,
+        "Collectives keep their measured bus bandwidth; their volume follows the bus factor of the new group, "
+        "and their latency its hops. Tensor, expert and pipeline groups keep their size.",
+    ]
+    if not steps.collectives:
+        assumptions.append("The trace has no collectives, so their cost is missing: this is the best case.")
+
+    def scaled(transfer: Transfer) -> Transfer:
+        if (each := transfer.of) is None:
+            return transfer
+        before, after = (layout_of(each, steps, count, fabric).size for count in (model.gpus, gpus))
+        factor = bus_factor(each.kind, before)
+        wire_s = transfer.wire_s * (bus_factor(each.kind, after) / factor if factor else 1.0)
+        fixed_s = max(transfer.latency_s + latency_s(each, after) - latency_s(each, before), 0.0)
+        split = split_of(each, steps, gpus, fabric)
+        leaves_domain = steps.on_gpu and split_of(each, steps, model.gpus, fabric).network == 0
+        if split.network > 0 and (leaves_domain or fabric.link_gbit_s):
+            gbit_s = fabric.link_gbit_s or _USUAL_LINK_GBIT_S
+            if (sent := sent_bytes(each, after)) is None:
+                assumptions.append(
+                    "Collectives of unknown size keep their rate on the network: the best case."
+                )
+            else:
+                load = max(split.network, split.spine * fabric.oversubscription)
+                wire_s = max(wire_s, sent * load / (gbit_s * 1e9 / 8))
+                assumptions.append(
+                    f"What leaves a domain of {fabric.domain_gpus:,} goes no faster than {gbit_s:g} Gbit/s a GPU"
+                    + ("." if fabric.link_gbit_s else ", a usual rate: describe the fabric to change it.")
+                )
+        return Transfer(wire_s, fixed_s if after > 1 else 0.0, each)
+
+    grown = model.with_transfers(scaled)
+    return replace(grown, gpus=gpus, assumptions=(*model.assumptions, *assumptions))
