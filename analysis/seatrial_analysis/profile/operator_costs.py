@@ -1,0 +1,182 @@
+"""An operator's FLOPs, and the least bytes that it can move, from its inputs as the profiler records them.
+
+FLOPs are those of matrix products, two for a multiply and add. Attention gets no discount for a causal mask.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+
+# By C++'s names, as operators have them, and by torch's own, as collectives do.
+_ELEMENT_BYTES = {
+    name: size
+    for size, names in {
+        1: "bool,char,byte,signed char,unsigned char,qint8,quint8",
+        2: "half,bfloat16,short,short int,short unsigned int,uint16",
+        4: "float,int,unsigned int,uint32,complexhalf",
+        8: "double,long,long int,long long,__int64,unsigned long,long unsigned int,uint64,"
+        "complexfloat,complex<float>",
+        16: "complexdouble,complex<double>",
+    }.items()
+    for name in names.split(",")
+}
+_DTYPES = {"double": "fp64", "float": "fp32", "half": "fp16", "bfloat16": "bf16"}
+
+
+def _plain(element: str) -> str:
+    return element.lower().rpartition("::")[2]
+
+
+def element_bytes(element: str) -> int | None:
+    return 1 if _plain(element).startswith("float8") else _ELEMENT_BYTES.get(_plain(element))
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    shape: tuple[int, ...]
+    element: str  # such as float or c10::BFloat16; for what is no tensor, such as Scalar
+    value: str = ""  # of what is no tensor, such as [1, 1]
+
+    @property
+    def size_bytes(self) -> int | None:
+        each_bytes = element_bytes(self.element)
+        return None if each_bytes is None else prod(self.shape) * each_bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    dtype: str | None = None
+    flops: float | None = None
+    moved_bytes: float | None = None
+
+
+# A formula gives the FLOPs, the bytes that are written, and the input whose type sets the speed.
+_Work = tuple[int | None, int, Input]
+
+
+def cost_of(name: str, inputs: Sequence[Input]) -> Cost:
+    """Of one call. It is empty for an operator that has no formula, or inputs that do not fit it."""
+    if name not in _FORMULAS:
+        return Cost()
+    try:
+        flops, written_bytes, operand = _FORMULAS[name](inputs)
+    except (ValueError, IndexError, ZeroDivisionError):
+        return Cost()
+    if operand.size_bytes is None:
+        return Cost()
+    dtype = "fp8" if _plain(operand.element).startswith("float8") else _DTYPES.get(_plain(operand.element))
+    moved_bytes = written_bytes + sum(each.size_bytes or 0 for each in inputs)
+    return Cost(dtype, None if flops is None else float(flops), float(moved_bytes))
+
+
+def _like(tensor: Input, elements: int) -> int:
+    return elements * (element_bytes(tensor.element) or 0)
+
+
+def _product(inputs: Sequence[Input], first: int = 0) -> _Work:
+    left, right = inputs[first], inputs[first + 1]
+    *batch, rows, inner = left.shape
+    if right.shape[:-1] != (*batch, inner):
+        raise ValueError
+    results = prod(batch) * rows * right.shape[-1]
+    # With out=, the result is among the inputs already.
+    has_out = any(each.shape == (*batch, rows, right.shape[-1]) for each in inputs[first + 2 :])
+    return 2 * results * inner, 0 if has_out else _like(left, results), left
+
+
+def _numbers(argument: Input, count: int) -> list[int]:
+    numbers = [int(number) for number in re.findall(r"\d{1,9}", argument.value)]
+    return numbers * count if len(numbers) == 1 else numbers
+
+
+def _convolution(inputs: Sequence[Input]) -> _Work:
+    image, weight = inputs[:2]
+    batch, _, *sizes = image.shape
+    stride, padding, dilation, extra = (_numbers(inputs[at], len(sizes)) for at in (3, 4, 5, 7))
+    reach = [gap * (size - 1) + 1 for gap, size in zip(dilation, weight.shape[2:], strict=True)]
+    axes = list(zip(sizes, stride, padding, reach, extra, strict=True))
+    if inputs[6].value == "True":  # transposed
+        places, channels = prod(sizes), weight.shape[1] * _numbers(inputs[8], 1)[0]
+        results = prod((size - 1) * step - 2 * pad + span + more for size, step, pad, span, more in axes)
+    else:
+        places = results = prod((size + 2 * pad - span) // step + 1 for size, step, pad, span, _ in axes)
+        channels = weight.shape[0]
+    if results < 0:
+        raise ValueError
+    return 2 * batch * places * prod(weight.shape), _like(image, batch * channels * results), image
+
+
+def _convolution_backward(inputs: Sequence[Input]) -> _Work:
+    gradient, image, weight = inputs[:3]
+    wants_image, wants_weight, _ = (word == "True" for word in re.findall("True|False", inputs[10].value))
+    batch, _, *places = (image if inputs[7].value == "True" else gradient).shape
+    flops = 2 * batch * prod(places) * prod(weight.shape) * (wants_image + wants_weight)
+    return flops, _like(image, wants_image * prod(image.shape) + wants_weight * prod(weight.shape)), image
+
+
+def _attention(inputs: Sequence[Input], *, backward: bool, keys_axis: int) -> _Work:
+    query, key, value = inputs[backward : backward + 3]
+    batch, one, other, width = (
+        query.shape
+    )  # sequences packed in three axes have lengths that are not recorded
+    if (
+        keys_axis == 1
+        and batch == 1
+        and any(len(each.shape) == 1 and "int" in each.element for each in inputs)
+    ):
+        raise ValueError  # and so have those packed in a batch of one
+    queries, value_width = batch * one * other, value.shape[3]
+    scores = queries * key.shape[keys_axis]
+    if backward:  # it works out the scores again
+        written = sum(prod(each.shape) for each in (query, key, value))
+        return 2 * scores * (3 * width + 2 * value_width), _like(query, written), query
+    return 2 * scores * (width + value_width), _like(query, queries * value_width), query
+
+
+def _streaming(inputs: Sequence[Input], *, writes: bool) -> _Work:
+    largest = max(inputs, key=lambda each: each.size_bytes or -1)
+    return None, (largest.size_bytes or 0) * writes, largest
+
+
+def _aten(
+    names: str, formula: Callable[[Sequence[Input]], _Work]
+) -> dict[str, Callable[[Sequence[Input]], _Work]]:
+    return {f"aten::{name}": formula for name in names.split()}
+
+
+_FUSED = (
+    "_scaled_dot_product_flash_attention{0} _scaled_dot_product_efficient_attention{0} "
+    "_scaled_dot_product_cudnn_attention{0} _scaled_dot_product_flash_attention_for_cpu{0}"
+)
+_SEQUENCE_FIRST = "_flash_attention_{0} _efficient_attention_{0}"
+_POINTWISE = (
+    "add sub mul div addcmul addcdiv lerp pow sqrt rsqrt exp log neg abs tanh sigmoid relu gelu silu clamp"
+)
+# Others, such as a view or a look-up in a table, touch less than their inputs, so shapes do not give their bytes.
+_FORMULAS = {
+    **_aten("mm bmm _scaled_mm _scaled_mm_v2", _product),
+    **_aten("addmm addmm_ _addmm_activation baddbmm baddbmm_", partial(_product, first=1)),
+    **_aten("convolution _convolution", _convolution),
+    **_aten("convolution_backward", _convolution_backward),
+    **_aten(_FUSED.format(""), partial(_attention, backward=False, keys_axis=2)),
+    **_aten(_FUSED.format("_backward"), partial(_attention, backward=True, keys_axis=2)),
+    **_aten(_SEQUENCE_FIRST.format("forward"), partial(_attention, backward=False, keys_axis=1)),
+    **_aten(_SEQUENCE_FIRST.format("backward"), partial(_attention, backward=True, keys_axis=1)),
+    **_aten(
+        f"{_POINTWISE} {_POINTWISE.replace(' ', '_ ')}_ clamp_min clamp_min_ where masked_fill_ native_dropout "
+        "native_dropout_backward threshold_backward gelu_backward silu_backward tanh_backward sigmoid_backward "
+        "_softmax _log_softmax _softmax_backward_data _log_softmax_backward_data native_layer_norm "
+        "native_layer_norm_backward native_group_norm native_group_norm_backward native_batch_norm "
+        "native_batch_norm_backward cudnn_batch_norm cudnn_batch_norm_backward _fused_rms_norm "
+        "_fused_rms_norm_backward",
+        partial(_streaming, writes=True),
+    ),
+    **_aten(
+        "copy_ fill_ zero_ sum mean amax amin linalg_vector_norm max_pool2d_with_indices avg_pool2d",
+        partial(_streaming, writes=False),
+    ),
+}
+COSTED = frozenset(_FORMULAS)
+NEEDS_VALUES = frozenset(name for name in COSTED if "convolution" in name)
