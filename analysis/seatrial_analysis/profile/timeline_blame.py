@@ -1,0 +1,153 @@
+"""Why ranks wait for each other. Only a rank that is slower at the same work is a straggler."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, State
+from seatrial_analysis.intervals import mean_interval
+from seatrial_analysis.profile.timeline_cover import Seconds
+from seatrial_analysis.profile.timeline_work import Work, has_same_task, is_near
+from seatrial_analysis.wording import count, figure
+
+_SLOWER_GPU, _SLOWER_HOST = 1.1, 1.25  # a host's cores are shared, and so noisier
+_ENOUGH_STEPS = 3
+_SLOWER_IN_FEW_STEPS = 1.5
+_MOST = 0.75
+_MATTERS = 0.03  # of the step
+_WORTH_A_NOTE = 0.05
+_ALL_ARE_PEERS = 16  # among so many, a rank no longer moves the median
+_LATE_FOR = {
+    "data_s": "is late for data: it waits for its loader",
+    "checkpoint_s": "writes checkpoints",
+    "host_copy_s": "copies between host and device",
+    "host_idle_s": "is held up on its host, in Python, launching or an unmarked loader,",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Rank:
+    rank: int
+    role: str
+    work: Work
+    own: dict[str, Seconds]  # by step, as in `Spent`. The ranks that are compared have the same steps
+    source: str
+    host: str | None
+
+
+def blame(ranks: Sequence[Rank], step_s: float, *, on_gpu: bool, remarks: Remarks) -> str:
+    """Adds findings and notes, and returns the largest cause in a sentence."""
+    causes: list[tuple[float, str]] = []
+    parts = ("compute_s", "waiting_s", *_LATE_FOR)
+    means_s = {part: np.array([rank.own[part].mean() for rank in ranks]) for part in parts}
+    roles: dict[str, list[Rank]] = {}
+    for rank in ranks:
+        roles.setdefault(rank.role, []).append(rank)
+    accused = set()
+    for alike in (alike for alike in roles.values() if len(alike) > 1):
+        for finding in _stragglers(alike, step_s, on_gpu):
+            remarks.findings.append(finding)
+            accused.add(finding.subject)
+            excess_s = (finding.measured or 0) - (finding.expected or 0)
+            causes.append((excess_s, f"Rank {finding.subject[4:]} is a straggler: it {finding.reason}."))
+    # The others are measured against a rank that waits as long as most do, or longer.
+    usual = int(np.argsort(means_s["waiting_s"], kind="stable")[len(ranks) // 2])
+    for index, rank in enumerate(ranks):
+        more_s = {part: float(means_s[part][index] - means_s[part][usual]) for part in parts}
+        part = max(("compute_s", *_LATE_FOR), key=more_s.__getitem__)
+        if f"rank{rank.rank}" in accused or min(more_s[part], -more_s["waiting_s"]) < _WORTH_A_NOTE * step_s:
+            continue
+        longer = f"for {figure(more_s[part] * 1000)} ms a step longer than rank {ranks[usual].rank}"
+        if part == "compute_s":
+            text = f"computes {longer}, {_why_longer(rank, ranks[usual])}"
+        else:
+            text = f"{_LATE_FOR[part]} {longer}, and others wait for it"
+        remarks.notes.append(Note(f"rank{rank.rank}", text))
+        causes.append((more_s[part], f"Rank {rank.rank} {text}."))
+    if causes:
+        return max(causes)[1]
+    if means_s["waiting_s"].mean() < _WORTH_A_NOTE * step_s:
+        return "The traced ranks are evenly loaded."
+    return "Ranks wait for each other, but none of those traced is steadily the last."
+
+
+def _why_longer(rank: Rank, usual: Rank) -> str:
+    ours, theirs = rank.work, usual.work
+    if rank.role == usual.role:
+        return "at the same work, but not clearly enough to call it a straggler: trace more steps"
+    if ours.device_model != theirs.device_model:
+        return f"on another model of device: {ours.device_model} against {theirs.device_model}"
+    amount = ""
+    if ours.flops and theirs.flops and not is_near(ours.flops, theirs.flops):
+        amount = f"{ours.flops / theirs.flops:.2f} times the FLOPs"
+        if ours.flops < theirs.flops:
+            return f"though it has {amount}; their work differs, so they cannot be compared"
+    elif ours.samples and theirs.samples and ours.samples > theirs.samples:
+        amount = f"{ours.samples / theirs.samples:.2f} times the samples"
+    if ours.sends and theirs.sends:
+        return f"with {amount or 'other work'}: an unbalanced pipeline stage"
+    if not has_same_task(ours, theirs):
+        return "in another role, with other operators or collectives: the work is unevenly split"
+    if amount:
+        return f"with {amount}: uneven batches"
+    return "with other shapes or counts of operators: the work is uneven, so their speeds cannot be compared"
+
+
+def _stragglers(alike: Sequence[Rank], step_s: float, on_gpu: bool) -> list[Finding]:
+    compute_s = np.array([rank.own["compute_s"] for rank in alike])
+    waiting_s = np.array([rank.own["waiting_s"].mean() for rank in alike])
+    medians_s = np.median(compute_s, axis=0)
+    findings = []
+    for index, rank in enumerate(alike):
+        ours_s, peers_s = compute_s[index], medians_s
+        if len(alike) < _ALL_ARE_PEERS:
+            peers_s = np.median(np.delete(compute_s, index, axis=0), axis=0)
+        measured_s, expected_s = float(ours_s.mean()), float(peers_s.mean())
+        held_up_s = float(np.median(np.delete(waiting_s, index)) - waiting_s[index])
+        if min(held_up_s, measured_s - expected_s) < _MATTERS * step_s or not (peers_s > 0).all():
+            continue
+        ratios = ours_s / peers_s
+        limit = _SLOWER_GPU if on_gpu else _SLOWER_HOST
+        if not _is_clearly_slower(ratios, limit, rank.work.shaped):
+            continue
+        same = "the same operators, shapes and collectives"
+        if not rank.work.shaped:
+            same = (
+                "the same operators and collectives; no shapes were recorded, so equal batches are assumed: "
+                "trace with record_shapes=True to check that"
+            )
+        evidence = (
+            f"it computes for {figure(measured_s * 1000)} ms a step, and they for {figure(expected_s * 1000)} ms",
+            f"they wait in collectives for {figure(held_up_s * 1000)} ms a step longer than it does",
+            f"they run {same}",
+            f"from {rank.source}" + (f", recorded on {rank.host}" if rank.host else ""),
+        )
+        reason = (
+            f"takes {measured_s / expected_s:.2f} times as long as {count(len(alike) - 1, 'peer')} over "
+            f"{'the same' if rank.work.shaped else 'what is assumed to be the same'} work, "
+            f"and is slower in {(ratios > limit**0.5).sum()} of {count(len(ratios), 'step')}"
+        )
+        findings.append(
+            Finding(
+                f"rank{rank.rank}",
+                State.WARNING,
+                Kind.STRAGGLER,
+                reason,
+                Action.RETEST,
+                measured=measured_s,
+                expected=expected_s,
+                unit="s",
+                evidence=evidence,
+            )
+        )
+    return findings
+
+
+def _is_clearly_slower(ratios: Seconds, limit: float, shaped: bool) -> bool:
+    if len(ratios) < _ENOUGH_STEPS:
+        return bool(ratios.min() >= _SLOWER_IN_FEW_STEPS) and (shaped or len(ratios) > 1)
+    if np.median(ratios) < limit or (ratios > limit**0.5).mean() < _MOST:
+        return False
+    low = mean_interval(np.log(np.maximum(ratios, 1e-3))).low
+    return bool(ratios.min() >= limit) or (low is not None and low > 0)

@@ -1,0 +1,171 @@
+"""Which traces show the same steps of one job, and which of those steps are typical."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seatrial_analysis.errors import InputError
+from seatrial_analysis.findings import FLEET, Note
+from seatrial_analysis.profile.timeline_cover import Cover
+from seatrial_analysis.profile.trace import RankTrace, Spans
+from seatrial_analysis.wording import listed
+
+_WARM_UP_RATIO = 1.5  # to the longest of the later steps
+_CUT_OFF_SHARE = 0.5  # of the other steps' median, in time and in compute
+_STRAY_STEPS = 0.1  # less compute than this outside whole steps is no part of one
+ONE_JOB = "give the traces of one job"
+
+
+@dataclass(frozen=True, slots=True)
+class Traced:
+    """One trace, and its steps that count."""
+
+    trace: RankTrace
+    rank: int
+    numbers: NDArray[np.int64]
+    steps: Spans
+    steps_held: float  # by the whole trace, which its totals are of
+
+    def only(self, numbers: NDArray[np.int64]) -> "Traced":
+        kept = np.isin(self.numbers, numbers)
+        steps = Spans(self.steps.start_s[kept], self.steps.end_s[kept])
+        return replace(self, numbers=self.numbers[kept], steps=steps)
+
+
+Window = Sequence[Traced]  # of different ranks, over the same steps
+
+
+def windows_of(traces: Sequence[RankTrace], notes: list[Note]) -> tuple[list[Window], list[Traced]]:
+    """The windows to measure, and every trace but for copies."""
+    _refuse_other_jobs(traces)
+    traces = _without_copies(traces, notes)
+    left_out: dict[str, set[int]] = {}
+    each: list[Traced] = []
+    for trace, rank in zip(traces, _ranks(traces, notes), strict=True):
+        each.append(_typical_steps(trace, rank, left_out))
+    windows = _together(each, left_out) if len(traces[0].step_numbers) else _in_turn(each)
+    joined = {traced.rank for window in windows if len(window) > 1 for traced in window}
+    for lone in [window for window in windows if len(window) == 1 and window[0].rank in joined]:
+        left_out.setdefault("traced on one rank only", set()).update(lone[0].numbers.tolist())
+    windows = [window for window in windows if len(window) > 1 or window[0].rank not in joined]
+    for why, numbers in left_out.items():
+        shown = listed([*map(str, sorted(numbers)[:8]), *(["more"] if len(numbers) > 8 else [])])
+        notes.append(Note(FLEET, f"left out as {why}: step{'s' if len(numbers) > 1 else ''} {shown}"))
+    return windows, each
+
+
+def _refuse_other_jobs(traces: Sequence[RankTrace]) -> None:
+    facts: tuple[Callable[[RankTrace], str | None], ...] = (
+        lambda trace: f"is of a job of {trace.world_size:,} ranks" if trace.world_size else None,
+        lambda trace: f"uses {trace.backend}" if trace.backend else None,
+        lambda trace: "names no rank" if trace.rank is None else "names its rank",
+        lambda trace: "has GPU kernels" if trace.on_gpu else "has no GPU kernels",
+        lambda trace: "marks its steps" if len(trace.step_numbers) else "marks no steps",
+    )
+    for fact in facts:
+        sources = {said: trace.source for trace in reversed(traces) if (said := fact(trace))}
+        if len(sources) > 1:
+            (one, first), (other, second) = list(sources.items())[:2]
+            raise InputError(f"{first} {one}, but {second} {other}; {ONE_JOB}, recorded alike")
+
+
+def _without_copies(traces: Sequence[RankTrace], notes: list[Note]) -> list[RankTrace]:
+    kept: dict[object, RankTrace] = {}
+    for trace in traces:
+        spans = (trace.steps, trace.compute, trace.collectives)
+        key = (trace.rank, *((len(s.start_s), s.start_s.sum(), s.end_s.sum()) for s in spans))
+        if key in kept:
+            notes.append(Note(FLEET, f"{trace.source} is a copy of {kept[key].source}, and is left out"))
+        kept.setdefault(key, trace)
+    return list(kept.values())
+
+
+def _ranks(traces: Sequence[RankTrace], notes: list[Note]) -> list[int]:
+    if traces[0].rank is not None:
+        return [trace.rank or 0 for trace in traces]
+    ranks: list[int] = []
+    seen: dict[int, set[int]] = {}
+    for trace in traces:
+        # Without collectives it is one process, so its traces are windows.
+        steps = set(trace.step_numbers or [0]) if len(trace.call_of) else set()
+        ranks.append(next(rank for rank in count() if not steps & seen.setdefault(rank, set())))
+        seen[ranks[-1]] |= steps
+        if len(trace.call_of) or trace.backend:
+            notes.append(Note(f"rank{ranks[-1]}", f"{trace.source} names no rank, and is listed as this one"))
+    return ranks
+
+
+def _typical_steps(trace: RankTrace, rank: int, left_out: dict[str, set[int]]) -> Traced:
+    if not len(trace.step_numbers):
+        work = Cover.of(trace.compute, trace.collectives, trace.host_copies, trace.data_waits)
+        if not len(work.start_s) or work.end_s[-1] <= work.start_s[0]:
+            raise InputError(f"{trace.source} holds no steps and no work; profile while the job trains")
+        return Traced(trace, rank, np.zeros(1, np.int64), Spans(work.start_s[:1], work.end_s[-1:]), 1)
+    numbers, steps = np.asarray(trace.step_numbers, np.int64), trace.steps
+    if len(np.unique(numbers)) < len(numbers):
+        raise InputError(f"{trace.source} marks a step twice; give one trace for each rank, not a merged one")
+    if not (steps.end_s > steps.start_s).any():
+        raise InputError(f"{trace.source}: its steps take no time; profile while the job trains")
+    compute = Cover.of(trace.compute)
+    compute_s = compute.within(steps)
+    # A checkpoint makes a step long, and is no warm-up.
+    step_s = steps.end_s - steps.start_s - Cover.of(trace.checkpoints).within(steps)
+    whole = np.arange(len(numbers))
+    for edge in (-1, 0):
+        at, others = whole[edge], np.delete(whole, edge)
+        if len(others) and all(
+            s[at] <= _CUT_OFF_SHARE * np.median(s[others]) for s in (steps.end_s - steps.start_s, compute_s)
+        ):
+            left_out.setdefault("cut off", set()).add(int(numbers[at]))
+            whole = others
+    kept = whole
+    longest_s = step_s[whole[len(whole) // 2 :]].max()
+    while (
+        len(whole) > 2 and kept[0] < whole[len(whole) // 2] and step_s[kept[0]] > _WARM_UP_RATIO * longest_s
+    ):
+        left_out.setdefault("warm-up", set()).add(int(numbers[kept[0]]))
+        kept = kept[1:]
+    outside_s = float((compute.end_s - compute.start_s).sum() - compute_s[whole].sum())
+    stray = outside_s / typical_s if (typical_s := float(compute_s[kept].mean())) > 0 else 0.0
+    held = len(whole) + (stray if stray > _STRAY_STEPS else 0)
+    return Traced(trace, rank, numbers, steps, held).only(numbers[kept])
+
+
+def _together(each: Sequence[Traced], left_out: dict[str, set[int]]) -> list[Window]:
+    """A window takes in traces for as long as they all have a step in common."""
+    _refuse_repeats(each)
+    groups: list[tuple[NDArray[np.int64], list[Traced]]] = []
+    for traced in sorted(each, key=lambda traced: (traced.numbers.min(), traced.rank)):
+        if groups and len(common := np.intersect1d(groups[-1][0], traced.numbers)):
+            groups[-1] = common, [*groups[-1][1], traced]
+        else:
+            groups.append((traced.numbers, [traced]))
+    explained = set[int]().union(*left_out.values())
+    for common, members in groups:
+        if odd := {int(n) for traced in members for n in np.setdiff1d(traced.numbers, common)} - explained:
+            left_out.setdefault("not traced on every rank", set()).update(odd)
+    return [[traced.only(common) for traced in members] for common, members in groups]
+
+
+def _refuse_repeats(each: Sequence[Traced]) -> None:
+    sources: dict[tuple[int, int], Traced] = {}
+    for traced in each:
+        for number in traced.numbers.tolist():
+            if (other := sources.setdefault((traced.rank, number), traced)) is not traced:
+                raise InputError(
+                    f"{other.trace.source} and {traced.trace.source} both hold step {number} of rank "
+                    f"{traced.rank}, so they are of two runs; {ONE_JOB}"
+                )
+
+
+def _in_turn(each: Sequence[Traced]) -> list[Window]:
+    """With no steps to go by, every rank's n-th trace is of one window."""
+    windows: dict[int, list[Traced]] = {}
+    turns: dict[int, int] = {}
+    for traced in sorted(each, key=lambda traced: traced.steps.start_s[0]):
+        turn = turns[traced.rank] = turns.get(traced.rank, -1) + 1
+        windows.setdefault(turn, []).append(replace(traced, numbers=np.array([turn])))
+    return list(windows.values())
