@@ -77,6 +77,7 @@ class RatioPoint:
     ratio: Interval
     cache_needed: bool  # the ratio is under 97%
     certain: bool  # its whole interval is on that side
+    doubt: str = ""  # why the ratio says nothing of a cache, where it does not
 
 
 @dataclass(frozen=True, slots=True)

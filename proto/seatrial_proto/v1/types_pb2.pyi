@@ -637,20 +637,22 @@ class FeedPoint(_message.Message):
     def __init__(self, target: _Optional[str] = ..., mode: _Optional[str] = ..., gpus: _Optional[int] = ..., nodes: _Optional[int] = ..., images_per_s: _Optional[_Union[Interval, _Mapping]] = ..., read_gb_s: _Optional[float] = ..., utilization: _Optional[float] = ..., waiting_share: _Optional[float] = ..., reading_share: _Optional[float] = ..., cached: bool = ...) -> None: ...
 
 class RatioPoint(_message.Message):
-    __slots__ = ("mode", "nodes", "gpus", "ratio", "cache_needed", "certain")
+    __slots__ = ("mode", "nodes", "gpus", "ratio", "cache_needed", "certain", "doubt")
     MODE_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     GPUS_FIELD_NUMBER: _ClassVar[int]
     RATIO_FIELD_NUMBER: _ClassVar[int]
     CACHE_NEEDED_FIELD_NUMBER: _ClassVar[int]
     CERTAIN_FIELD_NUMBER: _ClassVar[int]
+    DOUBT_FIELD_NUMBER: _ClassVar[int]
     mode: str
     nodes: int
     gpus: int
     ratio: Interval
     cache_needed: bool
     certain: bool
-    def __init__(self, mode: _Optional[str] = ..., nodes: _Optional[int] = ..., gpus: _Optional[int] = ..., ratio: _Optional[_Union[Interval, _Mapping]] = ..., cache_needed: bool = ..., certain: bool = ...) -> None: ...
+    doubt: str
+    def __init__(self, mode: _Optional[str] = ..., nodes: _Optional[int] = ..., gpus: _Optional[int] = ..., ratio: _Optional[_Union[Interval, _Mapping]] = ..., cache_needed: bool = ..., certain: bool = ..., doubt: _Optional[str] = ...) -> None: ...
 
 class KneePoint(_message.Message):
     __slots__ = ("gpus", "throughput", "expected", "fed", "utilization")
