@@ -7,7 +7,13 @@ from statistics import median
 
 from seatrial_analysis.knee_baseline import linear_rate, reference_at
 from seatrial_analysis.knee_drop import drop_start, is_within, stands_out
-from seatrial_analysis.knee_wording import BUSY_UTILIZATION, remarks_on, summary_of
+from seatrial_analysis.knee_wording import (
+    BUSY_UTILIZATION,
+    idle_from_the_start,
+    remarks_on,
+    summary_of,
+    without_sizing,
+)
 from seatrial_analysis.storage_evidence import DEFAULT_TOLERANCE
 from seatrial_analysis.storage_results import Knee, KneePoint
 
@@ -69,7 +75,8 @@ def find_knee(
         ),
     )
     estimated = [point.gpus for point in points if references and point.gpus not in references]
-    return Answer(replace(knee, summary=summary_of(knee)), tuple(remarks_on(knee, estimated)))
+    knee = without_sizing(knee) if idle_from_the_start(knee) else replace(knee, summary=summary_of(knee))
+    return Answer(knee, tuple(remarks_on(knee, estimated)))
 
 
 def _medians(by_count: dict[int, list[Sample]], name: str) -> dict[int, float]:

@@ -1,6 +1,7 @@
 """A knee in words: its summary, the remarks on it, and the finding when it is too low."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from seatrial_analysis.findings import Action, Finding, Kind, State
 from seatrial_analysis.knee_drop import is_within, share
@@ -8,6 +9,7 @@ from seatrial_analysis.storage_results import Knee, KneePoint
 from seatrial_analysis.wording import count, figure
 
 BUSY_UTILIZATION = 0.98
+_IDLE_UTILIZATION = 0.9  # of a table, where not all idle time is a wait for data
 _SHOWN_COUNTS = 6
 _NO_CEILING = 1.5  # so many times the throughput of the first starved count
 
@@ -16,6 +18,33 @@ def first_starved(knee: Knee) -> KneePoint | None:
     if knee.max_gpus is None:
         return None
     return next(point for point in knee.points if point.gpus > knee.max_gpus)
+
+
+def peak_past(knee: Knee) -> KneePoint | None:
+    """A larger count that got well more than the first starved one, which was thus at no ceiling."""
+    if (starved := first_starved(knee)) is None:
+        return None
+    peak = max((point for point in knee.points if point.gpus >= starved.gpus), key=lambda p: p.throughput)
+    return peak if peak.throughput > _NO_CEILING * max(starved.throughput, starved.expected) else None
+
+
+def growth_text(peak: KneePoint) -> str:
+    return (
+        f"throughput still grows past the knee, to {figure(peak.throughput)} at "
+        f"{count(peak.gpus, 'GPU')}: the limit may be latency or each client's link, which more "
+        "storage nodes do not lift"
+    )
+
+
+def without_sizing(knee: Knee) -> Knee:
+    knee = replace(knee, gpus_per_storage_node=None, storage_nodes_needed=None)
+    return replace(knee, summary=summary_of(knee))
+
+
+def idle_from_the_start(knee: Knee) -> KneePoint | None:
+    """With no reference, the first fed count if it is far from busy: the rest may scale a starved rate."""
+    first = next((point for point in knee.points if point.fed and point.utilization is not None), None)
+    return first if first and not knee.against and (first.utilization or 0) < _IDLE_UTILIZATION else None
 
 
 def gpu_counts(counts: Sequence[int]) -> str:
@@ -104,20 +133,46 @@ def remarks_on(knee: Knee, estimated: Sequence[int]) -> Iterator[str]:
                 f"{count(beyond[-1].gpus, 'GPU')} gave {share(beyond[-1]):.1%} of {_yardstick(knee)}, which "
                 "may be noise or the start of a knee: repeat that count, or measure a larger one"
             )
-        if knee.needed_gpus and knee.needed_gpus > most:
-            yield f"it was seen to feed {most:,} of the {count(knee.needed_gpus, 'GPU')} that are needed"
         return
     if lucky := [point.gpus for point in beyond if point.fed]:
         yield f"the good result at {gpu_counts(lucky)} does not move the knee: the drop persists around it"
     if not knee.against and most == first.gpus:
         yield "only the smallest count is fed, and it is its own yardstick: it may be starved too"
-    peak = max(beyond, key=lambda point: point.throughput)
-    if peak.throughput > _NO_CEILING * max(beyond[0].throughput, beyond[0].expected):
-        yield (
-            f"throughput still grows past the knee, to {figure(peak.throughput)} at "
-            f"{count(peak.gpus, 'GPU')}: the limit may be latency or each client's link, which more "
-            "storage nodes do not lift"
-        )
+    if peak := peak_past(knee):
+        yield growth_text(peak)
+
+
+def unproven_finding(knee: Knee, subject: str, stage: str | None = None) -> Finding | None:
+    """If no knee was reached, but neither were the GPUs that are needed."""
+    most, needed = knee.at_least_gpus, knee.needed_gpus
+    if knee.max_gpus is not None or not needed or most >= needed:
+        return None
+    reason = (
+        f"was seen to feed {most:,} of the {count(needed, 'GPU')} that are needed, and no knee was reached"
+    )
+    evidence = (f"measure it with {count(needed, 'GPU')}", *_sizing(knee))
+    figures = most, needed, "GPUs"
+    return Finding(
+        subject,
+        State.UNTESTED,
+        Kind.TOO_FEW_NODES,
+        reason,
+        Action.FIX_CONFIGURATION,
+        stage,
+        *figures,
+        evidence,
+    )
+
+
+def needed_finding(knee: Knee, subject: str) -> Finding | None:
+    """Of a table: unless it shows that the GPUs that are needed are fed."""
+    finding = starved_finding(knee, subject) or unproven_finding(knee, subject)
+    if finding or not knee.needed_gpus or not (idle := idle_from_the_start(knee)):
+        return finding
+    reason = f"utilisation is only {idle.utilization:.1%} at {count(idle.gpus, 'GPU')}: all may be starved"
+    figures = 100 * (idle.utilization or 0), 100 * BUSY_UTILIZATION, "%"
+    evidence = ("add a column of the throughput from a reference",)
+    return Finding(subject, State.UNTESTED, Kind.NO_DATA, reason, Action.RETEST, None, *figures, evidence)
 
 
 def starved_finding(knee: Knee, subject: str, stage: str | None = None, unit: str = "") -> Finding | None:

@@ -21,6 +21,7 @@ from seatrial_analysis.storage_evidence import (
 )
 from seatrial_analysis.storage_failures import History
 from seatrial_analysis.storage_feeding import judge_feeding
+from seatrial_analysis.storage_mounts import Mounts
 from seatrial_analysis.storage_reads import judge_reads
 from seatrial_analysis.storage_results import StorageResult, StorageTrial
 from seatrial_analysis.wording import count
@@ -87,7 +88,10 @@ class _Case:
         self._setup, self._stage, self._rule = evidence.setup, stage, rule
         setup = evidence.setup
         targets = [*setup.targets, *([setup.reference] if setup.reference else [])]
-        self.histories = {each.name: History(setup, each, stage, run_stopped) for each in targets}
+        self.histories = {
+            each.name: History(setup, each, stage, run_stopped, Mounts(each, evidence.tried, stage))
+            for each in targets
+        }
         self._whole: list[Tried] = []  # of all targets, in the order in which they ran
         for tried in evidence.tried:
             if history := self.histories.get(tried.trial.target):
@@ -99,7 +103,7 @@ class _Case:
         self._ran = len(evidence.tried)
 
     def sound(self, *histories: History) -> list[str]:
-        out = self._gone.union(*(each.dropped for each in histories))
+        out = self._gone.union(*(each.dropped.keys() | each.strays.keys() for each in histories))
         return [node for node in self._setup.ranks_by_node if node not in out]
 
     def needed_by(self, target: Target) -> list[History]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 
-from seatrial_analysis.findings import STORAGE, Note
+from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, Note, State
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outliers import MIN_PEERS, Rule
 from seatrial_analysis.results import GroupResult, UnitResult
@@ -26,13 +26,14 @@ from seatrial_analysis.wording import count, figure
 
 _IN_MEMORY = ("tmpfs", "ramfs")
 _LAGGING_SHARE = 0.5  # of the median node's rate
+_BEHIND_SHARE = 0.75  # the same, where a minimum is missed
 _MAX_LAGGING_NOTES = 8
 
 
 def judge_checkpoints(
     setup: StorageSetup, target: Target, tried: Sequence[Tried], stage: str, rule: Rule
 ) -> TargetJudgement:
-    """No `rule` applies: ranks that write at once share the target unevenly, so none is accused."""
+    """No `rule` applies: ranks that write at once share the target unevenly, so only a minimum accuses."""
     series: dict[tuple[str, ...], list[Tried]] = defaultdict(list)
     for each in tried:
         if each.trial.target == target.name:
@@ -51,18 +52,61 @@ def judge_checkpoints(
     judgement.result = replace(judgement.result, facts=tuple(_facts(point, repeats)), checkpoints=points)
     judgement.groups.append(_group(setup, target, repeats))
     remarks = judgement.remarks
-    remarks.notes += _lagging_notes(target, repeats, stage)
     file_systems = {each.node: detail(each, FILE_SYSTEM) for each in clients}
     if in_memory := {node: f"it is on {name}" for node, name in file_systems.items() if name in _IN_MEMORY}:
         reason = f"checkpoints to {target.name} went to memory, so their rates are not the storage's"
         remedy = "name a folder on the storage itself"
         remarks.findings += unmeasured(target, in_memory, len(clients), reason, remedy, stage)
     elif left <= 0 and setup.minimum_gb_s and point.write_gb_s < setup.minimum_gb_s:
-        times = ", ".join(figure(_slowest(each, WRITE_S)) for each in repeats)
-        evidence = f"{size(point.volume_bytes)} took {times} s to write and sync"
-        figures = point.nodes, point.write_gb_s, setup.minimum_gb_s
-        remarks.findings.append(under_minimum(target, "wrote", *figures, stage, evidence))
+        remarks.findings += _missed_minimum(target, repeats, setup.minimum_gb_s, stage)
+    if not any(finding.kind is Kind.SLOW for finding in remarks.findings):
+        remarks.notes += _lagging_notes(target, repeats, stage)
     return judgement
+
+
+def lagging_nodes(repeats: Sequence[Tried], below: float = _BEHIND_SHARE) -> dict[str, float]:
+    """Those `below` that share of the median node's rate in every repeat, with the best share of each."""
+    shares: dict[str, list[float]] = defaultdict(list)
+    for each in repeats:
+        if len(each.clients) >= MIN_PEERS:
+            usual = median(_gb_s(client, WRITE_S) for client in each.clients)
+            for client in each.clients:
+                shares[client.node].append(_gb_s(client, WRITE_S) / usual)
+    return {node: max(own) for node, own in shares.items() if max(own) < below}
+
+
+def _missed_minimum(target: Target, repeats: Sequence[Tried], least_gb_s: float, stage: str) -> list[Finding]:
+    point, lagging = _point(repeats), lagging_nodes(repeats)
+    times = ", ".join(figure(_slowest(each, WRITE_S)) for each in repeats)
+    took = f"{size(point.volume_bytes)} took {times} s to write and sync"
+    missed = under_minimum(target, "wrote", point.nodes, point.write_gb_s, least_gb_s, stage, took)
+    rest = _point(
+        [replace(each, clients=[c for c in each.clients if c.node not in lagging]) for each in repeats]
+    )
+    if not lagging or point.volume_bytes / rest.write_s / 1e9 < least_gb_s:
+        return [missed]
+    # One repeat may be chance, and the target was not seen to take what the lagging nodes would add.
+    if len(repeats) < 2 or rest.write_gb_s < least_gb_s:
+        reason = f"{missed.reason}, which the lag of {fold(lagging)} may explain"
+        return [replace(missed, state=State.UNTESTED, kind=Kind.NO_DATA, reason=reason, action=Action.RETEST)]
+    evidence = (missed.reason, f"the nodes that kept up wrote {figure(rest.write_gb_s)} GB/s", took)
+    usual_gb_s = median(_gb_s(client, WRITE_S) for each in repeats for client in each.clients)
+    return [
+        Finding(
+            node,
+            State.WARNING,
+            Kind.SLOW,
+            _held_up(target, repeats, share),
+            Action.CHECK_STORAGE if target.local else Action.CHECK_NODE,
+            stage,
+            share * usual_gb_s,
+            usual_gb_s,
+            "GB/s",
+            evidence,
+            part=target.name,
+        )
+        for node, share in lagging.items()
+    ]
 
 
 def _figure(client: Client, name: str) -> float:
@@ -134,19 +178,16 @@ def _group(setup: StorageSetup, target: Target, repeats: Sequence[Tried]) -> Gro
     return GroupResult(title, setup.hardware, len(units), median(rates.values()), units=units)
 
 
+def _held_up(target: Target, repeats: Sequence[Tried], share: float) -> str:
+    return (
+        f"held up all {len(repeats)} checkpoints to {target.name}, "
+        f"at no more than {share:.0%} of the median node's rate"
+    )
+
+
 def _lagging_notes(target: Target, repeats: Sequence[Tried], stage: str) -> list[Note]:
-    if len(repeats) < 2 or len(repeats[0].clients) < MIN_PEERS:
-        return []
-    shares: dict[str, list[float]] = defaultdict(list)
-    for each in repeats:
-        usual = median(_gb_s(client, WRITE_S) for client in each.clients)
-        for client in each.clients:
-            shares[client.node].append(_gb_s(client, WRITE_S) / usual)
-    lagging = {node: max(own) for node, own in shares.items() if max(own) < _LAGGING_SHARE}
-    text = f"held up all {len(repeats)} checkpoints to {target.name}, at no more than"
+    lagging = lagging_nodes(repeats, _LAGGING_SHARE) if len(repeats) > 1 else {}
     if len(lagging) > _MAX_LAGGING_NOTES:
-        text = f"{fold(lagging)} {text} {max(lagging.values()):.0%} of the median node's rate"
+        text = f"{fold(lagging)} {_held_up(target, repeats, max(lagging.values()))}"
         return [Note(STORAGE + target.name, text, stage)]
-    return [
-        Note(node, f"{text} {share:.0%} of the median node's rate", stage) for node, share in lagging.items()
-    ]
+    return [Note(node, _held_up(target, repeats, share), stage) for node, share in lagging.items()]

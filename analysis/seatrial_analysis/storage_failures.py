@@ -9,6 +9,7 @@ from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.storage_clients import usable
 from seatrial_analysis.storage_evidence import TRAIN, Client, StorageSetup, Target, Tried
 from seatrial_analysis.storage_mishaps import Cause, Mishap, mishap_of, node_finding, target_finding
+from seatrial_analysis.storage_mounts import Mounts
 from seatrial_analysis.storage_readings import Problem
 from seatrial_analysis.storage_results import StorageTrial
 from seatrial_analysis.wording import count
@@ -21,8 +22,12 @@ _SEVERAL = 3  # nodes, whose failing alike needs no second opinion
 class History:
     """Nodes that fail where others work are to blame. While none has worked since, they are in doubt."""
 
-    def __init__(self, setup: StorageSetup, target: Target, stage: str, run_stopped: bool) -> None:
+    def __init__(
+        self, setup: StorageSetup, target: Target, stage: str, run_stopped: bool, mounts: Mounts
+    ) -> None:
         self.target = target
+        self.strays = mounts.strays()  # known from all trials, since a later one may show up an earlier
+        self._mount_notes = mounts.notes()
         self.whole: list[Tried] = []
         self.dropped: dict[str, Mishap] = {}
         self.failure: Finding | None = None  # of the target itself, which is then left alone
@@ -42,13 +47,16 @@ class History:
         asks = trial.confirms and (self._doubted or (self._spoilt and self._seen.isdisjoint(trial.nodes)))
         self._seen.update(trial.nodes)
         clients, mishaps = self._sort_out(tried)
-        worked = set(trial.nodes).difference(each.node for each in mishaps)
+        worked = set(trial.nodes).difference((each.node for each in mishaps), self.strays)
         self._worked |= worked
         if worked:
             self._doubted, self._doubtful_trials = [], 0
         if mishaps:
             self._spoilt.append(trial)
             self._drop(mishaps, bool(worked))
+        elif not self.strays.keys().isdisjoint(trial.nodes):
+            # Only one counts, to bring on a `question`: many may have run before the mount was seen anywhere.
+            self._spoilt = self._spoilt or [trial]
         elif not tried.together and not asks:
             self._spoilt.append(trial)
             self._late[trial] += 1
@@ -83,7 +91,7 @@ class History:
         if self._doubted and sound:
             # Far from the first nodes, which may share a rack.
             ranks = dict.fromkeys((sound[len(sound) // 2], sound[-1]), 1)
-        elif len(self.dropped) > 1:
+        elif len(self.dropped) + len(self.strays) > 1:
             pairs = (pair for each in planned for pair in zip(each.nodes, each.ranks, strict=True))
             ranks = {node: number for node, number in pairs if node not in self._seen}
         if not ranks:
@@ -92,7 +100,8 @@ class History:
         return StorageTrial(self.target.name, tuple(ranks), tuple(ranks.values()), mode, confirms=True)
 
     def remarks(self, sound: Collection[str]) -> Remarks:
-        remarks = Remarks([self.failure] if self.failure else [])
+        remarks = Remarks([self.failure] if self.failure else [], list(self._mount_notes))
+        remarks.findings += [each for node, each in self.strays.items() if node not in self.dropped]
         undecided = {each.node for each in self._doubted} if sound and not self.target.local else set()
         others = len(self._worked.difference(self.dropped))
         contrast = [f"it worked on {count(others, 'other node')}"] * (others > 0 and not self.target.local)

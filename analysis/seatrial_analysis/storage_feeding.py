@@ -1,15 +1,22 @@
 """Judges training that is fed from one target: its knee, and its rate against a reference's."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.knee_drop import share
-from seatrial_analysis.knee_wording import BUSY_UTILIZATION, gpu_counts, starved_finding
+from seatrial_analysis.knee_wording import (
+    gpu_counts,
+    growth_text,
+    peak_past,
+    starved_finding,
+    unproven_finding,
+)
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.storage_evidence import StorageSetup, Target, TargetJudgement, Tried
-from seatrial_analysis.storage_feeding_limits import slow_loaders
 from seatrial_analysis.storage_feeding_runs import Cell, mode_label, mode_on
 from seatrial_analysis.storage_feeding_search import Search
+from seatrial_analysis.storage_feeding_waits import EMULATE
 from seatrial_analysis.storage_readings import READING_SHARE
 from seatrial_analysis.storage_results import FeedPoint, StorageResult
 from seatrial_analysis.wording import count, figure
@@ -33,7 +40,7 @@ def judge_feeding(
         emulated_step_s=search.emulated_step_s,
         feeding=tuple(_feed_points(search)),
         ratios=tuple(ratios),
-        knee=search.answer.knee if search.answer else None,
+        knee=search.knee,
     )
     return TargetJudgement(result, _Judge(search, stage).remarks(settled=not knee_trials), trials=trials)
 
@@ -67,6 +74,8 @@ def _feed_points(search: Search) -> Iterator[FeedPoint]:
 def _facts(search: Search) -> Iterator[str]:
     if search.emulated_step_s is not None:
         yield f"The accelerators were emulated: each waits {figure(search.emulated_step_s)} s a step."
+    if search.on_cpus:
+        yield f"{EMULATE[0].upper()}{EMULATE[1:]}."
     if search.answer and len(search.modes) > 1 and search.reference:
         yield f"The knee is that of {search.modes[0]} reads."
     if search.reference is None:
@@ -82,7 +91,7 @@ class _Judge:
     def __init__(self, search: Search, stage: str) -> None:
         self._search, self._stage = search, stage
         self._subject = STORAGE + search.target.name
-        self._knee = search.answer.knee if search.answer else None
+        self._knee = search.knee
         self._remarks = Remarks()
 
     def remarks(self, *, settled: bool) -> Remarks:
@@ -93,8 +102,11 @@ class _Judge:
             self._host_limits()
             self._unmeasured()
             self._idle_accelerators()
+            self._needed_gpus()
+            said = {text for finding in self._remarks.findings for text in finding.evidence}
             for text in self._search.answer.remarks if self._search.answer else ():
-                self._note(text)
+                if text not in said:
+                    self._note(text)
             if self._knee is None and not self._remarks.findings:
                 reason = "no knee can be found: that takes two GPU counts, or a reference"
                 self._untested(Kind.TOO_FEW_NODES, reason, Action.FIX_CONFIGURATION)
@@ -137,6 +149,9 @@ class _Judge:
             return
         certain = settled or (knee.confirmed and starved.gpus <= (knee.needed_gpus or 0))
         if certain and (finding := starved_finding(knee, self._subject, self._stage, _UNIT)):
+            if peak := peak_past(knee):
+                evidence = (*finding.evidence, growth_text(peak))
+                finding = replace(finding, action=Action.CHECK_NETWORK, evidence=evidence)
             self._remarks.findings.append(finding)
 
     def _counts_that_do_not_fit(self) -> None:
@@ -168,6 +183,7 @@ class _Judge:
             f"{count(point.gpus, 'GPU')}: {figure(point.throughput)} {_UNIT} against "
             f"{figure(point.expected)} ({share(point):.1%})",
             f"to test the storage that far, {limit.remedy}",
+            *[EMULATE] * search.on_cpus,
         ]
         if search.starved:
             evidence.append(f"the storage falls short too, at {count(search.starved.gpus, 'GPU')} or before")
@@ -185,7 +201,8 @@ class _Judge:
                 where,
                 "say nothing of the storage, since the nodes' memory may have served them",
                 cached[0][2].cached or "",
-                "raise `images` until a node's data is larger than its memory",
+                "raise `images` until one accelerator's data is larger than a node's memory, or than the "
+                "client's cache, whose size you state as `client_cache_mib`",
             )
         lost = "have no total: a worker gave no rate, or the nodes did not start together"
         if where := [(mode, gpus) for mode, gpus, cell in empty if not cell.cached]:
@@ -209,14 +226,19 @@ class _Judge:
             self._note(text)
 
     def _idle_accelerators(self) -> None:
-        """Loaders that are too slow at every count, or from the reference too, make no shortfall."""
-        if self._knee is None or self._knee.supported is not False:
+        search, findings = self._search, self._remarks.findings
+        if search.waiting is None:
             return
-        run = self._search.measured[self._knee.at_least_gpus]
-        if run.utilization is None or run.utilization >= BUSY_UTILIZATION or not run.waiting_share:
+        finding = search.waiting.finding(self._subject, self._stage)
+        if search.setup.needed_gpus and search.keeps_busy(search.setup.needed_gpus):
+            self._note("; ".join([finding.reason, *finding.evidence]))
             return
-        if limit := slow_loaders(run, 1 - run.waiting_share, self._knee.tolerance):
-            self._note(
-                f"{count(run.gpus, 'GPU')} waited for data {run.waiting_share:.1%} of the time, and so "
-                f"asked less of the storage than they could: {limit.cause}; {limit.remedy}"
-            )
+        if finding.kind is Kind.STARVED:  # before any knee
+            findings[:] = [each for each in findings if each.kind is not Kind.STARVED]
+        findings.append(finding)
+
+    def _needed_gpus(self) -> None:
+        """Unless another finding says why they were not reached."""
+        stated = self._search.setup.needed_gpus and not self._remarks.findings
+        if stated and self._knee and (finding := unproven_finding(self._knee, self._subject, self._stage)):
+            self._remarks.findings.append(finding)

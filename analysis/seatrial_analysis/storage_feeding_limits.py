@@ -2,18 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from seatrial_analysis.hostlists import fold
 from seatrial_analysis.knee_drop import is_within, share
 from seatrial_analysis.storage_feeding_runs import Run
 from seatrial_analysis.storage_readings import HOST_BUSY_SHARE, READING_SHARE
 from seatrial_analysis.storage_results import KneePoint
 from seatrial_analysis.wording import figure
 
-_LITTLE_READING, _MOSTLY_READING = 0.25, 0.5  # of the loaders' work
+_LITTLE_READING, MOSTLY_READING = 0.25, 0.5  # of the loaders' work
 _BUSY_HOST = 0.9
 _SAME_CEILING = 0.1
-_MIN_NODES = 3  # to tell one slow client from an unfair share
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,16 +27,18 @@ def host_limits(
 ) -> dict[int, HostLimit]:
     """By count, for those that fall short."""
     short = [point for point in points if not point.fed]
-    lone = {point.gpus: _lone_short_node(point, runs[point.gpus], tolerance) for point in short}
-    slow_nodes = {node for gpus, node in lone.items() if node and runs[gpus].nodes >= _MIN_NODES}
+    behind = {point.gpus: _short_nodes(point, runs[point.gpus], tolerance) for point in short}
+    slow_nodes = {node for gpus, own in behind.items() if 2 * len(own) < runs[gpus].nodes for node in own}
     limits: dict[int, HostLimit] = {}
     ceiling = None  # the throughput of the next larger count that the storage starves
     for point in reversed(short):
         run = runs[point.gpus]
-        limit = _slow_accelerator(point, run, emulated) or slow_loaders(run, share(point), tolerance)
-        if limit is None and (node := lone[point.gpus]) in slow_nodes:
-            remedy = f"check the mount and the link of {node}, or leave it out"
-            limit = HostLimit(f"only {node} falls short, while the other nodes are fed", remedy)
+        limit, nodes = _slow_accelerator(point, run, emulated), behind[point.gpus]
+        if nodes and nodes <= slow_nodes:
+            # The loaders of the fed nodes, which mostly decode, would hide the reading of these.
+            theirs = replace(run, clients=[client for client in run.clients if client.node in nodes])
+            limit = limit or slow_loaders(theirs, share(point), tolerance) or _slow_clients(slow_nodes)
+        limit = limit or slow_loaders(run, share(point), tolerance)
         # Just past the knee the storage's part is still small. More hosts that gain nothing give it away.
         if ceiling and abs(point.throughput / ceiling - 1) <= _SAME_CEILING:
             continue
@@ -50,7 +52,7 @@ def host_limits(
 def slow_loaders(run: Run, achieved: float, tolerance: float) -> HostLimit | None:
     """`achieved` is the share of the expected rate that the run had."""
     reading, busy = run.share(READING_SHARE), run.share(HOST_BUSY_SHARE)
-    if reading is None or reading >= _MOSTLY_READING or run.images_per_s.value == 0:
+    if reading is None or reading >= MOSTLY_READING or run.images_per_s.value == 0:
         return None
     cause = f"the loaders spent {1 - reading:.0%} of their work decoding, and {reading:.0%} reading"
     if busy is not None and busy >= _BUSY_HOST:
@@ -78,12 +80,24 @@ def _slow_accelerator(point: KneePoint, run: Run, emulated: bool) -> HostLimit |
     )
 
 
-def _lone_short_node(point: KneePoint, run: Run, tolerance: float) -> str | None:
+def _slow_clients(nodes: set[str]) -> HostLimit:
+    names, falls, them = fold(nodes), *(("falls", "it") if len(nodes) == 1 else ("fall", "them"))
+    remedy = f"check the mount and the link of {names}, or leave {them} out"
+    return HostLimit(f"only {names} {falls} short, while the other nodes are fed", remedy)
+
+
+def _short_nodes(point: KneePoint, run: Run, tolerance: float) -> set[str]:
+    """None, if the rest are nearly as short: the tolerance then only cuts through their scatter."""
     rates: dict[str, float] = defaultdict(float)
     ranks: dict[str, int] = defaultdict(int)
     for client, rate in zip(run.clients, run.rates, strict=True):
         rates[client.node] += rate
         ranks[client.node] += max(client.ranks, 1)
     each = point.expected / point.gpus
-    short = [node for node, rate in rates.items() if not is_within(rate, each * ranks[node], tolerance)]
-    return short[0] if len(short) == 1 else None
+    short = {node for node, rate in rates.items() if not is_within(rate, each * ranks[node], tolerance)}
+
+    def shortfall(nodes: set[str]) -> float:
+        return each - sum(rates[node] for node in nodes) / sum(ranks[node] for node in nodes)
+
+    rest = rates.keys() - short
+    return set() if short and rest and 2 * shortfall(rest) > shortfall(short) else short

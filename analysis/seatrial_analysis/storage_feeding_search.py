@@ -1,15 +1,19 @@
 """The search for one target's knee: what its trials show so far, and which come next."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
 
+from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.knee import Answer, Sample, find_knee
-from seatrial_analysis.knee_wording import first_starved
+from seatrial_analysis.knee_drop import share
+from seatrial_analysis.knee_wording import first_starved, peak_past, without_sizing
 from seatrial_analysis.storage_evidence import StorageSetup, Target, Tried
 from seatrial_analysis.storage_feeding_limits import HostLimit, host_limits
 from seatrial_analysis.storage_feeding_ratios import ratio_point
 from seatrial_analysis.storage_feeding_runs import BUFFERED, Run, Runs, mode_label, mode_on
-from seatrial_analysis.storage_results import KneePoint, RatioPoint, StorageTrial
+from seatrial_analysis.storage_feeding_waits import Waiting, waits
+from seatrial_analysis.storage_results import Knee, KneePoint, RatioPoint, StorageTrial
 
 _RESOLUTION = 0.02  # of the count, where that is more than one GPU
 _MAX_ATTEMPTS = 2
@@ -20,6 +24,7 @@ class Search:
         self.setup, self.target = setup, target
         self.reference = setup.reference if setup.reference and setup.reference.name != target.name else None
         self.emulated_step_s: float | None = setup.settings.get("emulated_step_seconds")
+        self.on_cpus = setup.device_kind is DeviceKind.CPU and self.emulated_step_s is None
         modes = setup.settings.get("modes") or [BUFFERED]
         self.modes = list(dict.fromkeys(mode_on(target, mode) for mode in modes))
         self.runs = Runs(tried, self.reference)
@@ -46,10 +51,21 @@ class Search:
             if any(most < gpus < self.starved.gpus for gpus in self.limits):
                 # The hosts gave out first, so where the storage does is unknown.
                 self.answer = self._knee_of([g for g in self.measured if g <= most and g not in self.limits])
+        self.waiting = self._waiting()
+        self.knee = self._qualified(self.answer.knee) if self.answer else None
+        cells = [self.runs.cell(target, self.modes[0], g) for g in self.runs.counts(target, self.modes[0])]
+        self._only_cached = any(each.cached for each in cells) and not any(each.runs for each in cells)
+
+    def keeps_busy(self, gpus: int) -> bool:
+        """Whether so many GPUs, or more, were fed and did not wait."""
+        fed = (
+            [p for p in self.knee.points if p.fed and p.gpus <= self.knee.at_least_gpus] if self.knee else []
+        )
+        return any(point.gpus >= gpus and not self._waits(point) for point in fed)
 
     def ratios(self) -> list[RatioPoint]:
         return [
-            point
+            self._doubted(point)
             for mode in self.modes
             for gpus in self._ratio_counts
             if (point := self._ratio(mode, gpus)) is not None
@@ -71,6 +87,39 @@ class Search:
             for gpus in self._ratio_counts
             for trial in self._trials_at(mode, gpus)
         ]
+
+    def _waits(self, point: KneePoint) -> bool:
+        return waits(self.measured[point.gpus], share(point), self.setup.tolerance)
+
+    def _waiting(self) -> Waiting | None:
+        knee = self.answer.knee if self.answer else None
+        point = next((p for p in knee.points if p.gpus == knee.at_least_gpus), None) if knee else None
+        if knee is None or point is None or not self._waits(point):
+            return None
+        other = self.runs.cell(self.reference, self.modes[0], point.gpus).best if self.reference else None
+        return Waiting(self.measured[point.gpus], other, knee.against, knee.tolerance, self.on_cpus)
+
+    def _qualified(self, knee: Knee) -> Knee:
+        """Storage is sized only from GPUs that asked for all that they can use, and from its own ceiling."""
+        if self.waiting:
+            summary = f"How many GPUs it feeds is not known: {self.waiting.text}."
+            return replace(without_sizing(knee), summary=summary)
+        if knee.max_gpus is None and any(gpus > knee.at_least_gpus for gpus in self.limits):
+            return without_sizing(knee)
+        if peak_past(knee):
+            knee = without_sizing(knee)
+            return replace(
+                knee, summary=f"{knee.summary} More GPUs got far more, so it cannot be sized from that."
+            )
+        return knee
+
+    def _doubted(self, point: RatioPoint) -> RatioPoint:
+        run = self.runs.cell(self.target, point.mode, point.gpus).best
+        if point.cache_needed and point.gpus in self.limits:
+            return replace(point, certain=False, doubt="the hosts fall short")
+        if not point.cache_needed and run and waits(run, point.ratio.value, self.setup.tolerance):
+            return replace(point, certain=False, doubt="both wait for data")
+        return point
 
     def _whole_nodes(self) -> list[int]:
         if not self._ladder:
@@ -117,12 +166,14 @@ class Search:
             return None
         high = self.starved.gpus
         low = max((g for g in self.runs.counts(self.target, self.modes[0]) if g < high), default=0)
+        if low < (needed := self.setup.needed_gpus or 0) < high and needed <= self.available_gpus:
+            return needed
         if high - low <= max(1, _RESOLUTION * low) or low >= self.available_gpus:
             return None
         return min((low + high) // 2, self.available_gpus)
 
     def _trials_at(self, mode: str, gpus: int) -> Iterator[StorageTrial]:
-        if gpus > self.available_gpus:
+        if gpus > self.available_gpus or self._only_cached:
             return
         own = self.runs.cell(self.target, mode, gpus)
         if not own.attempts:

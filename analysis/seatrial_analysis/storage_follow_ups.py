@@ -1,11 +1,16 @@
 """What a retest makes of a finding of a storage stage that it did not find again."""
 
+from dataclasses import replace
+
 from seatrial_analysis.evidence import RunEvidence
 from seatrial_analysis.findings import STORAGE, Finding, Kind, State
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.outliers import MIN_PEERS
 from seatrial_analysis.results import Judgement, Resolution
+from seatrial_analysis.storage_checkpoints import lagging_nodes
+from seatrial_analysis.storage_clients import usable
+from seatrial_analysis.storage_evidence import CHECKPOINT
 
 
 def of_target(earlier: Finding, evidence: RunEvidence, judgement: Judgement) -> tuple[Resolution, str]:
@@ -42,7 +47,21 @@ def of_client(earlier: Finding, evidence: RunEvidence, judgement: Judgement) -> 
         return Resolution.UNTESTED, f"{target} itself did not pass: {own[0].reason}"
     if earlier.kind is Kind.SLOW and len(clients) < MIN_PEERS:
         return Resolution.UNTESTED, "its peers were too few to compare it with"
+    # A retest on some of the nodes has no minimum to miss.
+    if earlier.kind is Kind.SLOW and earlier.subject in _lagging(stage, target, evidence):
+        return Resolution.UNTESTED, "it still lags behind its peers"
     return Resolution.CLEARED, f"passed {stage}, on {target}"
+
+
+def _lagging(stage: str, target: str, evidence: RunEvidence) -> dict[str, float]:
+    repeats = [
+        replace(tried, clients=[client for client in tried.clients if usable(client, CHECKPOINT)])
+        for each in evidence.stages
+        if each.name == stage and each.storage and each.storage.setup.workload == CHECKPOINT
+        for tried in each.storage.tried
+        if tried.trial.target == target
+    ]
+    return lagging_nodes(repeats)
 
 
 def _ran_whole(stage: str, target: str, judgement: Judgement) -> bool:

@@ -1,13 +1,21 @@
 """The figures of one trial of reads: the nodes' own, and their totals."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from seatrial_analysis.hostlists import fold
 from seatrial_analysis.medians import Floats, median, row_medians
-from seatrial_analysis.storage_clients import figure_table, headline_of, positive, rate_of, setting_named
+from seatrial_analysis.storage_clients import (
+    figure_table,
+    headline_of,
+    positive,
+    rate_of,
+    setting_named,
+    size,
+)
 from seatrial_analysis.storage_evidence import Client, Tried
 from seatrial_analysis.storage_readings import (
     GB_S,
@@ -15,12 +23,15 @@ from seatrial_analysis.storage_readings import (
     LATENCY_P50_S,
     LATENCY_P95_S,
     LATENCY_P99_S,
+    UNSWEPT_SETTINGS,
     ReadSetting,
 )
 from seatrial_analysis.storage_results import ReadPoint
+from seatrial_analysis.wording import count
 
 _LATENCIES = (LATENCY_P50_S, LATENCY_P95_S, LATENCY_P99_S)
 _MAX_SETTINGS = 512
+_NAMED_SETTINGS = 3
 
 
 def own_figures(client: Client) -> dict[str, float]:
@@ -43,9 +54,7 @@ def total_point(tried: Tried) -> ReadPoint:
 
 def sweep_points(tried: Tried) -> list[ReadPoint]:
     """Of the settings that every node reported. A rate of zero is a stall."""
-    suffix = f"/{GB_S}"
-    keys = [name.removesuffix(suffix) for name in tried.clients[0].outcome.figures if name.endswith(suffix)]
-    settings = [(setting, key) for key in keys[:_MAX_SETTINGS] if (setting := setting_named(key))]
+    settings = [(setting, key) for key in _swept_keys(tried.clients[0]) if (setting := setting_named(key))]
     settings.sort(key=lambda each: (each[0].cached, each[0]))
     columns = (GB_S, *_LATENCIES)
     table = figure_table(tried.clients, [f"{key}/{name}" for _, key in settings for name in columns])
@@ -55,6 +64,41 @@ def sweep_points(tried: Tried) -> list[ReadPoint]:
         for (setting, _), own in zip(settings, tables, strict=True)
         if not np.isnan(own[0]).any()
     ]
+
+
+def sweep_gaps(tried: Tried) -> Iterator[str]:
+    """What `sweep_points` lacks, and why."""
+    clients, sweep = tried.clients, f"The sweep on {count(len(tried.clients), 'node')}"
+    nodes_by_keys: dict[frozenset[str], list[str]] = defaultdict(list)
+    for client in clients:
+        nodes_by_keys[frozenset(_swept_keys(client))].append(client.node)
+    any_has = frozenset[str]().union(*nodes_by_keys)
+    partial = any_has - any_has.intersection(*nodes_by_keys)
+    if settings := sorted(filter(None, map(setting_named, partial)), key=lambda each: (each.cached, each)):
+        lacking = fold(node for keys, nodes in nodes_by_keys.items() if partial - keys for node in nodes)
+        names = "; ".join(map(_setting_text, settings[:_NAMED_SETTINGS]))
+        more = "; ..." * (len(settings) > _NAMED_SETTINGS)
+        yield (
+            f"{sweep} leaves out {count(len(settings), 'setting')} ({names}{more}): a total takes all, "
+            f"and {lacking} did not measure them all in that state of the cache"
+        )
+    if unswept := {each.node: number for each in clients if (number := positive(each, UNSWEPT_SETTINGS))}:
+        yield (
+            f"{sweep} lacks up to {count(round(max(unswept.values())), 'setting')} on {fold(unswept)}, "
+            "which had no time (raise `setting_seconds`), or whose data would not stay cached"
+        )
+
+
+def _swept_keys(client: Client) -> list[str]:
+    suffix = f"/{GB_S}"
+    return [name.removesuffix(suffix) for name in client.outcome.figures if name.endswith(suffix)][
+        :_MAX_SETTINGS
+    ]
+
+
+def _setting_text(setting: ReadSetting) -> str:
+    warmth, threads = "cached" if setting.cached else "cold", count(setting.threads, "thread")
+    return f"{warmth} {setting.mode} {setting.pattern} {size(setting.block_bytes)}, {threads}"
 
 
 def _point(setting: ReadSetting, rates: Floats, latencies_s: Floats) -> ReadPoint:

@@ -21,8 +21,14 @@ from seatrial_analysis.storage_clients import (
     unmeasured,
 )
 from seatrial_analysis.storage_evidence import Client, StorageSetup, Target, TargetJudgement, Tried
-from seatrial_analysis.storage_read_points import own_figures, sweep_points, total_point, usual_headline
-from seatrial_analysis.storage_readings import CACHED, DATA_BYTES, DIRECT_REFUSED, ENGINE, UNSWEPT_SETTINGS
+from seatrial_analysis.storage_read_points import (
+    own_figures,
+    sweep_gaps,
+    sweep_points,
+    total_point,
+    usual_headline,
+)
+from seatrial_analysis.storage_readings import CACHED, DATA_BYTES, DIRECT_REFUSED, ENGINE
 from seatrial_analysis.storage_results import ReadPoint, StorageResult
 from seatrial_analysis.storage_slow_clients import ClientSearch
 from seatrial_analysis.wording import count, figure
@@ -69,6 +75,7 @@ def judge_reads(
     sweeps = [sweep_points(each) for each in ladder.values() if each.trial.sweep]
     remarks.findings += _not_measured(target, list(ladder.values()), not all(sweeps), stage)
     sweep = tuple(point for points in sweeps for point in points)
+    facts += [text for each in ladder.values() if each.trial.sweep for text in sweep_gaps(each)]
     engine = commonest(clients, ENGINE)
     judgement.result = replace(
         judgement.result, facts=tuple(facts), engine=engine, totals=totals, sweep=sweep
@@ -194,8 +201,6 @@ def _facts(clients: Sequence[Client]) -> list[str]:
             f"{count(len(clients), 'node')} read {size(sum(volumes))} of data over and over: "
             "a server's own cache may hold that much"
         )
-    if late := [each.node for each in clients if positive(each, UNSWEPT_SETTINGS)]:
-        facts.append(f"The sweep lacks the settings that {fold(late)} could not measure in their time")
     usual = usual_headline(clients)
     if odd := [each.node for each in clients if headline_of(each) != usual]:
         facts.append(f"Not compared with the rest, as they read in another way: {fold(odd)}")

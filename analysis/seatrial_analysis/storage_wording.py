@@ -1,7 +1,7 @@
 """What every view says about a storage target, before its tables: how it was measured, and the answers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from seatrial_analysis.bus_bandwidth import size_text
 from seatrial_analysis.model_results import Interval
@@ -61,6 +61,8 @@ def method_marks(result: StorageResult, run: RunSummary) -> list[str]:
 
 
 def cache_verdict(point: RatioPoint) -> str:
+    if point.doubt:
+        return "unknown"
     verdict = "needed" if point.cache_needed else "not needed"
     return verdict if point.certain else f"{verdict} (unsure)"
 
@@ -84,17 +86,28 @@ def answers(result: StorageResult) -> list[str]:
     return said
 
 
-def _ratio_answer(result: StorageResult) -> str:
-    worst = min(result.ratios, key=lambda point: point.ratio.value)
-    short = [point for point in result.ratios if point.cache_needed]
-    if short:
+def _cache_answer(ratios: Sequence[RatioPoint]) -> str:
+    if short := [point for point in ratios if point.cache_needed and not point.doubt]:
         sure = [point for point in short if point.certain]
         first = count(min(point.nodes for point in sure or short), "node")
-        verdict = f"A local cache {'is' if sure else 'may be'} needed, first at {first}"
-    else:
-        most = count(max(point.nodes for point in result.ratios), "node")
-        certain = all(point.certain for point in result.ratios)
-        verdict = f"No local cache {'is' if certain else 'seems'} needed, up to {most}"
+        return f"A local cache {'is' if sure else 'may be'} needed, first at {first}"
+    doubted = min((point for point in ratios if point.doubt), key=lambda point: point.nodes, default=None)
+    said = []
+    if clear := [point for point in ratios if doubted is None or point.nodes < doubted.nodes]:
+        most = count(max(point.nodes for point in clear), "node")
+        certain = all(point.certain for point in clear)
+        said.append(f"No local cache {'is' if certain else 'seems'} needed, up to {most}")
+    if doubted:
+        where = count(doubted.nodes, "node")
+        said.append(f"Whether a local cache is needed is not known at {where}, where {doubted.doubt}")
+    return ". ".join(said)
+
+
+def _ratio_answer(result: StorageResult) -> str:
+    worst = min(result.ratios, key=lambda point: (bool(point.doubt), point.ratio.value))
+    verdict = _cache_answer(result.ratios)
+    if any(point.doubt for point in result.ratios) and (worst.doubt or not worst.cache_needed):
+        return f"{verdict}."
     said = (
         f"{verdict}. At worst, training runs at {interval_text(worst.ratio, share_text)} of its rate from "
         f"{reference_of(result)}, with {worst.mode} reads on {count(worst.nodes, 'node')}."

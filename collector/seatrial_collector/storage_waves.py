@@ -94,6 +94,15 @@ def _title(run: Run, trial: StorageTrial) -> str:
     return f"{workload.title(_settings(run, trial))}: {trial.target}, {size}"
 
 
+def _slow_clients(run: Run, judgement: Judgement) -> set[str]:
+    """Training adds them last, so that they spoil only its largest counts."""
+    if run.stage_plan.workload != TRAIN:
+        return set()
+    targets, reference = targets_of(run.plan, run.stage_plan)
+    names = {each.name for each in (*targets, reference) if each}
+    return {each.subject for each in judgement.findings if each.kind is Kind.SLOW and each.part in names}
+
+
 def _like_nodes(run: Run, judgement: Judgement) -> list[str]:
     """Only real training needs like cards, and sound ones."""
     stage, plan = run.stages[-1], run.stage_plan
@@ -109,7 +118,8 @@ def _like_nodes(run: Run, judgement: Judgement) -> list[str]:
     }
     usual = Counter(each for name, each in hardware.items() if name not in unfit).most_common(1)
     nodes: list[str] = []
-    for name, each in hardware.items():
+    slow = _slow_clients(run, judgement)
+    for name, each in sorted(hardware.items(), key=lambda pair: pair[0] in slow):
         if len(nodes) == plan.nodes:
             stage.unselected_nodes.append(name)
         elif name in unfit or each != usual[0][0]:

@@ -12,15 +12,18 @@ from seatrial_analysis import storage_readings as names
 from seatrial_analysis.findings import Verdict
 from seatrial_analysis.outcomes import RAISED, Ending
 from seatrial_analysis.outliers import Rule
+from seatrial_analysis.results import Resolution
 from seatrial_analysis.run_coverage import measured_by_stage, outstanding
 from seatrial_analysis.storage import trials_at_first
 from seatrial_analysis.storage_evidence import CHECKPOINT, READ, TRAIN, Target
 from seatrial_analysis.storage_failures import MAX_SPOILT_TRIALS
+from seatrial_analysis.storage_follow_ups import of_client
 from seatrial_analysis.storage_readings import Problem
 from seatrial_analysis.verdict import judge_run
 from tests.analysis.stores import (
     NVME,
     SHARED,
+    SWEPT,
     Store,
     evidence_of,
     judged,
@@ -188,6 +191,69 @@ def test_checkpoints_are_held_to_the_minimum_unless_they_went_to_memory():
     judgement, _ = judged(setup, Store(20, alter=lambda client: with_outcome(client, in_memory)))
     assert found(judgement) == [("storage:shared", "untested", "unsupported", "fix_configuration")]
     assert result(judgement).checkpoints[0].read_gb_s is None
+
+
+@pytest.mark.parametrize(
+    ("nodes", "minimum", "store", "expected"),
+    [
+        (64, 400, Store(slow={node(1): 0.3}), (node(1), "warning", "slow", "check_node")),
+        (64, 400, Store(slow={node(1): 0.55}), (node(1), "warning", "slow", "check_node")),
+        (4, 35, Store(slow={node(1): 0.3}), ("storage:shared", "untested", "no_data", "retest")),
+        (8, 50, Store(40, {node(1): 0.1}), ("storage:shared", "warning", "below_floor", "check_storage")),
+    ],
+)
+def test_a_missed_checkpoint_minimum_is_the_lagging_nodes_if_the_rest_meet_it(
+    nodes, minimum, store, expected
+):
+    assert found(judged(setup_of(nodes, CHECKPOINT, minimum_gb_s=minimum), store)[0]) == [expected]
+
+
+def test_a_retest_without_the_minimum_does_not_clear_a_node_that_still_lags():
+    slow, fewer = Store(slow={node(1): 0.3}), setup_of(4, CHECKPOINT)
+    (earlier,) = judged(setup_of(8, CHECKPOINT, minimum_gb_s=50), slow)[0].findings
+    for store, resolution in ((slow, Resolution.UNTESTED), (Store(), Resolution.CLEARED)):
+        evidence = evidence_of(fewer, run_stage(fewer, store))
+        assert of_client(earlier, evidence, judge_run(evidence))[0] is resolution
+
+
+def mounted(file_system, numbers):
+    odd = {node(number) for number in numbers}
+    return lambda each: with_outcome(each, {names.FILE_SYSTEM: file_system}) if each.node in odd else each
+
+
+@pytest.mark.parametrize("workload", WORKLOADS)
+@pytest.mark.parametrize(
+    ("nodes", "file_system", "numbers"),
+    [(8, "ext4", range(5, 8)), (8, "xfs", range(6)), (40, "ext4", range(1, 37)), (8, "nfs4", [0])],
+)
+def test_nodes_without_the_mount_are_dropped(workload, nodes, file_system, numbers):
+    judgement, trials = judged(setup_of(nodes, workload), Store(alter=mounted(file_system, numbers)))
+    assert sorted(found(judgement)) == [(node(n), "untested", "setup", "fix_configuration") for n in numbers]
+    figures = result(judgement)
+    most = max(point.nodes for point in (*figures.totals, *figures.checkpoints, *figures.feeding))
+    assert most == nodes - len(numbers)
+    assert len(trials) < 16
+
+
+def test_a_shared_target_that_is_local_everywhere_is_said_to_be():
+    def noted(setup):
+        judgement, _ = judged(setup, Store(alter=mounted("ext4", range(4))))
+        assert judgement.verdict is Verdict.PASS
+        return "is on a local file system (ext4)" in notes(judgement)
+
+    assert [noted(each) for each in (setup_of(4), setup_of(1), setup_of(4, targets=[NVME]))] == [1, 0, 0]
+
+
+def test_the_facts_say_what_the_sweep_left_out():
+    def late(client):
+        if client.node == node(2) and client.outcome.figures.pop(f"{SWEPT[0]}/{names.GB_S}", None):
+            client.outcome.figures[names.UNSWEPT_SETTINGS] = 1.0
+        return client
+
+    facts = "\n".join(result(judged(setup_of(4), Store(alter=late))[0]).facts)
+    assert "on 4 nodes leaves out 1 setting (cold direct random 128 KiB, 8 threads)" in facts
+    assert f"lacks up to 1 setting on {node(2)}, which had no time" in facts
+    assert "sweep on 1 node" not in facts
 
 
 MEANINGS = [

@@ -8,12 +8,14 @@ from hypothesis import strategies as st
 
 from seatrial_analysis import storage_readings as readings
 from seatrial_analysis.findings import Action, Kind, State
+from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.outcomes import Ending, Outcome
 from seatrial_analysis.outliers import Rule
 from seatrial_analysis.storage_evidence import TRAIN, Client, StorageSetup, Target, Tried
 from seatrial_analysis.storage_feeding import judge_feeding
-from seatrial_analysis.storage_wording import answers
+from seatrial_analysis.storage_wording import answers, cache_verdict
+from tests.analysis.stores import with_outcome
 
 REMOTE, LOCAL = Target("remote", "/mnt/remote", storage_nodes=2), Target("local", "/scratch", local=True)
 BUCKET = Target("remote", "s3://bucket/prefix")
@@ -229,16 +231,85 @@ def test_a_ceiling_is_the_storages_even_where_loaders_mostly_decode():
     assert (judgement.result.knee.max_gpus, kinds(judgement)) == (18, [(State.WARNING, Kind.STARVED)])
 
 
-def test_loaders_that_hold_back_the_reference_too_are_noted():
-    judgement, _ = search(setup_of(reference=LOCAL), Site(decoding=5))
-    assert (judgement.result.knee.supported, kinds(judgement)) == (False, [])
-    assert "raise `loaders`" in notes(judgement)
+def waiting(busy, reading, targets=("remote", "local")):
+    figures = {readings.UTILIZATION: busy, readings.WAITING_SHARE: 1 - busy, readings.READING_SHARE: reading}
+
+    def spoil(tried):
+        if tried.trial.target not in targets:
+            return tried
+        clients = [replace(with_outcome(c, figures=figures), values=c.values * busy) for c in tried.clients]
+        return replace(tried, clients=clients)
+
+    return spoil
 
 
-def test_cached_reads_say_nothing_of_the_target():
-    judgement, _ = search(setup_of(reference=LOCAL), Site(cached=("remote",)))
+def is_sized(judgement):
+    knee = judgement.result.knee
+    said = [*answers(judgement.result), *(text for f in judgement.remarks.findings for text in f.evidence)]
+    return bool(knee.gpus_per_storage_node or knee.storage_nodes_needed or "a storage node" in " ".join(said))
+
+
+@pytest.mark.parametrize("capacity", [math.inf, 9])
+def test_slow_reads_starve_gpus_that_scale_linearly(capacity):
+    judgement, _ = search(setup_of(), Site(capacity), waiting(0.2, 0.9))
+    (finding,) = judgement.remarks.findings
+    assert (finding.kind, finding.action, finding.measured) == (Kind.STARVED, Action.CHECK_STORAGE, 80)
+    assert not is_sized(judgement)
+
+
+def test_a_reference_that_waits_proves_nothing_where_the_target_waits_too():
+    slow_reference = waiting(0.4, 0.9, ["local"])
+    judgement, _ = search(setup_of(8, reference=LOCAL), Site(28), slow_reference)
+    assert (kinds(judgement), is_sized(judgement)) == (UNTESTED_SETUP, False)
+    assert "faster `reference`" in judgement.remarks.findings[0].evidence[0]
+    assert {point.nodes for point in judgement.result.ratios if cache_verdict(point) == "unknown"} == {4, 8}
+    assert kinds(search(setup_of(8, reference=LOCAL), Site(), slow_reference)[0]) == []
+    assert kinds(search(setup_of(8, reference=LOCAL, needed_gpus=16), Site(28), slow_reference)[0]) == []
+
+
+@pytest.mark.parametrize(("kind", "remedy"), [(DeviceKind.GPU, "`loaders`"), (DeviceKind.CPU, "emulate")])
+def test_loaders_that_hold_back_the_reference_too_leave_the_target_untested(kind, remedy):
+    judgement, _ = search(replace(setup_of(reference=LOCAL), device_kind=kind), Site(), waiting(0.6, 0.1))
+    assert (kinds(judgement), is_sized(judgement)) == (UNTESTED_SETUP, False)
+    assert remedy in judgement.remarks.findings[0].evidence[0]
+    assert "No local cache" not in " ".join(answers(judgement.result))
+
+
+@pytest.mark.parametrize("links", [{"n0": 4, "n1": 4}, {"n1": 7, "n2": 7, "n3": 7}, {"n4": 7, "n5": 6}])
+def test_a_minority_of_slow_links_buys_no_storage_and_no_cache(links):
+    judgement, _ = search(setup_of(8, reference=LOCAL), Site(links=links))
+    assert (kinds(judgement), is_sized(judgement)) == (UNTESTED_SETUP, False)
+    assert f"only {fold(links)} fall short" in judgement.remarks.findings[0].reason
+    assert "A local cache" not in " ".join(answers(judgement.result))
+    assert not any(point.cache_needed and point.certain for point in judgement.result.ratios)
+
+
+def test_a_limit_on_every_link_buys_no_storage():
+    judgement, _ = search(setup_of(reference=LOCAL), Site(links={f"n{index}": 4 for index in range(4)}))
+    (finding,) = judgement.remarks.findings
+    assert (finding.kind, finding.action, is_sized(judgement)) == (Kind.STARVED, Action.CHECK_NETWORK, False)
+
+
+@pytest.mark.parametrize(
+    "setup", [setup_of(8, needed_gpus=64, gpus=[1, 2, 4]), setup_of(1, needed_gpus=1024)]
+)
+def test_needed_gpus_that_were_not_reached_are_untested_but_sized(setup):
+    judgement, _ = search(setup, Site(9))
+    assert (kinds(judgement), is_sized(judgement)) == ([(State.UNTESTED, Kind.TOO_FEW_NODES)], True)
+
+
+def test_the_needed_count_itself_is_tried():
+    judgement, _ = search(setup_of(64, needed_gpus=500), Site(487))
+    assert (judgement.result.knee.max_gpus, kinds(judgement)) == (500, [])
+
+
+def test_cached_reads_say_nothing_of_the_target_and_end_its_trials():
+    judgement, tried = search(setup_of(reference=LOCAL), Site(cached=("remote",)))
     assert (judgement.result.knee, judgement.result.ratios, kinds(judgement)) == (None, (), UNTESTED_SETUP)
-    assert all(point.cached for point in judgement.result.feeding if point.target == "remote")
+    assert (len(tried), [point.cached for point in judgement.result.feeding]) == (1, [True])
+    assert all(
+        name in judgement.remarks.findings[0].evidence[-1] for name in ("`images`", "client_cache_mib")
+    )
 
 
 def test_nodes_that_took_turns_prove_nothing():

@@ -19,10 +19,21 @@ def knee(text, *arguments):
 
 
 def test_an_answer_passes_with_or_without_a_knee():
-    found, none = knee(NINE), knee("gpus,throughput\n1,10\n2,20\n", "--needed-gpus", 8)
+    found, none = knee(NINE), knee("gpus,throughput\n1,10\n2,20\n", "--needed-gpus", 2)
     assert (found["verdict"], found["max_gpus"], found["findings"], found["notes"]) == ("pass", 9, [], [])
     assert (none["verdict"], none["max_gpus"], none["at_least_gpus"]) == ("pass", None, 2)
-    assert "2 of the 8 GPUs" in none["notes"][0]["text"]
+
+
+def test_more_gpus_than_were_measured_are_untested_but_sized():
+    document = knee("gpus,throughput\n1,10\n2,20\n", "--needed-gpus", 8, "--storage-nodes", 1)
+    assert (document["verdict"], document["storage_nodes_needed"]) == ("incomplete", 4)
+    assert "2 of the 8 GPUs" in document["findings"][0]["reason"]
+
+
+def test_linear_scaling_of_idle_gpus_sizes_nothing():
+    text = "gpus,throughput,utilization\n1,10,0.2\n2,20,0.2\n"
+    document = knee(text, "--needed-gpus", 2, "--storage-nodes", 1)
+    assert (document["verdict"], document["storage_nodes_needed"]) == ("incomplete", None)
 
 
 def test_a_knee_under_what_is_needed_warns():

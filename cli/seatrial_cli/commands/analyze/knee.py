@@ -9,7 +9,7 @@ import typer
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, Note, State, verdict_of
 from seatrial_analysis.knee_drop import share
-from seatrial_analysis.knee_wording import starved_finding
+from seatrial_analysis.knee_wording import needed_finding
 from seatrial_analysis.storage_results import Knee
 from seatrial_analysis.wording import figure
 from seatrial_cli.commands.analyze.options import DecimalOption, refuse_repeats
@@ -58,7 +58,7 @@ def knee(
     ] = None,
     needed_gpus: Annotated[
         int | None,
-        typer.Option(min=1, max=_MOST, metavar="N", help="Warn if the knee is under so many GPUs."),
+        typer.Option(min=1, max=_MOST, metavar="N", help="Pass only if it feeds so many GPUs."),
     ] = None,
     decimal: DecimalOption = None,
     json: JsonOption = False,
@@ -88,7 +88,7 @@ def knee(
     )
     answer = find_knee(samples, tolerance=allowed, storage_nodes=storage_nodes, needed_gpus=needed_gpus)
     if answer:
-        findings = [finding] if (finding := starved_finding(answer.knee, _SUBJECT)) else []
+        findings = [finding] if (finding := needed_finding(answer.knee, _SUBJECT)) else []
         remarks += answer.remarks
         summary = answer.knee.summary
     else:
