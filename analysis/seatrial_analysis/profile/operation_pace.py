@@ -1,0 +1,127 @@
+"""Each rank's compute against that of the other ranks of its stage, a micro-batch at a time."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from seatrial_analysis.medians import median
+from seatrial_analysis.profile.operation_layout import Layout
+from seatrial_analysis.profile.operations import Ints, Seconds, Work, labels, medians, ordinals
+
+MIN_SLOWER = 0.05
+MIN_SHARE = 0.75  # of the micro-batches
+MIN_STEPS = 3
+_MIN_Z = 3.3  # by chance, one rank in 2,000
+
+
+@dataclass(frozen=True, slots=True)
+class Pace:
+    rank: int
+    peers: int
+    steps: int
+    micro_batches: int
+    measured_s: float  # of the mean micro-batch
+    expected_s: float  # the same for the peers' median
+    ratio: float  # the median one
+    slower_share: float
+    slow_steps: int
+    has_witness: bool  # another stage works on the same micro-batches
+    follows_batches: bool  # and is as slow on them
+    beyond_noise: bool
+
+    @property
+    def is_lasting(self) -> bool:
+        return self.ratio >= 1 + MIN_SLOWER and self.slower_share >= MIN_SHARE
+
+    @property
+    def is_straggler(self) -> bool:
+        return self.is_lasting and self.beyond_noise and not self.follows_batches
+
+    @property
+    def is_unproven(self) -> bool:
+        return self.is_lasting and not self.follows_batches and self.steps < MIN_STEPS
+
+
+def paces(layout: Layout) -> list[Pace]:
+    """Of the ranks that have peers."""
+    seconds, step_of = _micro_batches(layout)
+    expected_s = _among(layout.stage, seconds)
+    excess = np.log(seconds / expected_s)
+    # A longer micro-batch is longer on every stage, so the other stages show how much is the batch's.
+    shared = _among(layout.pipeline, excess)
+    own = excess - np.nan_to_num(shared)
+    by_step = {}
+    for rank in range(layout.ranks):
+        if (seen := ~np.isnan(own[rank])).any():
+            by_step[rank] = medians(labels(step_of[seen]), own[rank, seen])
+
+    scatter, freedom = np.zeros(layout.stages), np.zeros(layout.stages)
+    for rank, series in by_step.items():
+        scatter[layout.stage[rank]] += series.var() * len(series)
+        freedom[layout.stage[rank]] += len(series) - 1
+    sizes = np.bincount(layout.stage)
+    result = []
+    for rank, series in by_step.items():
+        stage, seen = layout.stage[rank], ~np.isnan(own[rank])
+        ratio, own_ratio = math.exp(median(excess[rank])), math.exp(median(own[rank]))
+        has_witness = not np.isnan(shared[rank, seen]).all()
+        follows = has_witness and ratio >= 1 + MIN_SLOWER and own_ratio < max(1 + MIN_SLOWER, ratio**0.5)
+        slower = (excess if follows else own)[rank, seen] > 0
+        # Ranks are measured against each other, so one of them adds nothing to the freedom.
+        free = freedom[stage] * (1 - 1 / sizes[stage])
+        z = _z_score(series, scatter[stage] / freedom[stage], free) if len(series) >= MIN_STEPS else 0.0
+        raw_steps = medians(labels(step_of[seen]), excess[rank, seen])
+        result.append(
+            Pace(
+                rank=rank,
+                peers=int(sizes[stage]) - 1,
+                steps=len(series),
+                micro_batches=int(seen.sum()),
+                measured_s=float(seconds[rank, seen].mean()),
+                expected_s=float(expected_s[rank, seen].mean()),
+                ratio=ratio,
+                slower_share=float(slower.mean()),
+                slow_steps=int((np.minimum(series, raw_steps) >= math.log1p(MIN_SLOWER)).sum()),
+                has_witness=has_witness,
+                follows_batches=follows,
+                beyond_noise=z >= _MIN_Z,
+            )
+        )
+    return result
+
+
+def _micro_batches(layout: Layout) -> tuple[Seconds, Ints]:
+    """Seconds by rank and micro-batch, NaN where there are none; and each micro-batch's step."""
+    rows = np.flatnonzero(layout.work == Work.PASS)
+    number = ordinals(labels(layout.lane[rows], layout.type_of[rows], layout.chunk[rows]))
+    column = labels(layout.step[rows], number)
+    seconds = np.zeros((layout.ranks, column.max() + 1))
+    np.add.at(seconds, (layout.rank[rows], column), layout.own_s[rows])
+    step_of = np.zeros(seconds.shape[1], dtype=np.int64)
+    step_of[column] = layout.step[rows]
+    return np.where(seconds > 0, seconds, np.nan), step_of
+
+
+def _among(team: Ints, values: Seconds) -> Seconds:
+    """For each value, the median of its column over the other rows of its team."""
+    result = np.full(values.shape, np.nan)
+    for members in (np.flatnonzero(team == each) for each in np.unique(team)):
+        if len(members) < 2:
+            continue
+        block = values[members]
+        order = np.argsort(block, axis=0)
+        ordered, place = np.take_along_axis(block, order, axis=0), np.argsort(order, axis=0)
+        others = np.count_nonzero(~np.isnan(block), axis=0) - 1
+        middles = (np.maximum(others - 1, 0) // 2, np.maximum(others, 0) // 2)
+        low, high = (np.take_along_axis(ordered, middle + (place <= middle), axis=0) for middle in middles)
+        result[members] = np.where((others > 0) & ~np.isnan(block), (low + high) / 2, np.nan)
+    return result
+
+
+def _z_score(series: Seconds, variance: float, freedom: float) -> float:
+    """Student's t of the mean, as a normal score by Wallace's approximation."""
+    if series.mean() <= 0:
+        return 0.0
+    t_squared = series.mean() ** 2 * len(series) / max(variance, 1e-12)
+    return math.sqrt(freedom * math.log1p(t_squared / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)
