@@ -4,10 +4,15 @@ import io
 import sys
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.profile.pipeline import steps_from_operations
 from seatrial_analysis.profile.steps import JobSteps
+from seatrial_analysis.profile.timeline import steps_from_traces
+from seatrial_formats.readers.operations import read_operations
+from seatrial_formats.readers.profiler_trace import is_profiler_trace, read_profiler_trace
 from seatrial_formats.readers.text import STDIN, display_name
 
 _TRACES, _TABLES = (".json",), (".csv", ".tsv")
@@ -20,7 +25,7 @@ def read_steps(paths: Sequence[str]) -> JobSteps:
     """Profiler traces or tables of operations, not both."""
     named = [file for path in paths for file in _files(path)]
     files = list({file if file == STDIN else Path(file).resolve(): file for file in named}.values())
-    traces = [file for file in files if _is_profiler_trace(file)]
+    traces = [file for file in files if _is_trace(file)]
     tables = sorted(set(files) - set(traces), key=files.index)
     if traces and tables:
         raise InputError(
@@ -28,13 +33,7 @@ def read_steps(paths: Sequence[str]) -> JobSteps:
             "give either profiler traces or tables of operations"
         )
     if tables:
-        from seatrial_analysis.profile.pipeline import steps_from_operations
-        from seatrial_formats.readers.operations import read_operations
-
         return steps_from_operations(read_operations(tables))
-    from seatrial_analysis.profile.timeline import steps_from_traces
-    from seatrial_formats.readers.profiler_trace import read_profiler_trace
-
     return steps_from_traces([read_profiler_trace(file) for file in traces])
 
 
@@ -64,20 +63,16 @@ def _has_ending(file: str, endings: str | tuple[str, ...]) -> bool:
     return file.lower().removesuffix(".gz").endswith(endings)
 
 
-def _is_profiler_trace(file: str) -> bool:
+def _is_trace(file: str) -> bool:
     if _has_ending(file, _TRACES + _TABLES):
         return _has_ending(file, _TRACES)
-    try:
-        if file == STDIN:
-            stream = sys.stdin and sys.stdin.buffer
-            head = stream.peek(_HEAD_BYTES) if isinstance(stream, io.BufferedReader) else b"{"
-        elif Path(file).is_file():
-            with Path(file).open("rb") as opened:
-                head = opened.read(_HEAD_BYTES)
-        else:
-            return True  # a pipe can be read only once
-        if head.startswith(b"\x1f\x8b"):
-            head = zlib.decompressobj(_GZIP_BITS).decompress(head, _HEAD_BYTES)
-    except (OSError, zlib.error):
-        return True  # its reader names the cause
+    if file != STDIN:
+        # A pipe can be read only once.
+        return not Path(file).is_file() or is_profiler_trace(file)
+    stream = sys.stdin and sys.stdin.buffer
+    if not isinstance(stream, io.BufferedReader):
+        return True
+    head = stream.peek(_HEAD_BYTES)
+    with suppress(zlib.error):  # it is not gzipped
+        head = zlib.decompressobj(_GZIP_BITS).decompress(head, _HEAD_BYTES)
     return head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] in (b"{", b"[")

@@ -161,12 +161,7 @@ def _limits(traces: Sequence[RankTrace], traced: int, world_size: int, matched: 
     limits = []
     if not len(traces[0].step_numbers):
         limits.append("no steps are marked, so a whole trace counts as one: call the profiler's step()")
-    if not traces[0].on_gpu and traces[0].backend == "nccl":
-        limits.append(
-            "the job uses NCCL, but no GPU kernels were traced, so the host's operators stand for its "
-            "compute: add ProfilerActivity.CUDA"
-        )
-    elif not any(len(trace.compute.start_s) for trace in traces):
+    if not any(len(trace.compute.start_s) for trace in traces):
         limits.append("no compute was traced: profile the thread and the device that train")
     if matched is None:
         if world_size > 1:

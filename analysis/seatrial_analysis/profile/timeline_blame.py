@@ -58,7 +58,7 @@ def blame(ranks: Sequence[Rank], step_s: float, *, on_gpu: bool, remarks: Remark
         part = max(("compute_s", *_LATE_FOR), key=more_s.__getitem__)
         if f"rank{rank.rank}" in accused or min(more_s[part], -more_s["waiting_s"]) < _WORTH_A_NOTE * step_s:
             continue
-        longer = f"for {figure(more_s[part] * 1000)} ms a step longer than rank {ranks[usual].rank}"
+        longer = f"for {_ms(more_s[part])} a step longer than rank {ranks[usual].rank}"
         if part == "compute_s":
             text = f"computes {longer}, {_why_longer(rank, ranks[usual])}"
         else:
@@ -83,6 +83,9 @@ def _why_longer(rank: Rank, usual: Rank) -> str:
         amount = f"{ours.flops / theirs.flops:.2f} times the FLOPs"
         if ours.flops < theirs.flops:
             return f"though it has {amount}; their work differs, so they cannot be compared"
+        slower = rank.own["compute_s"].mean() / max(usual.own["compute_s"].mean(), 1e-9)
+        if slower > _SLOWER_IN_FEW_STEPS * ours.flops / theirs.flops:
+            amount += f" (but {slower:.2f} times the time: trace it at equal work to rule out its device)"
     elif ours.samples and theirs.samples and ours.samples > theirs.samples:
         amount = f"{ours.samples / theirs.samples:.2f} times the samples"
     if ours.sends and theirs.sends:
@@ -118,8 +121,8 @@ def _stragglers(alike: Sequence[Rank], step_s: float, on_gpu: bool) -> list[Find
                 "trace with record_shapes=True to check that"
             )
         evidence = (
-            f"it computes for {figure(measured_s * 1000)} ms a step, and they for {figure(expected_s * 1000)} ms",
-            f"they wait in collectives for {figure(held_up_s * 1000)} ms a step longer than it does",
+            f"it computes for {_ms(measured_s)} a step, and they for {_ms(expected_s)}",
+            f"they wait in collectives for {_ms(held_up_s)} a step longer than it does",
             f"they run {same}",
             f"from {rank.source}" + (f", recorded on {rank.host}" if rank.host else ""),
         )
@@ -151,3 +154,7 @@ def _is_clearly_slower(ratios: Seconds, limit: float, shaped: bool) -> bool:
         return False
     low = mean_interval(np.log(np.maximum(ratios, 1e-3))).low
     return bool(ratios.min() >= limit) or (low is not None and low > 0)
+
+
+def _ms(seconds: float) -> str:
+    return f"{figure(seconds * 1000)} ms"
