@@ -2,10 +2,11 @@
 
 import typer
 
-from seatrial_cli.commands.analyze import knee, outliers, scaling, xid
+from seatrial_cli.commands.analyze import jobs, knee, outliers, scaling, xid
 
 app = typer.Typer(help="Analyse files that you already have.", no_args_is_help=True)
 app.command()(outliers.outliers)
 app.command()(scaling.scaling)
 app.command()(xid.xid)
 app.command()(knee.knee)
+app.command()(jobs.jobs)

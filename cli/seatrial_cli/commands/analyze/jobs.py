@@ -1,0 +1,155 @@
+"""`seatrial analyze jobs`, and the options that `seatrial profile` shares with it."""
+
+import math
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from seatrial_analysis.errors import InputError
+from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, State, verdict_of
+from seatrial_cli.commands.analyze.options import DecimalOption, refuse_repeats
+from seatrial_cli.output import EXIT_STATUS, JsonOption, print_json, print_remarks, print_verdict
+
+_MOST_GPUS = 100_000_000
+_LONGEST_WAIT_S = 10 * 365 * 86_400
+
+
+class TimeUnit(StrEnum):
+    NS = "ns"
+    US = "us"
+    MS = "ms"
+    S = "s"
+    MIN = "min"
+    H = "h"
+    D = "d"
+
+
+def _column(flag: str, what: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(
+        flag, metavar="COLUMN", help=f"A job table's column of {what}, if its name is unusual."
+    )
+    return option
+
+
+def _percentile(value: float) -> float:
+    # 0.95 is surely meant as a share, and would size for almost no job.
+    if not 1 < value <= 100:
+        raise InputError(f"--wait-percentile is over 1 and at most 100, such as 95, not {value:g}")
+    return value
+
+
+GpusOption = Annotated[str | None, _column("--gpus", "GPU counts")]
+DurationOption = Annotated[str | None, _column("--duration", "run times")]
+SubmitOption = Annotated[str | None, _column("--submit", "submit times")]
+StartOption = Annotated[str | None, _column("--start", "start times")]
+EndOption = Annotated[str | None, _column("--end", "end times")]
+StateOption = Annotated[str | None, _column("--state", "outcomes")]
+TimeUnitOption = Annotated[
+    TimeUnit | None, typer.Option("--time-unit", help="Of submit, start and end times that are numbers.")
+]
+DurationUnitOption = Annotated[
+    TimeUnit | None, typer.Option("--duration-unit", help="Of run times that are numbers.")
+]
+TargetWaitOption = Annotated[
+    str | None,
+    typer.Option("--target-wait", metavar="TIME", help="Size the cluster for this queue wait: 30m, 2h."),
+]
+WaitPercentileOption = Annotated[
+    float,
+    typer.Option(
+        "--wait-percentile",
+        metavar="P",
+        callback=_percentile,
+        help="The percentage of jobs that must start within the target wait.",
+    ),
+]
+ClusterGpusOption = Annotated[
+    int | None,
+    typer.Option(
+        "--cluster-gpus",
+        min=1,
+        max=_MOST_GPUS,
+        metavar="N",
+        help="The GPUs that the job history ran on. By default, the most seen busy at once.",
+    ),
+]
+
+
+def target_wait_s(text: str | None) -> float | None:
+    if text is None:
+        return None
+    from seatrial_formats.readers.job_times import span_s
+
+    try:
+        # Slurm would take 30 for minutes, and other tools for seconds.
+        seconds = span_s(text.strip()) if text.strip() == "0" or text.strip()[-1:].isalpha() else math.nan
+    except ValueError:
+        seconds = math.nan
+    if not 0 <= seconds <= _LONGEST_WAIT_S:
+        raise InputError(f"--target-wait is a time with its unit, such as 90s, 30m, 2h or 1d, not {text!r}")
+    return seconds
+
+
+def jobs(
+    paths: Annotated[
+        list[str],
+        typer.Argument(metavar="PATH", help="sacct's output or tables, read as one. - is standard input."),
+    ],
+    gpus: GpusOption = None,
+    duration: DurationOption = None,
+    submit: SubmitOption = None,
+    start: StartOption = None,
+    end: EndOption = None,
+    state: StateOption = None,
+    time_unit: TimeUnitOption = None,
+    duration_unit: DurationUnitOption = None,
+    target_wait: TargetWaitOption = None,
+    wait_percentile: WaitPercentileOption = 95,
+    cluster_gpus: ClusterGpusOption = None,
+    decimal: DecimalOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Describe a scheduler's job mix, and find the GPUs that a queue wait takes.
+
+    Exit status: 0 pass, 2 wrong usage or input, 3 incomplete.
+
+    \b
+    Example:
+      sacct -a -X -D -P -S now-90days \\
+        -o JobID,AllocTRES,ReqTRES,Submit,Eligible,Start,Elapsed,State > jobs.txt
+      seatrial analyze jobs jobs.txt --target-wait 30m
+    """
+    from seatrial_analysis.profile.inputs import Inputs
+    from seatrial_analysis.profile.job_mix import history_findings, job_mix
+    from seatrial_analysis.profile.questions import Questions
+    from seatrial_analysis.profile.queue_sizing import queue_sizing
+    from seatrial_formats.readers.jobs import JobColumns, read_jobs
+
+    wait_s = target_wait_s(target_wait)
+    refuse_repeats(paths)
+    columns = JobColumns(gpus, duration, submit, start, end, state, time_unit, duration_unit, decimal)
+    history = read_jobs(paths, columns)
+    questions = Questions(cluster_gpus=cluster_gpus, target_wait_s=wait_s, wait_percentile=wait_percentile)
+    inputs = Inputs(questions, history)
+    sections = mix, sizing = job_mix(inputs), queue_sizing(inputs)
+    values = {figure.key: figure.value for section in sections for figure in section.figures}
+    findings = history_findings(history)
+    if wait_s is not None and "queue_gpus" not in values and not findings:
+        reason = "no size for --target-wait: no job that ran on GPUs has a submit time"
+        findings.append(Finding(FLEET, State.UNTESTED, Kind.NO_DATA, reason, Action.RETEST))
+    notes = [Note(FLEET, remark) for remark in history.remarks]
+    verdict = verdict_of(findings)
+    summary = " ".join(mix.summary[:1] + (sizing.summary[:1] if "queue_gpus" in values else ()))
+    if json:
+        headline = {key: values.get(key) for key in ("jobs", "gpu_hours", "median_duration_s", "queue_gpus")}
+        remarks = {"findings": findings, "notes": notes}
+        print_json({"verdict": verdict, "summary": summary, **headline, **remarks, "sections": sections})
+    else:
+        from seatrial_cli.profile_view import print_section
+
+        for section in sections:
+            print_section(section)
+        print_remarks(findings, notes)
+        print_verdict(verdict, summary)
+    raise typer.Exit(EXIT_STATUS[verdict])
