@@ -99,7 +99,7 @@ def _parts(inputs: Inputs, model: StepModel) -> list[_Part]:
         _Part("host-copy", "copying between host and device", budget.host_copy_s, Change(host_copy=0),
               "Pin memory, and copy on a stream of its own with non_blocking=True"),
         _Part("host", "the host", budget.host_idle_s, Change(host_idle=0),
-              "Launch less (CUDA graphs, larger batches), and avoid .item() and garbage collection in a step"),
+              "Launch less (CUDA graphs, larger batches), and keep .item() and Python out of the step"),
     ]
     # fmt: on
 

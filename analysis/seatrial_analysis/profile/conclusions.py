@@ -4,9 +4,11 @@ from seatrial_analysis.profile.bottlenecks import bottlenecks
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.report import Section
 from seatrial_analysis.profile.sensitivity import sensitivity
+from seatrial_analysis.profile.sizing import sizing
 from seatrial_analysis.profile.step_model import model_step
+from seatrial_analysis.profile.topology import topology
 
 
 def conclude(inputs: Inputs) -> list[Section]:
     model = model_step(inputs)
-    return [section(inputs, model) for section in (bottlenecks, sensitivity)]
+    return [section(inputs, model) for section in (bottlenecks, sensitivity, sizing, topology)]

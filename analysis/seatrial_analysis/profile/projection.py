@@ -26,6 +26,11 @@ class StorageLimit:
     knee: Knee
     storage_nodes: int | None
     read_b_s: float | None  # the most that training read from it
+    feeding_b_s: float | None  # what it gave to `fed_gpus`
+
+    @property
+    def fed_gpus(self) -> int:
+        return self.knee.at_least_gpus if self.knee.max_gpus is None else self.knee.max_gpus
 
 
 def storage_limit(inputs: Inputs) -> StorageLimit | None:
@@ -33,9 +38,10 @@ def storage_limit(inputs: Inputs) -> StorageLimit | None:
     limits = []
     for result in run_storage(inputs):
         if result.knee:
-            rates = [p.read_gb_s * 1e9 for p in result.feeding if p.target == result.target and not p.cached]
-            read_b_s = max(rates, default=0.0) or None
-            limits.append(StorageLimit(result.target, result.knee, result.storage_nodes, read_b_s))
+            cold = [p for p in result.feeding if p.target == result.target and not p.cached]
+            fed = [p for p in cold if p.gpus == (result.knee.max_gpus or result.knee.at_least_gpus)]
+            rates = (max((p.read_gb_s * 1e9 for p in each), default=0.0) or None for each in (cold, fed))
+            limits.append(StorageLimit(result.target, result.knee, result.storage_nodes, *rates))
     return min(limits, key=lambda limit: limit.knee.max_gpus is None, default=None)
 
 
@@ -54,7 +60,7 @@ def project(inputs: Inputs, model: StepModel, gpus: int) -> StepModel:
         reach = min(gpus, curve.points[-1].gpus)
         slowing = curve.slowing(model.gpus, reach)
         if reach == gpus or model.step_s() * slowing > modelled.step_s():
-            why = f"The job scales as the run's {curve.name} did up to {reach:,} devices, through its transfers."
+            why = f"Transfers make the job scale as the run's {curve.name} did, up to {reach:,} devices."
             return _lengthened(model, gpus, slowing, why)
     return modelled
 
@@ -69,7 +75,7 @@ def on_shared_storage(inputs: Inputs, now: StepModel, model: StepModel) -> StepM
         why = f"All reads come from {limit.target}, which gave {scaled_text(limit.read_b_s, 'B/s')} at most."
     elif limit and limit.knee.max_gpus:
         storage_s = (now.step_s() - now.budget.checkpoint_s) * model.gpus / max(limit.knee.max_gpus, now.gpus)
-        why = f"The job reads as the run's training did, whose knee on {limit.target} is {limit.knee.max_gpus:,}."
+        why = f"The job reads as the run did, whose knee on {limit.target} is {limit.knee.max_gpus:,}."
     elif limit and limit.knee.max_gpus is None and model.gpus <= limit.knee.at_least_gpus:
         why = f"Storage keeps up: {limit.target} fed {limit.knee.at_least_gpus:,} devices in the run."
     elif now.loader_s is not None and now.reading_share > 0.5:
@@ -96,7 +102,7 @@ def _scaled(model: StepModel, steps: JobSteps, gpus: int, stated: Fabric | None)
     fabric = stated or Fabric()
     assumptions = [
         _WEAK_SCALING,
-        "Collectives keep their measured bus bandwidth; their volume follows the bus factor of the new group, "
+        "Collectives keep their measured bus bandwidth; their volume follows the new bus factor, "
         "and their latency its hops. Tensor, expert and pipeline groups keep their size.",
     ]
     if not steps.collectives:
@@ -121,7 +127,7 @@ def _scaled(model: StepModel, steps: JobSteps, gpus: int, stated: Fabric | None)
                 load = max(split.network, split.spine * fabric.oversubscription)
                 wire_s = max(wire_s, sent * load / (gbit_s * 1e9 / 8))
                 assumptions.append(
-                    f"What leaves a domain of {fabric.domain_gpus:,} goes no faster than {gbit_s:g} Gbit/s a GPU"
+                    f"What leaves a domain of {fabric.domain_gpus:,} goes at {gbit_s:g} Gbit/s a GPU at most"
                     + ("." if fabric.link_gbit_s else ", a usual rate: describe the fabric to change it.")
                 )
         return Transfer(wire_s, fixed_s if after > 1 else 0.0, each)

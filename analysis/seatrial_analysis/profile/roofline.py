@@ -91,7 +91,7 @@ def memory_bound_share(inputs: Inputs) -> tuple[float | None, str]:
         total_s = max(sum(seconds.values()), inputs.steps.budget.compute_s)
         if (placed_s := seconds[ARITHMETIC] + seconds[MEMORY]) > total_s / 2:
             return seconds[MEMORY] / total_s, (
-                "An operator is limited by arithmetic or by memory bandwidth, wholly: by the roofline where its "
+                "An operator is bound wholly by arithmetic or by memory: by the roofline where its "
                 f"shapes are known, else by its name. That places {placed_s / total_s:.0%} of device time; "
                 "the rest counts as arithmetic."
             )

@@ -132,9 +132,9 @@ def _from_trace(inputs: Inputs, steps: JobSteps) -> StepModel:
         )
     if budget.data_s > 0:
         assumptions.append(
-            "Waits for data are taken to be for storage. If the loader is decoding, faster storage gains less."
+            "Waits for data are taken to be for storage. If the loader is decoding, storage gains less."
             if busy is None
-            else f"The loader computed for {min(busy, 1):.0%} of the time, which faster storage does not shorten."
+            else f"The loader computed for {min(busy, 1):.0%} of the time, which storage does not shorten."
         )
     return replace(model, assumptions=tuple(assumptions), reading_share=1 - min(busy or 0.0, 1.0))
 
