@@ -25,7 +25,7 @@ from seatrial_cli.views import describe_devices
 from seatrial_formats.reports.text import clipped
 
 _SHOWN_ROWS = 30
-_STYLES = {REGRESSION: "bold red", IMPROVEMENT: "green"}
+DIRECTION_STYLES = {REGRESSION: "bold red", IMPROVEMENT: "green"}
 
 
 def conclude_comparison(
@@ -46,7 +46,9 @@ def conclude_comparison(
     # A sweep has dozens of figures: of those that stayed, each stage's first stands for the rest.
     firsts = {each.stage: each for each in reversed(comparison.fleet)}
     fleet = [
-        e for e in comparison.fleet if e.direction in _STYLES or e is firsts[e.stage] or e.unit != "GB/s"
+        e
+        for e in comparison.fleet
+        if e.direction in DIRECTION_STYLES or e is firsts[e.stage] or e.unit != "GB/s"
     ]
     headers = ("stage", "figure", "A", "B", "change", "noise", "")
     _print_section("The fleet", headers, [_row(each) for each in fleet])
@@ -82,7 +84,9 @@ def _row(change: FigureChange) -> tuple[str | Text, ...]:
         f"{figure(change.after)} {change.unit}",
         f"{change.change:+.1%}",
         f"{change.noise:.1%}",
-        plain(change.direction, _STYLES[change.direction]) if change.direction in _STYLES else "",
+        plain(change.direction, DIRECTION_STYLES[change.direction])
+        if change.direction in DIRECTION_STYLES
+        else "",
     )
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ import typer
 
 from seatrial_analysis.errors import InputError
 from seatrial_cli.connecting import CollectorOption, RunArgument, connect
-from seatrial_cli.output import JsonOption, print_json, tell
+from seatrial_cli.output import EXIT_STATUS, JsonOption, print_json, tell
 from seatrial_proto.versions import RELEASE
 
 _STANDARD_STREAM = "-"
@@ -62,7 +63,7 @@ def baseline(
 
 
 def compare(
-    before: Annotated[str, typer.Argument(metavar="A", help="The earlier: a run, or a baseline file.")],
+    before: Annotated[str, typer.Argument(metavar="A", help="The earlier: a run, a baseline or a profile.")],
     after: Annotated[str, typer.Argument(metavar="B", help="The later, which is judged.")] = "last",
     collector: CollectorOption = None,
     json: JsonOption = False,
@@ -74,15 +75,29 @@ def compare(
     \b
     Example:
       seatrial compare accepted.json last
+      seatrial compare profile-may.json profile-june.json
     """
+    from seatrial_analysis.profile.comparison import compare_profiles
+    from seatrial_analysis.profile.report import Profile
     from seatrial_analysis.run_comparison import compare_runs
     from seatrial_cli.comparison_view import conclude_comparison
+    from seatrial_cli.profile_view import print_profile_comparison
     from seatrial_formats.baselines import read_baseline
 
     names = dict.fromkeys((before, after))
     if before == after == _STANDARD_STREAM:
         raise InputError("standard input can hold only one of the two")
-    records = {name: read_baseline(name) for name in names if not _is_run(name)}
+    saved = {name: read_baseline(name) for name in names if not _is_run(name)}
+    if profiles := [each for name in (before, after) if isinstance(each := saved.get(name), Profile)]:
+        if len(profiles) == 1:
+            raise InputError("a profile is compared with another profile, not with a run: name two")
+        comparison = compare_profiles(*profiles)
+        if json:
+            print_json(asdict(comparison) | {"simulated": any(each.simulated for each in profiles)})
+        else:
+            print_profile_comparison(comparison, profiles)
+        raise typer.Exit(EXIT_STATUS[comparison.verdict])
+    records = {name: each for name, each in saved.items() if not isinstance(each, Profile)}
     if runs := [name for name in names if name not in records]:
         with connect(collector) as client:
             records |= {name: client.run_record(name) for name in runs}

@@ -24,8 +24,8 @@ def render(detail: RunDetail, release: str) -> str:
     return _page().render(detail=detail, run=detail.run, judgement=detail.judgement, release=release)
 
 
-@cache
-def _page() -> Template:
+def page_environment() -> Environment:
+    """What all pages share: every value is escaped, and nothing invisible gets through."""
     environment = Environment(
         loader=PackageLoader("seatrial_formats.reports"),
         autoescape=True,
@@ -36,6 +36,12 @@ def _page() -> Template:
         keep_trailing_newline=True,
     )
     environment.filters.update(clipped=clipped, shown=shown, counted=count)
+    return environment
+
+
+@cache
+def _page() -> Template:
+    environment = page_environment()
     environment.globals.update(
         content=content, tables=model_tables, model_charts=model_charts, unit_chart=unit_chart, limits=LIMITS
     )
