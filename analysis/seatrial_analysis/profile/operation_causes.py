@@ -7,13 +7,15 @@ import numpy as np
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, State
 from seatrial_analysis.profile.operation_graph import Graph
 from seatrial_analysis.profile.operation_layout import Layout, some
-from seatrial_analysis.profile.operation_pace import MIN_SLOWER, Pace, paces
-from seatrial_analysis.profile.operations import Ints, Seconds, labels, totals
+from seatrial_analysis.profile.operation_pace import Pace, paces
+from seatrial_analysis.profile.operations import Ints, Seconds, labels, medians, totals
 from seatrial_analysis.wording import count, figure
 
 MIN_COST = 0.01  # of the step, for a finding
 MIN_TOLD = 0.02  # of the step, for a cause to be named
 _PRICED_RANKS = 32  # each takes a replay
+_UNEVEN_STAGES = 1.025
+_STAGE_REMEDY = "that is how the model is split, and no rank is blamed. Move layers to the shorter stages"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,13 +61,13 @@ def find_causes(layout: Layout, graph: Graph, durations_s: Seconds, step_s: floa
         cost_s = graph.replay(durations_s) - mended_step_s
         told.append((cost_s, f"{names} {verb} slower than ranks that do the same work"))
 
-    staged_s = evened(layout, mended_s, layout.stage)
-    staged_step_s = graph.replay(staged_s)
     even_step_s = graph.replay(evened(layout, mended_s, np.zeros_like(layout.stage)))
-    for cost_s, (cause, detail) in (
-        (mended_step_s - staged_step_s, _batches(layout, compared)),
-        (staged_step_s - even_step_s, _stages(layout, staged_s)),
-    ):
+    stages = _stages(layout, mended_s)
+    staged_step_s = graph.replay(evened(layout, mended_s, layout.stage)) if stages else even_step_s
+    priced = [(mended_step_s - staged_step_s, *_batches(layout, compared))]
+    if stages:
+        priced.append((staged_step_s - even_step_s, stages, _STAGE_REMEDY))
+    for cost_s, cause, detail in priced:
         if cost_s >= MIN_TOLD * step_s:
             told.append((cost_s, cause))
             notes.append(Note(FLEET, f"{cause}, which costs {cost(cost_s, step_s)}; {detail}"))
@@ -170,16 +172,22 @@ def _batches(layout: Layout, compared: list[Pace]) -> tuple[str, str]:
     )
 
 
-def _stages(layout: Layout, durations_s: Seconds) -> tuple[str, str]:
-    remedy = "that is how the model is split, and no rank is blamed for it. Move layers to the shorter stages"
-    stage_s = totals(layout.stage[layout.rank], durations_s * layout.computes) / np.bincount(layout.stage)
+def _stages(layout: Layout, durations_s: Seconds) -> str:
+    """Empty if they are even. By medians, so that one rank's slow spell is not put down to its stage."""
+    _, first = np.unique(layout.lane, return_index=True)
+    stage_s = medians(
+        labels(layout.stage[layout.rank[first]]), totals(layout.lane, durations_s * layout.computes)
+    )
+    if stage_s.max() <= _UNEVEN_STAGES * stage_s.min():
+        return ""
     longest = int(stage_s.argmax())
-    usual_s = float(np.median(np.delete(stage_s, longest))) if layout.stages > 1 else 0.0
-    if usual_s <= 0 or stage_s[longest] < (1 + MIN_SLOWER / 2) * usual_s:
-        return "the pipeline's stages are uneven", remedy
+    usual_s = float(np.median(np.delete(stage_s, longest)))
+    if usual_s <= 0 or stage_s[longest] <= _UNEVEN_STAGES * usual_s:
+        return (
+            f"the pipeline is unbalanced: stage {layout.stage_numbers[stage_s.argmin()]} has too little to do"
+        )
     place = {0: ", the first,", layout.stages - 1: ", the last,"}.get(longest, "")
     return (
         f"the pipeline is unbalanced: stage {layout.stage_numbers[longest]}{place} computes "
-        f"{stage_s[longest] / usual_s:.2f} times as long as the other stages",
-        remedy,
+        f"{stage_s[longest] / usual_s:.2f} times as long as the other stages"
     )

@@ -1,6 +1,7 @@
 """Puts a table of operations in order: whole steps only, and each rank's place in the job."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -70,11 +71,11 @@ class Layout:
 
     @property
     def point_to_point(self) -> Mask:
-        return (self.work == Work.SEND) | (self.work == Work.RECEIVE)
+        return np.isin(self.work, (Work.SEND, Work.RECEIVE))
 
     @property
     def communicates(self) -> Mask:
-        return self.point_to_point | (self.work == Work.COLLECTIVE)
+        return np.isin(self.work, (Work.SEND, Work.RECEIVE, Work.COLLECTIVE))
 
 
 def some(names: list[str]) -> str:
@@ -91,7 +92,7 @@ def lay_out(table: Operations) -> Layout:
             "give the passes' durations, under names such as forward-compute and backward-compute"
         )
     remarks = list(table.remarks)
-    if unknown := [repr(table.types[index][:40]) for index in np.flatnonzero(works == Work.OTHER)]:
+    if unknown := [repr(name[:40]) for name in compress(table.types, works == Work.OTHER)]:
         remarks.append(
             f"operations of unknown type ({some(unknown)}) keep their place in the step; "
             "what they add to it counts as the host's, and they accuse no rank"

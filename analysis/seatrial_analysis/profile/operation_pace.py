@@ -13,6 +13,7 @@ MIN_SLOWER = 0.05
 MIN_SHARE = 0.75  # of the micro-batches
 MIN_STEPS = 3
 _MIN_Z = 3.3  # by chance, one rank in 2,000
+_MIN_PLAIN_Z = 2.3  # the same before batch lengths are allowed for: one in 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +29,12 @@ class Pace:
     slow_steps: int
     has_witness: bool  # another stage works on the same micro-batches
     follows_batches: bool  # and is as slow on them
+    is_mirrored: bool  # it looks slow mainly because another stage of its pipeline has a slow peer
     beyond_noise: bool
 
     @property
     def is_lasting(self) -> bool:
-        return self.ratio >= 1 + MIN_SLOWER and self.slower_share >= MIN_SHARE
+        return self.ratio >= 1 + MIN_SLOWER and self.slower_share >= MIN_SHARE and not self.is_mirrored
 
     @property
     def is_straggler(self) -> bool:
@@ -40,7 +42,8 @@ class Pace:
 
     @property
     def is_unproven(self) -> bool:
-        return self.is_lasting and not self.follows_batches and self.steps < MIN_STEPS
+        always = self.slow_steps == self.steps
+        return self.is_lasting and always and not (self.beyond_noise or self.follows_batches)
 
 
 def paces(layout: Layout) -> list[Pace]:
@@ -70,8 +73,12 @@ def paces(layout: Layout) -> list[Pace]:
         slower = (excess if follows else own)[rank, seen] > 0
         # Ranks are measured against each other, so one of them adds nothing to the freedom.
         free = freedom[stage] * (1 - 1 / sizes[stage])
-        z = _z_score(series, scatter[stage] / freedom[stage], free) if len(series) >= MIN_STEPS else 0.0
         raw_steps = medians(labels(step_of[seen]), excess[rank, seen])
+        beyond_noise = (
+            len(series) >= MIN_STEPS
+            and _z_score(series, scatter[stage] / freedom[stage], free) >= _MIN_Z
+            and _z_score(raw_steps, float(raw_steps.var(ddof=1)), len(series) - 1) >= _MIN_PLAIN_Z
+        )
         result.append(
             Pace(
                 rank=rank,
@@ -85,7 +92,8 @@ def paces(layout: Layout) -> list[Pace]:
                 slow_steps=int((np.minimum(series, raw_steps) >= math.log1p(MIN_SLOWER)).sum()),
                 has_witness=has_witness,
                 follows_batches=follows,
-                beyond_noise=z >= _MIN_Z,
+                is_mirrored=ratio < own_ratio**0.5,
+                beyond_noise=beyond_noise,
             )
         )
     return result

@@ -42,7 +42,8 @@ class Peers:
     in_order: bool  # else operations end before their peers start: the clocks or the rows are wrong
 
 
-def find_peers(layout: Layout) -> Peers:
+def find_peers(layout: Layout, *, buffered: bool = False) -> Peers:
+    """Sends wait for their receivers, unless `buffered` or the times say otherwise."""
     rows, duration_s = np.arange(len(layout.step)), layout.end_s - layout.start_s
     beside = totals(layout.type_of, layout.overlapped_s) > _BACKGROUND_SHARE * totals(
         layout.type_of, duration_s
@@ -57,7 +58,7 @@ def find_peers(layout: Layout) -> Peers:
     early = layout.end_s < last_start_s - tolerance_s
     sends, shared = layout.work == Work.SEND, np.bincount(party)[party] > 1
     in_order = (early & ~sends).sum() <= _STRAY_SHARE * (shared & ~sends).sum()
-    is_buffered = in_order and (early & sends).sum() > _STRAY_SHARE * (shared & sends).sum()
+    is_buffered = in_order and (buffered or (early & sends).sum() > _STRAY_SHARE * (shared & sends).sum())
 
     meeting, deliveries = party, []
     if is_buffered:

@@ -6,23 +6,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from seatrial_analysis.findings import FLEET, Note
-from seatrial_analysis.profile.operation_causes import MIN_TOLD, cost, evened, find_causes, role_of
+from seatrial_analysis.profile.operation_causes import MIN_TOLD, cost, evened, find_causes
 from seatrial_analysis.profile.operation_graph import DeadlockError, Graph, job_graph, lone_graph
 from seatrial_analysis.profile.operation_layout import Layout, lay_out
 from seatrial_analysis.profile.operation_peers import Peers, find_peers, usual_transfers
+from seatrial_analysis.profile.operation_tallies import collectives_of, rank_steps
 from seatrial_analysis.profile.operations import (
-    PIPELINE,
-    Mask,
     Operations,
     Seconds,
     Work,
     labels,
     largest,
-    meaning_of,
     smallest,
-    totals,
 )
-from seatrial_analysis.profile.steps import Budget, Collectives, JobSteps, RankSteps
+from seatrial_analysis.profile.steps import Budget, JobSteps
 from seatrial_analysis.wording import count, figure
 
 _MAX_OVERSHOOT = 0.05  # a replay leaves out gaps, so it can be longer than the step only by a wrong order
@@ -35,11 +32,14 @@ def steps_from_operations(operations: Operations) -> JobSteps:
     peers = find_peers(layout)
     each_step_s = _step_times(layout, peers)
     step_s = float(each_step_s.mean())
-    on_host = (layout.work >= Work.PAUSE) & ~peers.in_background
+    graph, obstacle = _graph(layout, peers, step_s)
+    if obstacle and layout.point_to_point.any():
+        # Sends that do not wait look like ones that do, while their receivers are always nearly ready.
+        buffered = find_peers(layout, buffered=True)
+        if not (second := _graph(layout, buffered, step_s))[1]:
+            peers, (graph, obstacle) = buffered, second
     compute_s = np.where(layout.computes, layout.own_s, 0)
-    working_s = compute_s + peers.transfer_s
-    real_s = working_s + np.where(on_host, layout.own_s, 0)
-    graph, obstacle = _graph(layout, peers, real_s, step_s)
+    working_s, real_s = compute_s + peers.transfer_s, _real_durations(layout, peers)
     replayed_s = graph.replay(real_s)
     steady_s = compute_s + usual_transfers(layout, peers)
     budget = _budget(layout, graph, working_s, steady_s, step_s, is_simple=bool(obstacle))
@@ -71,8 +71,8 @@ def steps_from_operations(operations: Operations) -> JobSteps:
         step_s=step_s,
         step_noise=noise,
         budget=budget,
-        ranks=list(_ranks(operations, layout, peers)),
-        collectives=list(_collectives(layout, peers, graph, working_s)),
+        ranks=list(rank_steps(operations, layout, peers)),
+        collectives=list(collectives_of(layout, peers, graph, working_s)),
         slowdown=step_s / (step_s - budget.imbalance_s) if layout.ranks > 1 else None,
         imbalance=causes.sentence,
         findings=causes.findings,
@@ -91,7 +91,11 @@ def _step_times(layout: Layout, peers: Peers) -> Seconds:
     return whole_s if peers.in_order and whole_s.sum() <= 2 * longest_s.sum() else longest_s
 
 
-def _graph(layout: Layout, peers: Peers, real_s: Seconds, step_s: float) -> tuple[Graph, str]:
+def _real_durations(layout: Layout, peers: Peers) -> Seconds:
+    return np.where(layout.communicates | peers.in_background, peers.transfer_s, layout.own_s)
+
+
+def _graph(layout: Layout, peers: Peers, step_s: float) -> tuple[Graph, str]:
     """The job's graph; or else that of each rank by itself, and why."""
     if not layout.has_roles:
         obstacle = "the ranks' stages are not given"
@@ -105,7 +109,7 @@ def _graph(layout: Layout, peers: Peers, real_s: Seconds, step_s: float) -> tupl
         except DeadlockError:
             obstacle = "their order would deadlock"
         else:
-            if (overshoot := graph.replay(real_s) / step_s - 1) <= _MAX_OVERSHOOT:
+            if (overshoot := graph.replay(_real_durations(layout, peers)) / step_s - 1) <= _MAX_OVERSHOOT:
                 return graph, ""
             obstacle = f"their order would take {overshoot:.0%} longer than they did"
     return lone_graph(layout, peers), obstacle
@@ -133,60 +137,6 @@ def _budget(
     transfer_s, imbalance_s, bubble_s = parts_s.tolist()
     rest_s = max(0.0, step_s - compute_s - float(parts_s.sum()))
     return Budget(compute_s, transfer_s, imbalance_s, bubble_s, 0.0, 0.0, 0.0, rest_s)
-
-
-def _shared_out(peers: Peers, seconds: Seconds) -> Seconds:
-    """The parts of a batch run at once, so its time counts once."""
-    return seconds / np.bincount(peers.batch)[peers.batch]
-
-
-def _ranks(operations: Operations, layout: Layout, peers: Peers) -> Iterator[RankSteps]:
-    communicates = np.array([bool(meaning_of(name).kind) for name in operations.types])[operations.type_of]
-    numbers, calls = np.unique(operations.rank[communicates], return_counts=True)
-    collectives = dict(zip(numbers.tolist(), calls.tolist(), strict=True))
-    steps = totals(layout.rank, 1 / np.bincount(layout.lane)[layout.lane])
-    compute_s = totals(layout.rank, layout.own_s * layout.computes) / steps
-    waits_s = _shared_out(peers, layout.own_s - peers.transfer_s) * layout.communicates
-    waiting_s = totals(layout.rank, waits_s) / steps
-    for rank, number in enumerate(layout.rank_numbers.tolist()):
-        role = role_of(layout, rank)
-        yield RankSteps(
-            number, role, collectives.get(number, 0), float(compute_s[rank]), float(waiting_s[rank])
-        )
-
-
-def _collectives(layout: Layout, peers: Peers, graph: Graph, working_s: Seconds) -> Iterator[Collectives]:
-    working = graph.replay(working_s)
-    seconds, transfers_s = _shared_out(peers, layout.own_s), _shared_out(peers, peers.transfer_s)
-    for kind, group in sorted({(each.kind, each.group) for each in layout.meanings if each.kind}):
-        rows = np.array([(each.kind, each.group) == (kind, group) for each in layout.meanings])[
-            layout.type_of
-        ]
-        if not rows.any():
-            continue
-        lanes = len(np.unique(layout.rank[rows])) * layout.steps
-        transfer_s = float(transfers_s[rows].sum()) / lanes
-        # A pipeline's critical path crosses many ranks' transfers, which can be more than one rank's.
-        exposed_s = min(transfer_s, max(0.0, working - graph.replay(np.where(rows, 0, working_s))))
-        groups = _groups(layout, peers, rows, group)
-        size = max(map(len, groups)) if groups else None
-        total_s = float(seconds[rows].sum()) / lanes
-        yield Collectives(
-            kind, group, size, None, int(rows.sum()) / lanes, total_s, transfer_s, exposed_s, groups
-        )
-
-
-def _groups(layout: Layout, peers: Peers, rows: Mask, group: str) -> list[tuple[int, ...]]:
-    rank = layout.rank[rows]
-    if group == PIPELINE:
-        party = peers.party[rows]
-        ends = (pick(party, rank.astype(np.float64))[party].astype(np.int64) for pick in (smallest, largest))
-        members = [tuple(pair) for pair in np.unique(np.column_stack(tuple(ends)), axis=0).tolist()]
-    else:
-        circle = peers.circle[rows]
-        members = [tuple(np.unique(rank[circle == each]).tolist()) for each in np.unique(circle)]
-    numbers = layout.rank_numbers.tolist()
-    return [tuple(numbers[each] for each in ranks) for ranks in members if len(set(ranks)) > 1]
 
 
 def _world_size(layout: Layout) -> int:

@@ -18,6 +18,7 @@ from seatrial_formats.readers.text import STDIN, read_lines
 _MAX_NUMBER = 1 << 40
 _MAX_SECONDS = 1e12
 _MAX_TYPES = 1000
+_ARRAYS = ("type_of", "rank", "step", "start_s", "duration_s", "stage", "replica", "chunk")
 # Case, spaces and punctuation do not matter, so "duration_ms" is also "Duration (ms)".
 _UNITS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9}
 _TIMES = {
@@ -26,7 +27,7 @@ _TIMES = {
     "end_ts": ("end_ts", "end", "end_time"),
 }
 _NAMES = {
-    "rank": ("rank", "global_rank", "rank_id", "world_rank"),
+    "rank": ("global_rank", "world_rank", "rank_id", "rank"),
     "step": ("step", "global_step", "step_id", "iteration", "iter"),
     "optype": ("optype", "operation_type", "op", "operation", "op_name", "type", "name", "event"),
     "stage": ("stage", "pp_rank", "pp_stage", "pipeline_stage", "pipeline_rank", "stage_id"),
@@ -55,15 +56,12 @@ def read_operations(paths: Sequence[str]) -> Operations:
     if not parts:
         raise InputError("no table of operations was named")
 
-    def joined(field: str) -> np.ndarray:
-        return np.concatenate([getattr(part, field) for part in parts])
-
     more = f" and {count(len(parts) - 1, 'more file')}" if parts[1:] else ""
     whole = Operations(
-        parts[0].source + more,
-        list(types),
-        *map(joined, ("type_of", "rank", "step", "start_s", "duration_s", "stage", "replica", "chunk")),
+        source=parts[0].source + more,
+        types=list(types),
         remarks=[f"{part.source}: {remark}" for part in parts for remark in part.remarks],
+        **{field: np.concatenate([getattr(part, field) for part in parts]) for field in _ARRAYS},
     )
     sources = np.repeat(np.arange(len(parts)), [len(part.rank) for part in parts])
     _check_places(whole, [part.source for part in parts], sources)
