@@ -60,6 +60,7 @@ def steps_from_traces(traces: Sequence[RankTrace]) -> JobSteps:
         imbalance = blame(compared, step_s, on_gpu=on_gpu, remarks=remarks)
     limits = _limits(traces, len(by_rank), world_size, matched if collective_s else None)
     remarks.notes += [Note(FLEET, limit) for limit in limits]
+    method = _method(on_gpu, bool(imbalance), any(work.sends for work in works.values()))
     operators = merged([each for work in works.values() for each in work.operators.values()], 1 / len(works))
     fullest = max(traces, key=lambda trace: trace.peak_memory_bytes or 0)
     return JobSteps(
@@ -87,7 +88,7 @@ def steps_from_traces(traces: Sequence[RankTrace]) -> JobSteps:
         imbalance=imbalance,
         findings=remarks.findings,
         notes=remarks.notes,
-        assumptions=[*_method(on_gpu, bool(imbalance), any(work.sends for work in works.values())), *limits],
+        assumptions=[f"{text[0].upper()}{text[1:]}." for text in (*method, *limits)],
         sees_waits=sees_waits,
         sees_data=any(len(trace.data_waits.start_s) for trace in traces),
         operators=sorted(operators.values(), key=lambda operator: -operator.seconds),

@@ -40,7 +40,8 @@ class Cover:
         length_s = self.end_s - self.start_s
         last = np.maximum(np.searchsorted(self.start_s, moments_s, side="right") - 1, 0)
         earlier_s = np.append(0.0, np.cumsum(length_s))[last]
-        return earlier_s + np.clip(moments_s - self.start_s[last], 0, length_s[last])
+        covered_s: Seconds = earlier_s + np.clip(moments_s - self.start_s[last], 0, length_s[last])
+        return covered_s
 
     def gaps(self, from_s: float, to_s: float) -> "Cover":
         """What it leaves of a stretch that holds it."""
@@ -55,5 +56,5 @@ def shared_out(spans: Spans, hidden: Cover) -> Seconds:
     ended = np.bincount(place[count:], minlength=len(moments_s))
     in_flight = np.maximum(np.cumsum(begun - ended)[:-1], 1)
     open_s = np.maximum(np.diff(moments_s) - np.diff(hidden.before(moments_s)), 0)
-    earned_s = np.append(0.0, np.cumsum(open_s / in_flight))
+    earned_s: Seconds = np.append(0.0, np.cumsum(open_s / in_flight))
     return earned_s[place[count:]] - earned_s[place[:count]]

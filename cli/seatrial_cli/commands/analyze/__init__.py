@@ -2,11 +2,12 @@
 
 import typer
 
-from seatrial_cli.commands.analyze import jobs, knee, outliers, scaling, xid
+from seatrial_cli.commands.analyze import jobs, knee, outliers, scaling, trace, xid
 
 app = typer.Typer(help="Analyse files that you already have.", no_args_is_help=True)
 app.command()(outliers.outliers)
 app.command()(scaling.scaling)
 app.command()(xid.xid)
 app.command()(knee.knee)
+app.command()(trace.trace)
 app.command()(jobs.jobs)

@@ -1,0 +1,76 @@
+"""`seatrial analyze trace`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State, verdict_of
+from seatrial_analysis.profile.steps import JobSteps
+from seatrial_analysis.wording import count, figure
+from seatrial_cli.commands.analyze.options import refuse_repeats
+from seatrial_cli.output import EXIT_STATUS, JsonOption, print_json, print_remarks, print_verdict
+
+_SECTIONS = ("bottlenecks", "communication")
+_NOT_COMPARED = "no straggler could be looked for: that takes two ranks' collectives over the same steps"
+
+
+def trace(
+    paths: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PATH",
+            help="One job's PyTorch profiler traces or tables of operations, or folders of them. "
+            "- is standard input.",
+        ),
+    ],
+    json: JsonOption = False,
+) -> None:
+    """Show where a training job's step goes, and name its stragglers.
+
+    A straggler is slower than ranks that do the same work, and holds them up.
+    Exit status: 0 pass, 1 abnormal, 2 wrong usage or input, 3 incomplete.
+
+    \b
+    Example:
+      seatrial analyze trace traces/
+    """
+    from seatrial_analysis.profile.conclusions import conclude
+    from seatrial_analysis.profile.inputs import Inputs
+    from seatrial_analysis.profile.questions import Questions
+    from seatrial_analysis.profile.sections import describe
+    from seatrial_cli.profile_view import print_section
+    from seatrial_cli.trace_files import read_steps
+
+    refuse_repeats(paths)
+    steps = read_steps(paths)
+    inputs = Inputs(Questions(), steps=steps)
+    sections = [section for section in (*conclude(inputs), *describe(inputs)) if section.key in _SECTIONS]
+    findings = list(steps.findings)
+    if not steps.sees_waits and not findings:
+        findings.append(Finding(FLEET, State.UNTESTED, Kind.NO_DATA, _NOT_COMPARED, Action.RETEST))
+    verdict, summary = verdict_of(findings), _summary(steps)
+    if json:
+        whole = asdict(steps)
+        for rank in whole["ranks"]:
+            rank["waiting_s"] = rank["waiting_s"] if steps.sees_waits else None
+            rank["data_s"] = rank["data_s"] if steps.sees_data else None
+        keys = ("world_size", "steps", "step_s", "slowdown", "imbalance", "budget", "assumptions", "ranks")
+        answer = {"verdict": verdict, "summary": summary, "findings": findings, "notes": list(steps.notes)}
+        print_json(answer | {key: whole[key] for key in keys} | {"sections": sections})
+    else:
+        for section in sections:
+            print_section(section)
+        print_remarks(findings, steps.notes)
+        print_verdict(verdict, summary)
+    raise typer.Exit(EXIT_STATUS[verdict])
+
+
+def _summary(steps: JobSteps) -> str:
+    text = (
+        f"{len(steps.ranks):,} of {count(steps.world_size, 'rank')} over {count(steps.steps, 'step')}: "
+        f"a step takes {figure(steps.step_s)} s"
+    )
+    if steps.slowdown is not None:
+        text += f", {steps.slowdown:.2f} times what it would with compute evenly spread"
+    return f"{text}. {steps.imbalance}".strip()
