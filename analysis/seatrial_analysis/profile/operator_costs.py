@@ -54,6 +54,7 @@ class Cost:
 
 # A formula gives the FLOPs, the bytes that are written, and the input whose type sets the speed.
 _Work = tuple[int | None, int, Input]
+_Formula = Callable[[Sequence[Input]], _Work]
 
 
 def cost_of(name: str, inputs: Sequence[Input]) -> Cost:
@@ -118,15 +119,11 @@ def _convolution_backward(inputs: Sequence[Input]) -> _Work:
 
 def _attention(inputs: Sequence[Input], *, backward: bool, keys_axis: int) -> _Work:
     query, key, value = inputs[backward : backward + 3]
-    batch, one, other, width = (
-        query.shape
-    )  # sequences packed in three axes have lengths that are not recorded
-    if (
-        keys_axis == 1
-        and batch == 1
-        and any(len(each.shape) == 1 and "int" in each.element for each in inputs)
-    ):
-        raise ValueError  # and so have those packed in a batch of one
+    # Packed sequences, in three axes or in a batch of one, have lengths that are not recorded.
+    batch, one, other, width = query.shape
+    has_offsets = any(len(each.shape) == 1 and each.element == "int" for each in inputs)
+    if keys_axis == 1 and batch == 1 and has_offsets:
+        raise ValueError
     queries, value_width = batch * one * other, value.shape[3]
     scores = queries * key.shape[keys_axis]
     if backward:  # it works out the scores again
@@ -140,38 +137,42 @@ def _streaming(inputs: Sequence[Input], *, writes: bool) -> _Work:
     return None, (largest.size_bytes or 0) * writes, largest
 
 
-def _aten(
-    names: str, formula: Callable[[Sequence[Input]], _Work]
-) -> dict[str, Callable[[Sequence[Input]], _Work]]:
-    return {f"aten::{name}": formula for name in names.split()}
+def _pointwise(inputs: Sequence[Input], *, operands: int) -> _Work:
+    has_out = len(inputs) > operands and inputs[-1].size_bytes is not None
+    return _streaming(inputs, writes=not has_out)
 
 
+def _aten(names: str, formula: _Formula, endings: Sequence[str] = ("",)) -> dict[str, _Formula]:
+    return {f"aten::{name}{ending}": formula for name in names.split() for ending in endings}
+
+
+_ALSO_IN_PLACE = ("", "_")
+_UNARY = "sqrt rsqrt exp log neg abs tanh sigmoid relu gelu silu"
 _FUSED = (
-    "_scaled_dot_product_flash_attention{0} _scaled_dot_product_efficient_attention{0} "
-    "_scaled_dot_product_cudnn_attention{0} _scaled_dot_product_flash_attention_for_cpu{0}"
+    "_scaled_dot_product_flash_attention _scaled_dot_product_efficient_attention "
+    "_scaled_dot_product_cudnn_attention _scaled_dot_product_flash_attention_for_cpu"
 )
-_SEQUENCE_FIRST = "_flash_attention_{0} _efficient_attention_{0}"
-_POINTWISE = (
-    "add sub mul div addcmul addcdiv lerp pow sqrt rsqrt exp log neg abs tanh sigmoid relu gelu silu clamp"
-)
-# Others, such as a view or a look-up in a table, touch less than their inputs, so shapes do not give their bytes.
+_SEQUENCE_FIRST = "_flash_attention _efficient_attention"
+# Others, such as a view or a look-up, touch less than their inputs, so shapes do not give their bytes.
 _FORMULAS = {
     **_aten("mm bmm _scaled_mm _scaled_mm_v2", _product),
     **_aten("addmm addmm_ _addmm_activation baddbmm baddbmm_", partial(_product, first=1)),
     **_aten("convolution _convolution", _convolution),
     **_aten("convolution_backward", _convolution_backward),
-    **_aten(_FUSED.format(""), partial(_attention, backward=False, keys_axis=2)),
-    **_aten(_FUSED.format("_backward"), partial(_attention, backward=True, keys_axis=2)),
-    **_aten(_SEQUENCE_FIRST.format("forward"), partial(_attention, backward=False, keys_axis=1)),
-    **_aten(_SEQUENCE_FIRST.format("backward"), partial(_attention, backward=True, keys_axis=1)),
+    **_aten(_FUSED, partial(_attention, backward=False, keys_axis=2)),
+    **_aten(_FUSED, partial(_attention, backward=True, keys_axis=2), ["_backward"]),
+    **_aten(_SEQUENCE_FIRST, partial(_attention, backward=False, keys_axis=1), ["_forward"]),
+    **_aten(_SEQUENCE_FIRST, partial(_attention, backward=True, keys_axis=1), ["_backward"]),
+    **_aten(_UNARY, partial(_pointwise, operands=1), _ALSO_IN_PLACE),
+    **_aten("add sub mul div pow clamp_min", partial(_pointwise, operands=2), _ALSO_IN_PLACE),
+    **_aten("addcmul addcdiv lerp clamp masked_fill", partial(_pointwise, operands=3), _ALSO_IN_PLACE),
+    **_aten("threshold gelu silu tanh sigmoid", partial(_pointwise, operands=2), ["_backward"]),
+    **_aten("_softmax _log_softmax", partial(_streaming, writes=True), ["", "_backward_data"]),
     **_aten(
-        f"{_POINTWISE} {_POINTWISE.replace(' ', '_ ')}_ clamp_min clamp_min_ where masked_fill_ native_dropout "
-        "native_dropout_backward threshold_backward gelu_backward silu_backward tanh_backward sigmoid_backward "
-        "_softmax _log_softmax _softmax_backward_data _log_softmax_backward_data native_layer_norm "
-        "native_layer_norm_backward native_group_norm native_group_norm_backward native_batch_norm "
-        "native_batch_norm_backward cudnn_batch_norm cudnn_batch_norm_backward _fused_rms_norm "
-        "_fused_rms_norm_backward",
+        "native_dropout native_layer_norm native_group_norm native_batch_norm cudnn_batch_norm "
+        "_fused_rms_norm",
         partial(_streaming, writes=True),
+        ["", "_backward"],
     ),
     **_aten(
         "copy_ fill_ zero_ sum mean amax amin linalg_vector_norm max_pool2d_with_indices avg_pool2d",

@@ -39,7 +39,7 @@ def host_compute(host: Table, working: Mask) -> Spans:
     """Each working thread's operators, less the time in which it loads, saves or communicates."""
     starts, ends = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     is_operator, is_asking = host.are(Role.OPERATOR), host.are(Role.ASKING)
-    is_pause = host.are(Role.DATA, Role.CHECKPOINT, Role.ASKING, Role.GLOO)
+    is_pause = host.are(Role.DATA, Role.CHECKPOINT, Role.ASKING)
     for lane in np.unique(host.lane[working]):
         here = host.lane == lane
         start, end = host.start[here & is_operator], host.end[here & is_operator]

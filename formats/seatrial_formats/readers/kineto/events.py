@@ -138,8 +138,9 @@ class Events:
     def _learn(self, event: Event) -> tuple[Role, int, bool]:
         role = _role(event.cat.lower(), event.name)
         name = "" if role in (Role.IGNORED, Role.LAUNCH) else event.name[:_MAX_NAME_CHARACTERS]
-        if role in (Role.OPERATOR, Role.KERNEL) and len(self._plain) >= MAX_SIGNATURES:
-            name = OTHER
+        is_full = len(self.signatures) >= 2 * MAX_SIGNATURES and Signature(role, name) not in self._numbers
+        if is_full and role is not Role.STEP:
+            name, self.overflowed = OTHER, True
         is_detailed = name in COSTED or role in (Role.ASKING, Role.GLOO, Role.NCCL)
         known = role, self._number(Signature(role, name)), is_detailed
         if len(self._plain) < MAX_SIGNATURES:
@@ -153,7 +154,7 @@ class Events:
         key = (role, name, dims, bytes(args.types), values, _message(args) if args.collective else None)
         if (number := self._numbers.get(key)) is not None:
             return number
-        # Collectives have room of their own, so that many shapes of operators do not cost their sizes.
+        # Names and collectives have room of their own, which many shapes of operators do not use up.
         if len(self.signatures) >= MAX_SIGNATURES * (1 if role is Role.OPERATOR else 2):
             self.overflowed = True
             return plain

@@ -8,7 +8,7 @@ from seatrial_formats.readers.kineto.events import Signature
 
 
 def inputs_of(signature: Signature) -> list[Input]:
-    """None where they were not recorded, or not understood."""
+    """Empty where they were not recorded, or not understood."""
     dims, types, values = (_listed(text) for text in (signature.dims, signature.types, signature.values))
     if len(dims) != len(types):
         return []

@@ -28,7 +28,7 @@ def device_operators(events: Events, tables: Tables) -> list[Operator]:
     kernels, seconds = work.signature[chosen], (work.end - work.start)[chosen] / 1e9
     owners = np.append(owner, _NOBODY)[tables.caller[chosen]]
     is_owned = owners >= 0
-    by_row = np.bincount(owners[is_owned], seconds[is_owned], len(owner))
+    by_row = np.bincount(owners[is_owned], seconds[is_owned], len(owner)).astype(np.float64, copy=False)
     runs_tf32 = np.array([bool(_TF32_KERNEL.search(each.name)) for each in events.signatures])
     tf32 = set(host.signature[owners[is_owned & runs_tf32[kernels]]].tolist())
     found = [
@@ -44,12 +44,29 @@ def device_operators(events: Events, tables: Tables) -> list[Operator]:
 def host_operators(events: Events, tables: Tables, working: Mask) -> list[Operator]:
     """An operator's time is its own, without that of the operators that it calls."""
     host, parent = tables.host, tables.parent
-    owner, is_wrapper = _owners(events, tables, (Role.DATA, Role.CHECKPOINT, Role.ASKING, Role.GLOO))
+    owner, is_wrapper = _owners(events, tables, (Role.DATA, Role.CHECKPOINT, Role.ASKING))
     own_s = (host.end - host.start) / 1e9
+    own_s[host.are(Role.GLOO, Role.LAUNCH)] = 0
     own_s -= np.bincount(parent + 1, own_s, len(parent) + 1)[1:]
+    asked = np.flatnonzero(host.are(Role.ASKING) & (parent >= 0))
+    np.subtract.at(own_s, parent[asked], _waits_s(tables, asked))
     counted = working & (owner >= 0)
-    by_row = np.bincount(owner[counted], own_s[counted].clip(min=0), len(owner))
+    by_row = np.bincount(owner[counted], own_s[counted].clip(min=0), len(owner)).astype(
+        np.float64, copy=False
+    )
     return _bounded(_of_rows(events, host.signature, by_row, by_row > 0, is_wrapper, set()))
+
+
+def _waits_s(tables: Tables, asked: NDArray[np.intp]) -> NDArray[np.float64]:
+    """From asking for a collective until the caller's next call, or its end."""
+    host = tables.host
+    resumed = host.end[tables.parent[asked]]
+    for lane in np.unique(host.lane[asked]):
+        starts = host.start[(host.lane == lane) & ~host.are(Role.GLOO)]
+        here = host.lane[asked] == lane
+        following = np.append(starts, resumed.max())[np.searchsorted(starts, host.end[asked[here]])]
+        resumed[here] = np.minimum(resumed[here], following)
+    return np.asarray((resumed - host.end[asked]).clip(min=0) / 1e9)
 
 
 def _owners(events: Events, tables: Tables, pauses: tuple[Role, ...]) -> tuple[Rows, Mask]:

@@ -46,8 +46,8 @@ class Tables:
 def arrange(events: Events) -> Tables:
     """Empties the events' columns as it goes."""
     starts = np.asarray(events.host.start_us or events.device.start_us)
-    middle_us = float(np.median(starts[:: 1 + len(starts) // 1000]))
-    del starts
+    starts = np.sort(starts[:: 1 + len(starts) // 1000])
+    middle_us = float(starts[len(starts) // 2])
     roles = np.array([signature.role for signature in events.signatures], np.int8)
     on_host, on_device = _well_timed(events.host, middle_us), _well_timed(events.device, middle_us)
     mistimed = int((~on_host).sum() + (~on_device).sum())
@@ -74,7 +74,7 @@ def arrange(events: Events) -> Tables:
 
 def _well_timed(columns: Columns, middle_us: float) -> Mask:
     is_near = np.abs(np.asarray(columns.start_us) - middle_us) < _FARTHEST_US
-    return is_near & (np.asarray(columns.length_us) < _FARTHEST_US)
+    return np.asarray(is_near & (np.asarray(columns.length_us) < _FARTHEST_US))
 
 
 def _table(columns: Columns, kept: Mask, middle_us: float, roles: NDArray[np.int8]) -> tuple[Table, Rows]:
@@ -91,7 +91,9 @@ def _table(columns: Columns, kept: Mask, middle_us: float, roles: NDArray[np.int
 
 
 def _parents(host: Table) -> Rows:
-    parents, ends, launch = array("i"), host.end.data, int(Role.LAUNCH)
+    parents, ends = array("i"), host.end.data
+    # Gloo's annotation of an isend or irecv lasts until its wait, across whatever the thread does meanwhile.
+    leaves = (int(Role.LAUNCH), int(Role.GLOO))
     open_rows: list[int] = []
     thread = -1
     for row, (start, lane, role) in enumerate(
@@ -102,7 +104,7 @@ def _parents(host: Table) -> Rows:
         while open_rows and ends[open_rows[-1]] <= start:
             open_rows.pop()
         parents.append(open_rows[-1] if open_rows else -1)
-        if role != launch:
+        if role not in leaves:
             open_rows.append(row)
     return np.asarray(parents)
 
