@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 
 from seatrial_analysis.profile.report import SHARE, Cell, Section
 from seatrial_analysis.wording import duration, figure
@@ -9,6 +10,7 @@ from seatrial_analysis.wording import duration, figure
 UNKNOWN = "unknown"
 _PREFIXES = ((1e18, "E"), (1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 _SCALED = ("B", "B/s", "FLOP/s", "FLOP", "J")
+_JOINED = ("", "x", ":1")
 _LONG_S, _DAY_S = 120, 86_400
 
 
@@ -24,7 +26,7 @@ def amount(value: Cell, unit: str) -> str:
     if unit in _SCALED:
         size, prefix = next((each for each in _PREFIXES if abs(value) >= each[0]), (1, ""))
         return f"{figure(value / size)} {prefix}{unit}"
-    return f"{figure(value)} {unit}".rstrip()
+    return f"{figure(value)}{'' if unit in _JOINED else ' '}{unit}"
 
 
 def cell_text(value: Cell, unit: str) -> str:
@@ -45,7 +47,9 @@ def assumptions_of(section: Section) -> list[str]:
 
 def mark(basis: str, own: Sequence[str], assumptions: Sequence[str]) -> str:
     numbers = sorted({assumptions.index(text) + 1 for text in own})
-    return f"{basis} [{', '.join(map(str, numbers))}]" if numbers else basis
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda each: each[1] - each[0])]
+    spans = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return f"{basis} [{', '.join(spans)}]" if spans else basis
 
 
 def _time(seconds: float) -> str:

@@ -70,7 +70,7 @@ def compare_profiles(before: Profile, after: Profile) -> ProfileComparison:
     elif lost := sorted(judged - {key[0] for key in like}):
         findings.append(_gap(f"the later profile has no like figures of {listed(lost)}"))
     better = sum(each.direction == IMPROVEMENT for each in changes)
-    summary = f"Of {count(len(changes), 'figure')}, {len(worse):,} got worse and {better:,} better, beyond the noise."
+    summary = f"{len(worse):,} of {count(len(changes), 'figure')} got worse and {better:,} better."
     notes = tuple(_notes(before, after))
     return ProfileComparison(verdict_of(findings), summary, worst_first(findings), notes, tuple(changes))
 
