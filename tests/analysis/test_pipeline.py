@@ -143,6 +143,13 @@ def test_stragglers_that_hide_each_other_are_both_named():
     assert blamed(judge(Job(replicas=4, slow_ranks={0: 2, 5: 1.5}))) == {"rank0", "rank5"}
 
 
+def test_a_straggler_does_not_make_a_rank_with_long_batches_look_like_one():
+    job = Job(
+        stages=2, replicas=4, steps=10, micro_batches=4, seed=324, slow_ranks={1: 1.5}, batch_spread=0.3
+    )
+    assert blamed(judge(job)) == {"rank1"}
+
+
 def test_a_slow_rank_that_the_step_does_not_wait_for_is_only_noted():
     steps = judge(Job(micro_batches=16, long_stages={3: 3}, slow_ranks={0: 1.2}))
     assert not steps.findings

@@ -49,10 +49,22 @@ class Pace:
 def paces(layout: Layout) -> list[Pace]:
     """Of the ranks that have peers."""
     seconds, step_of = _micro_batches(layout)
+    compared = _compare(layout, seconds, step_of, seconds)
+    if layout.stages == 1 or not any(pace.is_straggler for pace in compared):
+        return compared
+    # A straggler makes its peers' batches look short, and so their other stages slow. Look again without it.
+    mended_s = seconds.copy()
+    for pace in compared:
+        if pace.is_straggler:
+            mended_s[pace.rank] /= pace.ratio
+    return _compare(layout, seconds, step_of, mended_s)
+
+
+def _compare(layout: Layout, seconds: Seconds, step_of: Ints, witness_s: Seconds) -> list[Pace]:
     expected_s = _among(layout.stage, seconds)
     excess = np.log(seconds / expected_s)
     # A longer micro-batch is longer on every stage, so the other stages show how much is the batch's.
-    shared = _among(layout.pipeline, excess)
+    shared = _among(layout.pipeline, np.log(witness_s / _among(layout.stage, witness_s)))
     own = excess - np.nan_to_num(shared)
     by_step = {}
     for rank in range(layout.ranks):
