@@ -94,7 +94,7 @@ class _Replays:
         moments_s = np.concatenate([(starts_s + self._durations_s)[known], starts_s[known]])
         changes = np.concatenate([-self._sizes[known], self._sizes[known]])
         # Ends come first, so a job may start on the GPUs that another leaves.
-        most = changes[np.argsort(moments_s, kind="stable")].cumsum().max()
+        most = int(changes[np.argsort(moments_s, kind="stable")].cumsum().max())
         return max(math.ceil(most / self._parts), self.largest)
 
 
@@ -108,7 +108,7 @@ def queue_sizing(inputs: Inputs) -> Section:
         raise InputError(
             f"--cluster-gpus is {cluster:,}, but a job in the history ran on {replays.largest:,}"
         )
-    assumptions = _POLICY
+    assumptions: tuple[str, ...] = _POLICY
     if replays.left_out:
         assumptions += (
             f"{count(replays.left_out, 'job')} with no GPU count, duration or submit time left out",

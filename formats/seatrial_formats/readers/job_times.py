@@ -31,6 +31,9 @@ _LONGEST_HISTORY_S = 3 * 365 * 86_400
 _ENOUGH_VALUES = 5
 _EPOCH = datetime(1970, 1, 1)
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?) *([^\W\d]+) *")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DAY_MONTH = re.compile(r"(?P<day>\d\d?)[- ](?P<month>[A-Za-z]{3})[a-z]*[- ](?P<year>\d{4})")
+_MONTH_DAY = re.compile(r"(?P<month>[A-Za-z]{3})[a-z]* (?P<day>\d\d?),? (?P<year>\d{4})")
 _DATE = re.compile(
     r"(\d{1,4})([-/.])(\d\d?)\2(\d{1,4})(?:[ T,]+(\d\d?):(\d\d)(?::(\d\d))?(?:\.\d+)? ?([AP]M)?)?",
     re.IGNORECASE,
@@ -46,7 +49,7 @@ class BadTimeError(ValueError):
 @dataclass(frozen=True, slots=True)
 class Clock:
     unit: str
-    origin: float | None  # the value that stands for 1970; None if they count from an unknown moment
+    origin: int | None  # the value that stands for 1970; None if they count from an unknown moment
     why: str
 
 
@@ -96,6 +99,9 @@ class Dates:
 
     def _local(self, text: str, row: int) -> datetime:
         unreadable = BadTimeError(row, "is not a time; write it as 2025-01-31T14:05:00")
+        if named := _DAY_MONTH.match(text) or _MONTH_DAY.match(text):
+            month = _MONTHS.index(name) + 1 if (name := named["month"].lower()) in _MONTHS else 0
+            text = f"{named['year']}-{month}-{named['day']}{text[named.end() :]}"
         if not (match := _DATE.fullmatch(text)):
             raise unreadable
         first, second, third, hour, minute, seconds = (int(match[i] or 0) for i in (1, 3, 4, 5, 6, 7))

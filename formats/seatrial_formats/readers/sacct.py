@@ -25,7 +25,7 @@ _REMARKS = {
 def read_sacct(lines: Iterable[str], layout: Layout, file_name: str) -> JobFile:
     """`lines` begin below the header."""
     reader = _Reader(layout, file_name)
-    line, cells = layout.line, []
+    line, cells = layout.line, list[str]()
     for line, cells in rows(lines, layout, file_name):
         cells.append("")  # stands for every absent field
         try:
@@ -34,7 +34,7 @@ def read_sacct(lines: Iterable[str], layout: Layout, file_name: str) -> JobFile:
             raise _bad_value(cells, layout, f"{file_name}, line {line}") from error
     # A file that is cut in its last cell still has every cell.
     if cells and layout.fields[-1] == "state" and _is_cut_state(cells[-2]):
-        raise _bad_value(cells, layout, f"{file_name}, line {line}")
+        raise InputError(f"{file_name}, line {line}: the file is cut off in the last state; export it again")
     return reader.finish()
 
 

@@ -17,7 +17,7 @@ PARSERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("submit", "eligible", "start", "end"), slurm_fields.moment_s),
     **dict.fromkeys(("elapsed", "elapsedraw"), slurm_fields.elapsed_s),
     "allocgres": slurm_fields.gres_gpus,
-    "state": slurm_fields.known_state,
+    "state": slurm_fields.state,
 }
 _FREE_TEXT = frozenset(
     {
@@ -27,7 +27,7 @@ _FREE_TEXT = frozenset(
 )
 _GPU_FIELDS = {"alloctres", "reqtres", "allocgres"}
 _OWN_FIELDS = _GPU_FIELDS | {"alloccpus", "exitcode", "elapsedraw", "jobidraw", "elapsed", "nnodes"}
-_RULE = re.compile(r"-+( -+)+ ?")
+_RULE = re.compile(r"-+( -+)+ *")
 _DELIMITER = re.compile(r"[^\w\"]+")
 # sacct's own warnings, when standard error went to the same file; and comments.
 _NOT_DATA = re.compile(r"sacct: |#|```|[\s,;|\"]*$")
@@ -125,31 +125,40 @@ def _delimited(lines: Iterable[str], layout: Layout, file_name: str) -> Rows:
     is_plain = layout.text.split(delimiter) == layout.names and delimiter not in (",", ";", "\t")
     has_free_text = not _FREE_TEXT.isdisjoint(fields)
     ends_in_free_text = [name for name in fields if name][-1] in _FREE_TEXT
+    # A name with both a delimiter and a line end can make half a row look whole. Its state gives it away.
+    state = fields.index("state") if has_free_text and "state" in fields else None
     pending: list[str] = []
     first = 0
 
-    def drop_pending() -> None:
-        """What never became a row is the rest of the last cell of the row above, or an error."""
-        if not ends_in_free_text or _starts_a_row(pending, fields):
-            raise _cut_off(file_name, first, f"the row has {len(pending)} of the header's {width} fields")
+    def drop_pending(*, is_last: bool) -> None:
+        """What never became a row is text that ends the row above or begins the next, or else an error."""
+        may_be_text = ends_in_free_text or (fields[0] in _FREE_TEXT and not is_last)
+        if not may_be_text or _starts_a_row(pending, fields):
+            raise _cut_off(file_name, first, f"the row does not fit the header's {width} fields")
 
     for line, raw in enumerate(lines, start=layout.line + 1):
         text = raw[:-1]
         if text == layout.text or (not pending and _NOT_DATA.match(text)):
             continue
         cells = text.split(delimiter) if is_plain else _cells(text, delimiter, width)
+        if pending and ends_in_free_text and not _fits(pending[0], fields[0]):
+            pending = []
         if pending and len(cells) >= width and _aligned(cells, fields):
-            drop_pending()
+            drop_pending(is_last=False)
         elif pending:
             if not has_free_text or line - first > _MOST_RECORD_LINES:
-                raise _cut_off(file_name, first, f"the row has {len(pending)} of the header's {width} fields")
+                raise _cut_off(file_name, first, f"the row does not fit the header's {width} fields")
             cells = [*pending[:-1], f"{pending[-1]} {cells[0]}", *cells[1:]]
         if not pending or len(cells) == text.count(delimiter) + 1 >= width:
             first = line
         pending = []
         if len(cells) < width:
             pending = cells
-        elif len(cells) == width and first == line:
+        elif (
+            len(cells) == width
+            and first == line
+            and (state is None or slurm_fields.STATE.match(cells[state]))
+        ):
             yield first, cells
         elif aligned := _aligned(cells, fields):
             yield first, aligned
@@ -161,7 +170,7 @@ def _delimited(lines: Iterable[str], layout: Layout, file_name: str) -> Rows:
                 f"the delimiter {delimiter!r}; export it again with -P and no --delimiter"
             )
     if pending:
-        drop_pending()
+        drop_pending(is_last=True)
 
 
 def _cells(text: str, delimiter: str, width: int) -> list[str]:

@@ -5,10 +5,11 @@ import re
 from datetime import datetime
 from functools import lru_cache
 
-from seatrial_formats.readers.job_records import MAX_GPUS, state_name
+from seatrial_formats.readers.job_records import MAX_GPUS
 
 # A number or SLUID; then an array's task or waiting tasks, or a component; then a step, or a cut's mark.
 JOB_ID = re.compile(r"(?:\d+|s[0-9A-Z]{13})(?:_\d*|_\[.*|\+\d{1,6})?(?:\..*|\+)?")
+STATE = re.compile(r"[A-Z_]{4,}(?: |\+|$)")
 STATES = frozenset(
     {
         *("BOOT_FAIL", "CANCELLED", "COMPLETED", "COMPLETING", "CONFIGURING", "DEADLINE", "FAILED"),
@@ -79,7 +80,7 @@ def job_id(text: str) -> str:
     return text
 
 
-def known_state(text: str) -> str:
-    if state_name(text) not in STATES:
+def state(text: str) -> str:
+    if not STATE.match(text):
         raise ValueError(text)
     return text
