@@ -10,6 +10,7 @@ from seatrial_formats.reports.axes import axis_over
 
 _MOST_TICKS = 6
 _MOST_DOTS = 200
+_ROUND_TIMES_S = (86_400, 3600, 60)
 
 Place = tuple[float, float]
 
@@ -56,7 +57,9 @@ def _lines(table: Table, unit: str) -> list[Plot]:
     if len({x for x, _ in points}) < 2:
         return []
     across, up = axis_over(x for x, _ in points), axis_over([0.0, *(y for _, y in points)])
-    levels = [n * up.step for n in range(math.floor(up.high / up.step) + 1)]
+    size = next((each for each in _ROUND_TIMES_S if unit == "s" and up.high >= 4 * each), 1)
+    step = axis_over([0.0, up.high / size]).step * size
+    levels = [n * step for n in range(math.floor(up.high / step) + 1)]
     y_ticks = [(100 - up.percent(level), amount(level, unit)) for level in levels]
     curves = {
         name: [(across.percent(x), 100 - up.percent(y)) for x, y in own] for name, own in series.items()
