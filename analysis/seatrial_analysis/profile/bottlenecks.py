@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from seatrial_analysis.profile.draft import RECORD, RUN, TRACE, Draft, seconds_text, share, step_noise
-from seatrial_analysis.profile.facts import run_storage, traced, usages
+from seatrial_analysis.profile.facts import is_blind, run_storage, traced, usages
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.report import SHARE, Basis, Better, Chart, Column, Section
 from seatrial_analysis.profile.step_model import Change, StepModel
@@ -33,7 +33,10 @@ def bottlenecks(inputs: Inputs, model: StepModel | None) -> Section:
     if steps := traced(inputs):
         noise = step_noise(steps)
         draft.measured("step_s", "Step", steps.step_s, "s", TRACE, better=Better.LOWER, noise=noise)
-        if not steps.sees_waits:
+        if not steps.budget.compute_s:
+            draft.summary.append("The trace shows no compute, so this ranking is not to be trusted.")
+            draft.to_collect.append("Profile with both CPU and CUDA activity, and filter no events out.")
+        if is_blind(steps):
             draft.to_collect.append("To tell a slow link from a wait for other ranks, trace every rank.")
         if not steps.sees_data:
             draft.to_collect.append(f"To tell waits for data from other host time, {RECORD}.")
@@ -79,7 +82,7 @@ def _rank(draft: Draft, inputs: Inputs, model: StepModel) -> None:
 
 def _parts(inputs: Inputs, model: StepModel) -> list[_Part]:
     budget, memory_s = model.budget, model.budget.compute_s * (model.memory_share or 0.0)
-    blind = inputs.steps is not None and not inputs.steps.sees_waits
+    blind = is_blind(inputs.steps)
     # fmt: off
     return [
         _Part("compute", "compute", budget.compute_s - memory_s, Change(arithmetic=0),
@@ -99,7 +102,7 @@ def _parts(inputs: Inputs, model: StepModel) -> list[_Part]:
         _Part("host-copy", "copying between host and device", budget.host_copy_s, Change(host_copy=0),
               "Pin memory, and copy on a stream of its own with non_blocking=True"),
         _Part("host", "the host", budget.host_idle_s, Change(host_idle=0),
-              "Launch less (CUDA graphs, larger batches), and keep .item() and Python out of the step"),
+              _host_remedy(inputs)),
     ]
     # fmt: on
 
@@ -110,6 +113,14 @@ def _interconnect_remedy(model: StepModel, blind: bool) -> str:
     if model.step_s(Change(latency=0)) < model.step_s(Change(bandwidth=0)):
         return "Send fewer, larger messages: latency costs more than bandwidth"
     return "Use faster links, overlap transfers with compute, or send less (accumulate gradients)"
+
+
+def _host_remedy(inputs: Inputs) -> str:
+    if inputs.steps and not inputs.steps.sees_data:
+        return "Trace the host too: this may be loading data, launching kernels or Python"
+    if inputs.steps and inputs.steps.on_gpu:
+        return "Launch less (CUDA graphs, larger batches), and keep .item() and Python out of the step"
+    return "Do less in Python between operators, or use larger batches"
 
 
 def _imbalance_remedy(inputs: Inputs) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from seatrial_analysis.profile.draft import RECORD, TRACE, Draft, ratio, scaled_text, seconds_text, share
-from seatrial_analysis.profile.facts import traced, usages
+from seatrial_analysis.profile.facts import is_blind, traced, usages
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.report import SHARE, Basis, Better, Cell, Chart, Column, Section
 from seatrial_analysis.profile.steps import Collectives, JobSteps
@@ -57,7 +57,7 @@ def communication_section(inputs: Inputs) -> Section:
 
 
 def _blind(steps: JobSteps) -> str:
-    return "" if steps.sees_waits else "Transfer includes waiting for ranks that were not traced."
+    return "" if not is_blind(steps) else "Transfer includes waiting for ranks that were not traced."
 
 
 def _totals(draft: Draft, steps: JobSteps) -> None:
@@ -66,11 +66,11 @@ def _totals(draft: Draft, steps: JobSteps) -> None:
     overlap = share(transfer_s - sum(each.exposed_s for each in steps.collectives), transfer_s)
     draft.measured("calls", "Collectives of a rank in a step", calls, "", TRACE)
     draft.measured("transfer_s", "Their transfers", transfer_s, "s", TRACE, blind)
-    draft.measured("exposed_s", "Transfer that no compute hides", steps.budget.transfer_s, "s", TRACE, blind)
+    draft.measured("exposed_s", "Step time lost to transfers", steps.budget.transfer_s, "s", TRACE, blind)
     draft.measured("overlap", "Transfer that compute hides", overlap, SHARE, TRACE, blind)
     if overlap is not None:
         draft.summary.append(
-            f"A rank's transfers take {seconds_text(transfer_s)} a step, and compute hides {overlap:.0%} of that."
+            f"A rank's transfers take {seconds_text(transfer_s)} a step; compute hides {overlap:.0%} of that."
         )
     reduces = [each for each in steps.collectives if each.kind == ALL_REDUCE]
     if sized := [each.size_bytes * each.calls for each in reduces if each.size_bytes is not None]:

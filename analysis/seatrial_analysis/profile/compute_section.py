@@ -34,6 +34,11 @@ def compute_section(inputs: Inputs) -> Section:
         _model_flops(draft, inputs, steps, roof)
         _executed_flops(draft, steps, roof)
         _operators(draft, steps, roof)
+        if not steps.on_gpu:
+            draft.to_collect.append(
+                "The trace has no kernels, so its times are the host's. If the job used GPUs, they are only "
+                "the times to launch: profile it again with CUDA activity."
+            )
         bound, how = memory_bound_share(inputs)
         draft.modelled("memory_bound_share", "Device time bound by memory", bound, SHARE, TRACE, how)
     else:
@@ -60,7 +65,7 @@ def _peaks(draft: Draft, inputs: Inputs, steps: JobSteps) -> Roof | None:
             if name
             else "The inputs name no GPU"
             if steps.on_gpu
-            else "The job ran on CPUs"
+            else "The trace is of CPUs"
         )
         draft.to_collect.append(
             f"{why}, so there is no peak. To give one, use --gpu-model with a name as NVML spells it, "
@@ -83,7 +88,7 @@ def _utilization(draft: Draft, key: str, flop_s: float, steps: JobSteps, roof: R
         return ""
     if used > 1:
         draft.to_collect.append(
-            f"{key.upper()} would be {used:.0%} of the {roof.dtype} peak of {roof.card.name}, which cannot be: "
+            f"{key.upper()} would be {used:.0%} of the {roof.dtype} peak of {roof.card.name}: "
             "check the card, the type, and any FLOPs and samples that you stated."
         )
         return ""

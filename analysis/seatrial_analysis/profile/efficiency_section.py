@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from seatrial_analysis.profile.draft import RECORD, TRACE, Draft, mean, ratio, scaled_text, share, step_noise
-from seatrial_analysis.profile.facts import model_name, run_models, samples_per_step, traced, usages
+from seatrial_analysis.profile.facts import is_blind, model_name, run_models, samples_per_step, traced, usages
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.report import SHARE, Basis, Better, Chart, Column, Section
 from seatrial_analysis.profile.steps import JobSteps
@@ -40,7 +40,7 @@ def _factors(draft: Draft, steps: JobSteps) -> None:
     step_s = sum(parts.values())
     blind = (
         ""
-        if steps.sees_waits
+        if not is_blind(steps)
         else "Too few ranks were traced to see imbalance, so it counts as communication."
     )
     factors = [
@@ -50,9 +50,10 @@ def _factors(draft: Draft, steps: JobSteps) -> None:
             ("communication", "Communication", balanced_s, connected_s, blind or "With a pipeline's bubble."),
             ("host", "Host side", connected_s, step_s, "Data, checkpoints, copies and launching."),
         )
-        if steps.sees_waits or key != "load_balance" or budget.imbalance_s > 0
+        if not blind or key != "load_balance" or budget.imbalance_s > 0
     ]
-    if (whole := share(budget.compute_s, step_s)) is None:
+    if not (whole := share(budget.compute_s, step_s)):
+        draft.to_collect.append("For efficiency, take a trace that holds the job's operators or kernels.")
         return
     # A faster kernel lowers all of these, so none is better higher: the step itself is judged.
     draft.measured("efficiency", "Compute's share of the step", whole, SHARE, TRACE, *steps.assumptions)

@@ -40,6 +40,11 @@ def traced(inputs: Inputs) -> JobSteps | None:
     return inputs.steps if inputs.steps and inputs.steps.step_s > 0 else None
 
 
+def is_blind(steps: JobSteps | None) -> bool:
+    """Whether its transfers may really be waits for ranks that were not traced."""
+    return steps is not None and not steps.sees_waits and bool(steps.collectives)
+
+
 def usages(inputs: Inputs) -> Iterator[tuple[str, Usage]]:
     """Each with its name, which is a figure's source and begins its key."""
     for source, usage in ((RUN, inputs.run), (TELEMETRY, inputs.telemetry)):

@@ -20,9 +20,12 @@ _NAMES = (
     (ARITHMETIC, r"flash|fmha|attention"),
     (
         MEMORY,
-        r"elementwise|norm|bn_[fb]w|softmax|reduce|copy|memcpy|memset|fill|embedding|index|gather|scatter",
+        r"elementwise|norm|bn_[fb]w|softmax|reduce|copy|memcpy|memset|fill|embedding|lookup|index|gather|scatter",
     ),
-    (MEMORY, r"dropout|[gr]elu|silu|pool|adam|sgd|foreach|multi_tensor|transpose|nchwtonhwc|nhwctonchw"),
+    (
+        MEMORY,
+        r"dropout|[gr]elu|silu|pool|permute|quantiz|adam|sgd|foreach|multi_tensor|transpose|nchwtonhwc|nhwctonchw",
+    ),
     (MEMORY, r"triton_(poi|red|per)|aten::(add|sub|mul|div|sum|mean|cat|where|sigmoid|tanh|threshold)"),
 )
 _PATTERNS = tuple((limit, re.compile(pattern, re.IGNORECASE)) for limit, pattern in _NAMES)

@@ -1,7 +1,7 @@
 """The gain from doubling compute, memory bandwidth, the interconnect or storage."""
 
 from seatrial_analysis.profile.draft import RECORD, RUN, Draft, seconds_text
-from seatrial_analysis.profile.facts import device_noun
+from seatrial_analysis.profile.facts import device_noun, is_blind
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.projection import on_shared_storage, project
 from seatrial_analysis.profile.report import Basis, Cell, Chart, Column, Section
@@ -14,6 +14,7 @@ _DOUBLINGS = {
     "interconnect": ("interconnect", Change(bandwidth=0.5)),
     "storage": ("storage", Change(reading=0.5, checkpoint=0.5)),
 }
+_LARGE_SHARE = 0.25
 _ONE_AT_A_TIME = "One thing is doubled at a time. Imbalance and bubbles shrink with compute."
 
 
@@ -40,6 +41,10 @@ def sensitivity(inputs: Inputs, model: StepModel | None) -> Section:
         step_s, own = scale.step_s(), (_ONE_AT_A_TIME, *scale.assumptions)
         draft.modelled(f"{prefix}step_s", f"Step {where}", step_s, "s", scale.source, *own)
         doubled = {key: scale.step_s(_DOUBLINGS[key][1]) for key in keys}
+        if scale.gpus > model.gpus and not scale.streams:
+            draft.to_collect.append("For the interconnect at scale, trace the job on two or more devices.")
+            del doubled["interconnect"]
+            rows["interconnect"] += [None, None]
         for key, doubled_s in doubled.items():
             label = f"Step {where}, {_DOUBLINGS[key][0]} doubled"
             draft.modelled(f"{prefix}{key}_step_s", label, doubled_s, "s", scale.source, *own)
@@ -48,6 +53,14 @@ def sensitivity(inputs: Inputs, model: StepModel | None) -> Section:
         columns.append(Column(f"{prefix}speedup", f"speed-up {where}", "x", charted=True))
         assumptions += scale.assumptions
         draft.summary.append(_best(where, step_s, doubled))
+    if is_blind(inputs.steps):
+        draft.summary.append(
+            "The interconnect's gain is at most that: its time includes waits for untraced ranks."
+        )
+    if (host_share := model.budget.host_idle_s / model.step_s()) > _LARGE_SHARE:
+        draft.summary.append(
+            f"No doubling shortens the host's own time, which is {host_share:.0%} of the step."
+        )
     title = "The step with one thing doubled"
     draft.table("sensitivity", title, columns, rows.values(), Basis.MODELLED, *assumptions, chart=Chart.BARS)
     return draft.section()
@@ -56,6 +69,9 @@ def sensitivity(inputs: Inputs, model: StepModel | None) -> Section:
 def _supported(draft: Draft, inputs: Inputs, model: StepModel) -> list[str]:
     """What the inputs do not show gets no figure, since "no gain" would be a guess."""
     keys, steps = list(_DOUBLINGS), inputs.steps
+    if not model.budget.compute_s:
+        keys.remove("compute")
+        draft.to_collect.append("For compute, take a trace that holds the job's operators or kernels.")
     if model.memory_share is None:
         keys.remove("memory")
         draft.to_collect.append(
@@ -68,9 +84,9 @@ def _supported(draft: Draft, inputs: Inputs, model: StepModel) -> list[str]:
 
 
 def _best(where: str, step_s: float, doubled: dict[str, float]) -> str:
-    key = min(doubled, key=doubled.__getitem__)
+    key = min(doubled, key=doubled.__getitem__, default=None)
     start = f"{where[0].upper()}{where[1:]}"
-    if step_s < 1.01 * doubled[key]:
+    if key is None or step_s < 1.01 * doubled[key]:
         return f"{start}, no doubling that could be judged shortens the {seconds_text(step_s)} step by 1%."
     return (
         f"{start}, doubling {_DOUBLINGS[key][0]} gains most: the step falls from {seconds_text(step_s)} "

@@ -122,18 +122,21 @@ def _at(draft: Draft, inputs: Inputs, model: StepModel | None, scaling: _Scaling
         draft.summary.append(
             f"That is far from the {scaling.gpus:,} that were measured: try a scale between."
         )
+    if source == TRACE and inputs.steps and not inputs.steps.collectives and gpus > scaling.gpus:
+        draft.summary.append("That is the best case: the trace has no collectives, so their cost is missing.")
     read_b_s = None
     if model and source == TRACE and inputs.steps:
         projected = project(inputs, model, gpus)
         _interconnect(draft, inputs, gpus, projected.step_s(), assumptions)
         if (read_bytes := read_bytes_per_step(inputs.steps)) is not None:
             read_b_s = read_bytes * gpus / projected.step_s()
-        starved_s = on_shared_storage(inputs, model, projected).step_s()
+        starved = on_shared_storage(inputs, model, projected)
+        starved_s = starved.step_s()
         if gpus > model.gpus and starved_s > 1.02 * projected.step_s():
             fed = throughput * projected.step_s() / starved_s
             label, why = (
                 "Throughput with today's storage",
-                on_shared_storage(inputs, model, projected).assumptions,
+                starved.assumptions,
             )
             draft.modelled("fed_throughput", label, fed, "samples/s", source, *why)
             draft.summary.append(
@@ -164,7 +167,7 @@ def _interconnect(
             sum((size or 0.0) * split_of(each, steps, gpus, fabric).network for size, each in sent) / step_s
         )
         domain = f"{count(fabric.domain_gpus, 'GPU')} share NVLink, and each has a network port."
-        rule = f"At this rate the network's transfers take {_NETWORK_SHARE:.0%} of a step, if nothing hides them."
+        rule = f"At this rate the network takes {_NETWORK_SHARE:.0%} of a step, if nothing hides it."
         gbit_s = network_b_s * 8 / 1e9 / _NETWORK_SHARE
         draft.modelled(
             "network_b_s", "Of that, over the network", network_b_s, "B/s", TRACE, domain, *assumptions
@@ -200,7 +203,7 @@ def _storage(draft: Draft, inputs: Inputs, gpus: int, read_b_s: float | None) ->
         )
     if limit and limit.storage_nodes and load is not None:
         nodes = max(math.ceil(round(load * limit.storage_nodes, 9)), 1)
-        rule = f"Storage scales with its nodes; {limit.storage_nodes:,} of {limit.target} fed {limit.fed_gpus:,} devices."
+        rule = f"Storage scales with its nodes, and {limit.storage_nodes:,} fed {limit.fed_gpus:,} devices."
         bound = "No knee was reached, so fewer may do." if limit.knee.max_gpus is None else ""
         draft.modelled("storage_nodes", "Storage nodes", nodes, "", RUN, rule, bound)
         draft.summary.append(

@@ -122,6 +122,10 @@ def _from_trace(inputs: Inputs, steps: JobSteps) -> StepModel:
                 "Too few ranks were traced to tell transfer from waiting for other ranks, so what the "
                 "interconnect costs is an upper bound."
             )
+    if steps.on_gpu and budget.host_idle_s >= _PACED_SHARE * steps.step_s:
+        assumptions.append(
+            "Host time and device time add up. Where the GPU waits for launches, a faster one gains less."
+        )
     model = StepModel(TRACE, max(steps.world_size, 1), budget, streams, (), memory_share)
     busy = mean(each.loader_busy_share for each in steps.recorded)
     if budget.data_s >= _PACED_SHARE * steps.step_s:

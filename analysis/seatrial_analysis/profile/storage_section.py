@@ -65,7 +65,7 @@ def _reads(draft: Draft, steps: JobSteps) -> None:
     )
     sentence = f"A rank reads {scaled_text(rank_b_s, 'B/s')}"
     if missed is not None:
-        why = "What the kernel counts as fetched. Some network and FUSE file systems count nothing, and look cached."
+        why = "By the kernel's count. Some network and FUSE file systems count nothing, and look cached."
         draft.measured("cache_hit_share", "Served by the page cache", 1 - missed, SHARE, TRACE, why)
         sentence += f", {1 - missed:.0%} of it from the page cache"
     draft.summary.append(sentence + ".")
@@ -169,7 +169,8 @@ def _run(draft: Draft, inputs: Inputs) -> None:
         draft.measured("run_checkpoint_bytes", "The run's largest checkpoint", point.volume_bytes, "B", RUN)
         draft.measured("run_checkpoint_s", "Writing it, until synced", point.write_s, "s", RUN)
         draft.summary.append(
-            f"The run wrote a checkpoint of {scaled_text(point.volume_bytes, 'B')} to {name} in {seconds_text(point.write_s)}."
+            f"The run wrote a checkpoint of {scaled_text(point.volume_bytes, 'B')} to {name} "
+            f"in {seconds_text(point.write_s)}."
         )
     for result in results:
         if result.knee:
@@ -178,5 +179,6 @@ def _run(draft: Draft, inputs: Inputs) -> None:
             verdict = "a local cache would help" if worst.cache_needed else "it needs no local cache"
             doubt = "" if worst.certain else ", though that is within the noise"
             draft.summary.append(
-                f"Training from {result.target} kept {worst.ratio.value:.0%} of its reference's rate at worst: {verdict}{doubt}."
+                f"Training from {result.target} kept {worst.ratio.value:.0%} of its reference's rate "
+                f"at worst: {verdict}{doubt}."
             )

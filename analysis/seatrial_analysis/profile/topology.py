@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from seatrial_analysis.profile.draft import JOBS, RECORD, TRACE, Draft, seconds_text, share
-from seatrial_analysis.profile.facts import usages
+from seatrial_analysis.profile.facts import is_blind, usages
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.projection import project
 from seatrial_analysis.profile.questions import MOST_GPUS, Fabric
@@ -63,8 +63,8 @@ def topology(inputs: Inputs, model: StepModel | None) -> Section:
             key, label = f"{prefix}{column.key}_share", f"Traffic {column.label}, {name}"
             draft.modelled(key, label, min(value, 1.0), SHARE, source, *assumptions[:2], how)
         draft.summary.append(
-            f"Of the traffic of {name}, {split.domain:.1%} stays in a domain, {split.rail:.1%} stays on a rail "
-            f"and {split.spine:.1%} crosses the spine."
+            f"Of the traffic of {name}, {split.domain:.1%} stays in a domain, "
+            f"{split.rail:.1%} stays on a rail and {split.spine:.1%} crosses the spine."
         )
 
     steps, scales = inputs.steps, {}
@@ -171,23 +171,28 @@ def _congestion(draft: Draft, steps: JobSteps, scales: dict[str, StepModel], fab
     draft.modelled("tolerated_oversubscription", label, most, ":1", TRACE, rule, *why)
     splits = [split_of(each, steps, model.gpus, fabric) for each in steps.collectives]
     leaf_gpus = fabric.domain_gpus * fabric.domains_per_leaf
+    to_step = f"to a {seconds_text(step_s)} step"
     if not any(split.network for split in splits):
         advice = f"keep the job inside one domain: {where} it needs no network for its collectives"
     elif not any(split.spine for split in splits):
         advice = (
             f"keep the job under one set of leaves ({leaf_gpus:,} GPUs): {where} it then avoids the spine"
         )
+    elif most == 1 == fabric.oversubscription:
+        advice = f"keep the spine at 1:1: {where}, 2:1 could add {seconds_text(added_s[2.0])} {to_step}"
     elif most >= fabric.oversubscription:
-        advice = f"the fabric fits: {where}, a spine of up to {most:g}:1 adds at most {seconds_text(added_s[most])} to a {seconds_text(step_s)} step"
+        advice = f"the fabric fits: {where}, even {most:g}:1 adds {seconds_text(added_s[most])} {to_step}"
     else:
         advice = (
-            f"hold the spine to {most:g}:1, or keep other jobs off its uplinks: {where}, {fabric.oversubscription:g}:1 "
-            f"can add {seconds_text(risk_s)} to a {seconds_text(step_s)} step"
+            f"hold the spine to {most:g}:1, or keep other jobs off its uplinks: {where}, "
+            f"{fabric.oversubscription:g}:1 can add {seconds_text(risk_s)} {to_step}"
         )
     if model.gpus <= leaf_gpus and any(split.spine for split in splits):
         advice += (
             ". It crosses the spine only to change rail, which NCCL's PXN or leaves without rails would avoid"
         )
+    if is_blind(steps) and added_s[ratios[-1]] > 0:
+        advice += ". That is the most: trace every rank first, since these transfers include waiting"
     draft.summary.insert(0, f"Recommendation: {advice}.")
 
 
@@ -226,8 +231,8 @@ def _job_sizes(draft: Draft, sizes: dict[int, float], fabric: Fabric) -> None:
         else "the rest must cross the spine, so trace one of them before oversubscribing it"
     )
     draft.summary.append(
-        f"Recommendation for past jobs: {in_domain:.0%} of GPU-hours fit a domain and {in_leaf:.0%} fit one set of "
-        f"leaves ({leaf_gpus:,} GPUs); {advice}."
+        f"Recommendation for past jobs: {in_domain:.0%} of GPU-hours fit a domain and "
+        f"{in_leaf:.0%} fit one set of leaves ({leaf_gpus:,} GPUs); {advice}."
     )
 
 

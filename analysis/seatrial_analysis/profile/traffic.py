@@ -64,6 +64,8 @@ def layout_of(each: Collectives, steps: JobSteps, gpus: int, fabric: Fabric) -> 
         if stages > 1:
             return Layout(stages, max(gpus // stages, 1), gpus)
         return Layout(max(min(size, gpus), 2), stride or 1, gpus)
+    if stages > 1 and stride and stride >= stage_gpus:  # joins stages, as tied embeddings do
+        return Layout(size, max(stride * gpus // world, 1), gpus)
     if size < stage_gpus:
         within_model = stride == 1 if stride else size <= fabric.domain_gpus
         if within_model or each.kind == ALL_TO_ALL:
@@ -74,12 +76,14 @@ def layout_of(each: Collectives, steps: JobSteps, gpus: int, fabric: Fabric) -> 
 def replica_gpus(steps: JobSteps, fabric: Fabric) -> int:
     """That hold one copy of the model: the job grows by so many at a time."""
     world = max(steps.world_size, 1)
-    fixed = [1]
+    stages = max(steps.pipeline_stages, 1)
+    least = [stages]
     for each in steps.collectives:
-        now, doubled = (layout_of(each, steps, gpus, fabric).size for gpus in (world, 2 * world))
-        if each.kind != SEND_RECV and now == doubled:
-            fixed.append(now)
-    return min(max(fixed) * max(steps.pipeline_stages, 1), world)
+        now, doubled = (layout_of(each, steps, gpus, fabric) for gpus in (world, 2 * world))
+        if each.kind == SEND_RECV or now.size < 2 or now.stride != doubled.stride:
+            continue
+        least.append(now.size * stages if now.size == doubled.size else world // now.size)
+    return min(max(least), world)
 
 
 def sent_bytes(each: Collectives, ranks: int) -> float | None:
