@@ -72,7 +72,7 @@ def history_findings(history: JobHistory) -> list[Finding]:
     """One, if the GPU-hours are not all known."""
     unknown = int(np.isnan(_gpu_hours(history)).sum())
     if unknown:
-        reason = f"{unknown:,} of {count(len(history.gpus), 'job')} have no GPU count or no duration"
+        reason = f"no GPU count or no duration for {unknown:,} of {count(len(history.gpus), 'job')}"
     elif not len(history.gpus):
         reason = "the history has no jobs; unless told otherwise, sacct lists only your own, and today's"
     elif not (history.gpus > 0).any():
