@@ -74,7 +74,7 @@ class Agent:
         self._node = Node(hardware, launcher, clock, self._lease, self.link.report)
         self._spool = spool
         self._cleanup = cleanup
-        self._watch = Watch(checkup, hardware, self.link)
+        self._watch = Watch(checkup, hardware, self.link, cleanup.notes if cleanup else tuple)
         self._idle = IdleChecker(self._node, lambda: bool(self._running) or self._stopping.is_set())
         self._running: dict[int, tuple[Execution, asyncio.Task[None]]] = {}
         # The collector goes on asking for an assignment until it has committed its end.

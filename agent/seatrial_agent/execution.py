@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from seatrial_agent.launcher import Exit, Launcher, Refusal
 from seatrial_agent.lease import Lease
 from seatrial_agent.supervisor import TICK_S, News, Supervisor
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.inventory import Device, DeviceProblem, DriverProblem, Inventory
+from seatrial_analysis.inventory import Device, DeviceKind, DeviceProblem, DriverProblem, Inventory
 from seatrial_analysis.outcomes import Ending, Outcome
 from seatrial_analysis.telemetry import Frame
 from seatrial_proto.convert import to_message
@@ -51,6 +52,7 @@ class Execution:
         self._interruption: tuple[Ending, str] | None = None
         self._waiting: asyncio.Future[None] | None = None
         self._frameless_ticks = 0
+        self._on_storage = False
 
     @property
     def loading(self) -> bool:
@@ -63,12 +65,17 @@ class Execution:
 
     def update(self, assignment: Assignment) -> None:
         self.assignment, supervisor = assignment, self._supervisor
+        if supervisor:
+            supervisor.hold(assignment.hold)
         if assignment.stop:
             self.interrupt(Ending.STOPPED, "an operator stopped it")
         elif assignment.abort:
             self.interrupt(Ending.STOPPED, "a rank on another node failed", keep_failures=True)
         elif supervisor and assignment.go and supervisor.waiting_for_go:
             supervisor.go({worker.rank: worker.steps_per_iteration for worker in assignment.workers})
+            if self._on_storage:
+                self._news.began_at = time.time()
+                self._flush()
         elif supervisor and assignment.HasField("meeting"):
             supervisor.meet(assignment.meeting.host, assignment.meeting.port)
 
@@ -126,20 +133,25 @@ class Execution:
 
     async def _start_and_supervise(self) -> None:
         # Loaded on first use: an idle agent has no need of its weight.
-        from seatrial_workloads.catalogue import WORKLOADS
+        from seatrial_workloads.catalogue import STORAGE, WORKLOADS
 
         workload = WORKLOADS.get(self.assignment.workload)
         if workload is None:
             raise InputError(f"its release has no workload {self.assignment.workload[:80]!r}")
-        together = workload.together
-        cleared = await self._clear_devices(together)
+        together, storage = workload.together, STORAGE.get(workload.name)
+        self._on_storage = storage is not None
+        settings_by_rank = {each.rank: json.loads(each.settings_json) for each in self.assignment.workers}
+        if storage and not any(map(storage.uses_devices, settings_by_rank.values())):
+            cleared = await self._nominal_devices()
+        else:
+            cleared = await self._clear_devices(together)
         idle = await self._node.hardware.sample()
         if not cleared or self._interruption:
             return
         specs, many_ranks = [], self.assignment.world_size
         local_uuids = [device.uuid for _, device in cleared] if together else []
         for local_rank, (worker, device) in enumerate(cleared):
-            settings = json.loads(worker.settings_json)
+            settings = settings_by_rank[worker.rank]
             workload.check(settings)
             spec = Spec(
                 workload.name,
@@ -150,7 +162,7 @@ class Execution:
                 rank=worker.rank,
                 world_size=many_ranks or len(local_uuids) or 1,
                 local_rank=local_rank if together else 0,
-                local_world_size=len(cleared) if together else 1,
+                local_world_size=len(cleared) if together or storage else 1,
                 rendezvous=MANY_NODES if many_ranks else "",
                 stall_timeout_s=self.assignment.hang_timeout_s,
                 interface=check_interface(self.assignment.interface),
@@ -180,6 +192,14 @@ class Execution:
             if held_s > _LONGEST_HOLD_S:
                 self.interrupt(Ending.INTERRUPTED, "the collector never started the measurement")
 
+    async def _nominal_devices(self) -> list[tuple[Worker, Device]]:
+        """For workers that use none: their cards may be busy, faulty or gone."""
+        devices = {device.uuid: device for device in (await self._node.hardware.inventory()).devices}
+        return [
+            (each, devices.get(each.device_uuid) or Device(each.device_uuid, DeviceKind.GPU, ""))
+            for each in self.assignment.workers
+        ]
+
     async def _clear_devices(self, together: bool) -> list[tuple[Worker, Device]]:
         """The workers whose cards can take work now. The others get their outcome."""
         hardware, workers = self._node.hardware, self.assignment.workers
@@ -208,7 +228,9 @@ class Execution:
         if self._news.warm is not None or self._news.ready:
             self._flush()
             self.update(self.assignment)
-        elif self._news.outcomes and self._news.outcomes[-1].ending is not Ending.FINISHED:
+        elif self._news.outcomes and (
+            self.assignment.hold or self._news.outcomes[-1].ending is not Ending.FINISHED
+        ):
             self._flush()
         if self._waiting and self._supervisor.done:
             ring(self._waiting)
@@ -221,10 +243,15 @@ class Execution:
 
     def _flush(self, frame: types_pb2.Frame | None = None, *, ended: bool = False) -> None:
         news = self._news
-        if not (frame or ended or news.iterations or news.outcomes or news.ready or news.warm is not None):
+        moved_on = news.ready or news.warm is not None or news.began_at
+        if not (frame or ended or news.iterations or news.outcomes or moved_on):
             return
         report = Report(
-            assignment=self.assignment.id, frame=frame, iterations=bytes(news.iterations), ended=ended
+            assignment=self.assignment.id,
+            frame=frame,
+            iterations=bytes(news.iterations),
+            ended=ended,
+            began_at=news.began_at,
         )
         report.outcomes.extend(to_message(outcome, types_pb2.Outcome) for outcome in news.outcomes)
         if news.warm is not None:
@@ -235,7 +262,7 @@ class Execution:
             report.ready.host, report.ready.port = news.ready.address, news.ready.port
         self._settled.update(outcome.rank for outcome in news.outcomes)
         news.iterations, news.outcomes, news.warm, news.ready = bytearray(), [], None, None
-        self._frameless_ticks = 0
+        news.began_at, self._frameless_ticks = None, 0
         self._node.report(report)
 
 

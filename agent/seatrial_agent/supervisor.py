@@ -29,6 +29,7 @@ _SETTLING_TICKS = 2
 SHUTDOWN_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
 KILLED_BY = "was killed by signal"
 _MAX_MESSAGE_CHARS = 2000
+_LONGEST_HOLD_FOR_OTHERS_S = 900.0
 
 
 @dataclass(slots=True)
@@ -85,6 +86,7 @@ class News:
     iterations: bytearray = field(default_factory=bytearray)
     ready: protocol.Hosting | None = None  # with port 0 from all but rank 0's node
     warm: dict[int, float] | None = None
+    began_at: float | None = None  # time.time()
     outcomes: list[Outcome] = field(default_factory=list)
 
 
@@ -100,6 +102,7 @@ class Supervisor:
         self._measuring_s: float | None = None
         self._released_s: float | None = None
         self._abort_in_ticks: int | None = None
+        self._hold, self._held_s = False, 0.0
         samples = {sample.uuid: sample for sample in idle.devices}
         for rank in self._ranks.values():
             rank.last_sample = samples.get(rank.spec.device_uuid)
@@ -132,6 +135,12 @@ class Supervisor:
         for number, rank in self._ranks.items():
             if rank.outcome is None:
                 self.crew.send(number, protocol.Go(max(1, steps_by_rank[number])))
+
+    def hold(self, wanted: bool) -> None:
+        """While it is, and up to a limit, workers that have finished are not released."""
+        if wanted != self._hold:
+            self._hold = wanted
+            self._advance()
 
     def interrupt(self, ending: Ending, message: str, *, keep_failures: bool = False) -> None:
         """End every worker that has no settled outcome, through no fault of the hardware."""
@@ -204,6 +213,7 @@ class Supervisor:
             self._released_s += TICK_S
         if self._measuring_s is not None:
             self._measuring_s += TICK_S
+        self._held_s += TICK_S * all(rank.outcome for rank in self._ranks.values())
         all_loaded = all(rank.loaded for rank in self._ranks.values())
         for rank in self._ranks.values():
             rank.pulse_age_s += TICK_S * (rank.outcome is None)
@@ -253,7 +263,8 @@ class Supervisor:
             and rank.iterations < settings["iterations"]
         ):
             total_s = settings["iterations"] * max(planned_s, rank.step_seconds or 0)
-            if self._measuring_s > timeout_s + _SLOWEST_PACE * total_s:
+            settling_s = settings.get("warmup_seconds", 0) * rank.on_storage
+            if self._measuring_s > timeout_s + settling_s + _SLOWEST_PACE * total_s:
                 message = f"only {rank.iterations} of {settings['iterations']} iterations"
                 self._fail(
                     rank, Ending.HUNG, f"{message} in {self._measuring_s:.0f} s, of {total_s:.0f} planned"
@@ -297,7 +308,8 @@ class Supervisor:
         ranks = self._ranks.values()
         if all(rank.outcome for rank in ranks):
             # Until now the finished cards have held their load, so that the slower ones stayed as hot.
-            if self._released_s is None and not any(rank.settling_ticks for rank in ranks):
+            held = self._hold and self._held_s < _LONGEST_HOLD_FOR_OTHERS_S
+            if self._released_s is None and not held and not any(rank.settling_ticks for rank in ranks):
                 self._released_s = 0.0
                 for number in self._ranks:
                     self.crew.send(number, protocol.Release())

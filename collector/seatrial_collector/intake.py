@@ -125,6 +125,9 @@ class Intake:
         received = assignment.iterations + len(iterations) // RECORD_BYTES
         if iterations and received > run.planned_iterations(task, assignment):
             raise InputError(f"report {report.sequence} has more iterations than were assigned")
+        if 0 < report.began_at < _MAX_CLOCK_S and assignment.began_at is None:
+            assignment.began_at = _by_our_clock(report.began_at, connection)
+            self._journal.save_task(run, task)
         if report.outcomes or report.ended or report.HasField("warm") or report.HasField("ready"):
             self._apply_news(run, task, assignment, report)
         assignment.iterations = received
@@ -177,6 +180,7 @@ class Intake:
         if report.ended:
             assignment.end(Ending.INTERRUPTED, "the agent ended it without a result")
         self._runs.task_changed(run, task)
+        self._dispatch.release_if_measured(run.id)
 
     def _snapshot(self) -> Callable[[], None]:
         moved = [(cursor, each, cursor.applied, cursor.uncommitted) for cursor, each in self._moved.items()]
@@ -194,6 +198,13 @@ class Intake:
                     self._fleet.connections.get(connection.node.name, connection).wake.set()
 
         return acknowledge
+
+
+def _by_our_clock(node_time: float, connection: Connection) -> float:
+    """The quickest of its recent messages tells the offset, so that a report's own delay does not count."""
+    received_at = connection.node.last_seen_at
+    offsets_s = connection.clock_offsets_s
+    return min(node_time - max(offsets_s), received_at) if offsets_s else received_at
 
 
 def read_inventory(message: types_pb2.Inventory) -> Inventory:

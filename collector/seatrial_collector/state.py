@@ -67,6 +67,7 @@ class Assignment:
     session: str = ""  # of the agent that was given it
     ready: tuple[str, int] | None = None  # to meet the other nodes; from rank 0's, its host and port
     step_seconds: dict[int, float] | None = None  # by rank, once warm
+    began_at: float | None = None  # when its node acted on the word go, in a storage trial
     outcomes: dict[int, Outcome] = field(default_factory=dict)
     iterations: int = 0  # received, over all ranks
     ended: bool = False

@@ -1,7 +1,8 @@
 """Gathers the stored tasks of a storage stage into the evidence that analysis judges."""
 
+import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from seatrial_collector.storage_waves import setup_of
 from seatrial_proto.iterations import RECORD_FIELDS
 
 _LARGEST_VALUE = 1e12
+_SKEW_SHARE = 0.05  # of the time that is measured
+# The word go reaches one node after another.
+_LEAST_SKEW_S, _LEAST_SKEW_S_PER_NODE = 1.0, 0.001
 
 
 def gather_storage(run: Run, index: int, blocks: Iterable[list[tuple[int, bytes]]]) -> StorageEvidence:
@@ -19,11 +23,13 @@ def gather_storage(run: Run, index: int, blocks: Iterable[list[tuple[int, bytes]
     for task in run.tasks:
         if task.stage == index:
             waves[task.wave].append(task)
-    tried = [
-        Tried(trial, [each for task in tasks for each in _clients(run, task, records)], _together(tasks))
-        for wave, trial in enumerate(run.stages[index].trials, 1)
-        if (tasks := waves[wave]) and all(task.state.ended for task in tasks)
-    ]
+    tried = []
+    for wave, trial in enumerate(run.stages[index].trials, 1):
+        if (tasks := waves[wave]) and all(task.state.ended for task in tasks):
+            clients = [each for task in tasks for each in _clients(run, task, records)]
+            began_at = [at for task in tasks if (at := task.assignments[0].began_at) is not None]
+            measured_s = statistics.median(float(each.seconds.sum()) for each in clients)
+            tried.append(Tried(trial, clients, began_together(began_at, measured_s)))
     return StorageEvidence(setup_of(run, index), tried)
 
 
@@ -47,5 +53,6 @@ def _clients(run: Run, task: Task, records: dict[int, bytearray]) -> Iterator[Cl
         )
 
 
-def _together(tasks: list[Task]) -> bool:
-    return len({task.go_at for task in tasks if task.go}) <= 1
+def began_together(began_at: Sequence[float], measured_s: float) -> bool:
+    allowed_s = max(_SKEW_SHARE * measured_s, _LEAST_SKEW_S + _LEAST_SKEW_S_PER_NODE * len(began_at))
+    return not began_at or max(began_at) - min(began_at) <= allowed_s

@@ -1,6 +1,7 @@
 import asyncio
 import sys
 import time
+from unittest.mock import AsyncMock, Mock
 
 import psutil
 import pytest
@@ -17,7 +18,7 @@ from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.storage_readings import PROBLEM, Problem
 from seatrial_analysis.telemetry import Frame
 from seatrial_cli.agent_folders import allow_storage_here, storage_allowed_here
-from seatrial_workloads.protocol import Alive, Loaded, Spec, Warm
+from seatrial_workloads.protocol import Alive, Finished, Loaded, Release, Spec, Warm
 from seatrial_workloads.storage.folder_store import FolderStore
 
 
@@ -86,12 +87,14 @@ def test_a_place_on_a_mount_that_is_away_is_removed_when_it_is_back(tmp_path, mo
     mount.mkdir()
 
     async def scenario():
-        running = asyncio.create_task(Cleanup(ledger).run())
+        running = asyncio.create_task((cleaning := Cleanup(ledger)).run())
         while "trying again" not in caplog.text:
             await asyncio.sleep(0.02)
+        assert f"cannot clean {mount}/place" in cleaning.notes()[0].text
         (tmp_path / "away").replace(mount)
         while ledger.entries():
             await asyncio.sleep(0.02)
+        assert cleaning.notes() == []
         running.cancel()
 
     asyncio.run(scenario())
@@ -116,6 +119,57 @@ def test_stuck_cleaners_hold_nothing_up_and_do_not_pile_up(tmp_path, monkeypatch
     (cleaner,) = asyncio.run(scenario())
     cleaner.wait(30)
     assert len(ledger.entries()) == 3
+
+
+def test_a_cleaner_that_makes_progress_is_awaited_and_keeps_a_worker_from_being_warm(tmp_path, monkeypatch):
+    slowly = """
+import os, time, seatrial_workloads.storage.cleaner as cleaner
+cleaner._PROGRESS_SECONDS = 0
+os.unlink = lambda *a, real=os.unlink, **k: (time.sleep(0.1), real(*a, **k))
+cleaner.main()
+"""
+    monkeypatch.setattr(cleanup, "CLEANER_COMMAND", (sys.executable, "-c", slowly))
+    entry = written(ledger := Ledger(tmp_path / "ledger"), tmp_path)
+    for number in range(30):
+        (tmp_path / f"place/{number}.seatrial").touch()
+    inner, listener = AsyncMock(), Mock()
+    inner.launch.return_value = Mock(pids=list)
+    launcher = StorageLauncher(inner, "node", lambda: [Allowance(str(tmp_path))], ledger)
+
+    async def scenario():
+        clearing = asyncio.create_task(launcher.cleanup.clear([entry]))
+        while len(list((tmp_path / "place").iterdir())) > 29:
+            await asyncio.sleep(0.02)
+        monkeypatch.setattr(cleanup, "PATIENCE_S", 2.0)  # less than the rest takes
+        crew = await launcher.launch([spec_of(location=str(tmp_path))], listener, 0)
+        crew.on_event(0, Warm(1.0))
+        while not (listener.on_event.called or clearing.done()):
+            await asyncio.sleep(0.02)
+        assert not (tmp_path / "place").exists()
+        while not listener.on_event.called:
+            await asyncio.sleep(0.02)
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_a_finished_worker_is_held_until_the_collector_says_or_for_a_limited_time(told):
+    supervisor = Supervisor([spec_of()], Frame(0.0), together=False)
+    supervisor.crew = crew = Mock()
+    supervisor.hold(True)
+    for event in (Loaded(), Warm(1.0), Finished()):
+        supervisor.on_event(0, event)
+
+    def pass_time(ticks):
+        for _ in range(ticks):
+            supervisor.on_event(0, Alive())
+            supervisor.tick()
+
+    pass_time(100)
+    assert not (crew.send.called or supervisor.done)
+    supervisor.hold(False) if told else pass_time(900)
+    crew.send.assert_called_once_with(0, Release())
+    assert [outcome.ending for outcome in supervisor.news.outcomes] == [Ending.FINISHED]
 
 
 @pytest.mark.parametrize(("workload", "warm"), [("checkpoint", True), ("storage-read", False)])

@@ -34,7 +34,7 @@ name = "training"
 workload = "storage-train"
 parameters = { iterations = 6, iteration_seconds = 1.0, warmup_seconds = 1.0, modes = ["buffered"] }
 """
-BATCH, IMAGE_KIB, STEP_S = 2, 256, 0.25
+BATCH, IMAGE_KIB, STEP_S = 1, 256, 0.4
 EMULATED = f"""
 [[stages]]
 workload = "storage-train"
@@ -43,8 +43,10 @@ emulated_step_seconds = {STEP_S}
 emulated_per_node = 3
 batch_size = {BATCH}
 image_kib = {IMAGE_KIB}
-images = 8
+images = 2
+loaders = 1
 iterations = 10
+iteration_seconds = 0.4
 """
 
 
@@ -84,13 +86,13 @@ def test_a_plan_cannot_send_an_agent_where_it_is_not_allowed(rig):
 
 @pytest.mark.timeout(600)
 def test_the_knee_of_a_real_object_store_is_where_its_limited_link_puts_it(rig):
-    fed_gpus = 3.5
+    fed_gpus = 4.4
     # Of each 1,514 bytes on the wire, 1,448 are data.
     mbit_s = round(fed_gpus * BATCH * IMAGE_KIB * 1024 * 8 / STEP_S / 1e6 * 1514 / 1448)
     with closing(Namespaces(["head", "s3"])) as network:
         if not network.real:
             pytest.skip("needs root, for network namespaces")
-        with ObjectStore(rig.folder / "s3", network, "s3") as server:
+        with ObjectStore(network, "s3") as server:
             network.limit("s3", mbit_s)
             rig.collector()
             for name in "ab":

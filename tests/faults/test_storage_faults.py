@@ -1,10 +1,14 @@
 """Real agents and workers, on targets that are forbidden, full or hung, and through stops and kills."""
 
 import json
+import signal
+import time
 
 import psutil
 import pytest
 
+from seatrial_collector.store.reader import reading
+from tests.fake_nvml import FakeNvml
 from tests.faults.network import FreezingDisk, SmallDisk
 from tests.object_store import ObjectStore
 from tests.rig import wait_ended, wait_for, workers_of
@@ -98,8 +102,48 @@ def test_an_agent_outlives_targets_that_are_forbidden_full_or_hung(rig, tmp_path
     assert agent.poll() is None
 
 
+def test_a_node_keeps_its_data_while_another_measures_and_a_trial_with_a_late_node_is_repeated(rig, tmp_path):
+    (target := tmp_path / "target").mkdir()
+    rig.collector()
+    a, b = (rig.agent(name, "--cpu-devices", 1, "--allow-storage", target) for name in "ab")
+    rig.wait_online("a", "b")
+    client = rig.client()
+    run = client.start_run(plan(rig, target, CHECKPOINT % 1).read_text()).id
+
+    def tasks():
+        with reading(rig.state / "seatrial.db") as reader:
+            return reader.run(run).tasks
+
+    wait_for(lambda: workers_of(b))[0].suspend()
+    wait_for(lambda: any(each.assignments[0].step_seconds for each in tasks()[-2:]), "a to be warm")
+    a.send_signal(signal.SIGSTOP)
+    workers_of(b)[0].resume()
+    wait_for(lambda: (second := tasks()[-1]).assignments[0].outcomes and second, "b's outcome")
+    time.sleep(1.2)  # what makes the other late
+    assert list(target.glob("seatrial-b-*/*.seatrial"))
+    spoilt = tasks()[-1].wave
+    a.send_signal(signal.SIGCONT)
+
+    assert wait_ended(client, run).judgement.verdict == "pass"
+    assert [each.assignments[0].node for each in tasks() if each.wave == spoilt + 1] == ["a", "b"]
+    assert list(target.iterdir()) == []
+
+
+def test_a_busy_card_does_not_keep_its_node_from_testing_storage(rig, tmp_path):
+    (target := tmp_path / "target").mkdir()
+    fake = FakeNvml(tmp_path / "nvml", gpus=1)
+    fake.update(0, compute_processes={4242: 1 << 30})
+    rig.collector()
+    rig.agent("a", "--allow-storage", target, fake=fake)
+    rig.wait_online("a")
+
+    result = rig.json("run", "--plan", plan(rig, target, CHECKPOINT % 1))
+
+    assert (result["verdict"], result["findings"]) == ("pass", [])
+
+
 def test_a_bucket_is_used_with_the_nodes_own_profile_and_left_empty(rig, tmp_path):
-    with ObjectStore(tmp_path / "s3") as server:
+    with ObjectStore() as server:
         environment = server.environment | {"AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "credentials")}
         key, secret = environment.pop("AWS_ACCESS_KEY_ID"), environment.pop("AWS_SECRET_ACCESS_KEY")
         keys = f"[site]\naws_access_key_id = {key}\naws_secret_access_key = {secret}\n"

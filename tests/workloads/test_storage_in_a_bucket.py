@@ -1,4 +1,4 @@
-"""Reads and checkpoints against SeaweedFS, which starts once for both."""
+"""Reads and checkpoints against SeaweedFS."""
 
 import pytest
 
@@ -9,8 +9,8 @@ from tests.workloads.storage_trials import StorageWorker
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with ObjectStore(tmp_path_factory.mktemp("bucket") / "s3") as server:
+def server():
+    with ObjectStore() as server:
         yield server
 
 

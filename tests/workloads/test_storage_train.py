@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import signal
 import statistics
 import tempfile
@@ -25,7 +26,10 @@ from seatrial_workloads.catalogue import WORKLOADS, Unsupported
 from seatrial_workloads.direct import WorkerFailed
 from seatrial_workloads.protocol import Alive, Finished, Go, Spec, Warm
 from seatrial_workloads.storage import emulated
-from seatrial_workloads.storage.images import Mosaics
+from seatrial_workloads.storage.batches import Recipe
+from seatrial_workloads.storage.folder_store import FolderStore
+from seatrial_workloads.storage.images import Mosaics, write_images
+from seatrial_workloads.storage.loaders import loaders_for
 from seatrial_workloads.storage.pace import Effort, Pace, Step
 from tests.object_store import ObjectStore
 from tests.rig import is_alive, wait_for
@@ -34,16 +38,16 @@ from tests.workloads.forked import CORES, ForkedWorker
 
 TRAIN = WORKLOADS["storage-train"]
 BRIEF = {"iterations": 4, "iteration_seconds": 0.05, "warmup_seconds": 0.0, "images": 6, "batch_size": 2}
-EMULATED = {"emulated_step_seconds": 0.02, "image_kib": 8}
+EMULATED = {"emulated_step_seconds": 0.02, "image_kib": 8, "loaders": 1}
 BEFORE_EACH_READ = """
 import os, time
 from seatrial_workloads.storage.folder_store import FolderStore
 from seatrial_workloads.storage.kernel_cache import resident_share
-read = FolderStore.read
-def hooked(self, name):
+read = FolderStore.read_and_forget
+def hooked(self, name, **how):
     {}
-    return read(self, name)
-FolderStore.read = hooked
+    return read(self, name, **how)
+FolderStore.read_and_forget = hooked
 """
 
 
@@ -157,6 +161,40 @@ def test_every_epoch_reads_every_image_past_the_cache_in_a_new_order(tmp_path):
     assert readings.CACHED in finished.details or set(shares) == {"0.0"}
 
 
+def test_a_warm_worker_leaves_the_target_alone_until_go(tmp_path):
+    log = tmp_path / "reads"
+    prelude = BEFORE_EACH_READ.format(f"with open({str(log)!r}, 'a') as log: log.write('.')")
+    with worker_on(tmp_path, EMULATED, prelude=prelude) as worker:
+        worker.until(Warm)
+        worker.until(Alive)
+        worker.until(Alive)
+        assert log.stat().st_size <= 3 * BRIEF["batch_size"]  # one step, and a full queue
+        worker.send(Go(1))
+        worker.until(Finished)
+
+
+def test_many_images_take_one_sync(tmp_path, monkeypatch):
+    store, syncs = FolderStore(tmp_path / "own", tmp_path), []
+    monkeypatch.setattr(os, "fsync", lambda _: syncs.append("file"))
+    monkeypatch.setattr(store, "sync", lambda real=store.sync: (syncs.append("all"), real()))
+
+    write_images(store, SimpleNamespace(alive=lambda: None), 2, 20, 8192)
+
+    assert (syncs, len(list((tmp_path / "own").iterdir()))) == (["all"], 40)
+
+
+@pytest.mark.parametrize(
+    ("cores", "shm_gb", "loaders"), [(112, 1000, 13), (224, 1000, 16), (32, 1000, 8), (224, 10, 11)]
+)
+def test_the_default_loaders_follow_the_cores(monkeypatch, cores, shm_gb, loaders):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cores)))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=shm_gb * 10**9))
+    settings, recipe = TRAIN.resolve({}, [H100] * 8), Recipe("/data", None, 1024, 256, 224)
+
+    assert loaders_for(settings["loaders"], 8, settings["cores_shared_by"], recipe) == loaders
+    assert "cores_shared_by" not in TRAIN.resolve({"loaders": 4}, [H100] * 8)
+
+
 def test_files_in_memory_are_reported_as_cached():
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder, worker_on(folder, EMULATED) as worker:
         details = measure(worker)[1].details
@@ -193,9 +231,9 @@ ImageClassifier.loss_on = told
     assert 0 < finished.figures[readings.UTILIZATION] <= 1.0001 - finished.figures[readings.WAITING_SHARE]
 
 
-def test_an_object_store_feeds_forked_loaders(tmp_path):
+def test_an_object_store_feeds_forked_loaders():
     with (
-        ObjectStore(tmp_path / "s3") as server,
+        ObjectStore() as server,
         worker_on(server.location, EMULATED, ranks=2, env=server.environment) as worker,
     ):
         values, finished = measure(worker)
@@ -216,6 +254,7 @@ def test_a_loaders_error_comes_through_whole(tmp_path, mode, damage, problem, wo
     with worker_on(tmp_path, EMULATED, mode=mode) as worker:
         worker.until(Warm)
         damage(next((tmp_path / "own").iterdir()))
+        worker.send(Go(1))
         failed = failure(worker)
     assert (failed.ending, failed.details) == (Ending.SETUP, {readings.PROBLEM: problem})
     assert words in failed.message and str(tmp_path) in failed.message
@@ -232,6 +271,7 @@ def test_a_loaders_death_is_explained(tmp_path, fatal, details, words):
     with worker_on(tmp_path, EMULATED, mode="mmap") as worker:
         worker.until(Warm)
         loaders_of(worker)[0].send_signal(fatal)
+        worker.send(Go(1))
         failed = failure(worker)
     assert (failed.ending, failed.details) == (Ending.SETUP, details) and words in failed.message
 
@@ -246,8 +286,9 @@ def test_one_ranks_hung_file_silences_the_worker(tmp_path):
         BEFORE_EACH_READ.format(hook) + "import seatrial_workloads.storage.session as s; s._ALIVE_SECONDS = 0"
     )
     log.touch()
-    with worker_on(tmp_path, EMULATED, ranks=2, prelude=prelude) as worker:
+    with worker_on(tmp_path, EMULATED | {"iterations": 10_000}, ranks=2, prelude=prelude) as worker:
         worker.until(Warm)
+        worker.send(Go(1))
         hung.touch()
         wait_for(lambda: log.stat().st_size > 30)
         os.set_blocking(worker._output.fileno(), False)
@@ -279,8 +320,8 @@ def test_the_default_batch_fits_the_card_and_emulation_needs_none():
     ("parameters", "message"),
     [
         ({"batch_size": 4096}, "ResNet-50 at batch size 4096 needs about"),
-        ({"images": 4}, "4 images are too few for 8 loaders"),
-        ({"emulated_step_seconds": 1, "emulated_per_node": 65}, "limit of 512 loaders"),
+        ({"images": 4, "loaders": 8}, "4 images are too few for 8 loaders"),
+        ({"emulated_step_seconds": 1, "emulated_per_node": 65, "loaders": 8}, "limit of 512 loaders"),
     ],
 )
 def test_what_cannot_run_is_refused(parameters, message):

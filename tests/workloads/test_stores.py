@@ -5,7 +5,9 @@ import os
 import pickle
 import random
 import re
+import time
 
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,8 +33,8 @@ def problem_of(work, *arguments):
 
 
 @pytest.fixture(scope="module")
-def running_server(tmp_path_factory):
-    with ObjectStore(tmp_path_factory.mktemp("s3") / "server") as server:
+def running_server():
+    with ObjectStore() as server:
         yield server
 
 
@@ -185,6 +187,57 @@ def test_forgetting_is_verified(tmp_path):
         with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as mapped:
             assert mapped[:] == b"x" * MIB
             assert "stayed in the page cache" in store.forget("data")
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_an_image_is_read_and_dropped_with_one_open_and_only_the_read_is_timed(tmp_path, monkeypatch, mapped):
+    store, opened, now_s = FolderStore(tmp_path / "place", tmp_path), [], [0.0]
+    if kernel_cache.other_cache(store.file_system, []):
+        pytest.skip(f"the temporary folder is on {store.file_system}")
+    store.write("data", [b"x" * MIB])
+
+    def slow_advice(*arguments, real=os.posix_fadvise):
+        now_s[0] += 5
+        real(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "open", lambda *a, real=os.open, **k: (opened.append(a), real(*a, **k))[1])
+        patch.setattr(os, "posix_fadvise", slow_advice)
+        patch.setattr(time, "monotonic", lambda: now_s[0])
+        reading = store.read_and_forget("data", mapped=mapped, verify=True)
+    assert (reading.content, reading.seconds, len(opened)) == (b"x" * MIB, 0, 1)
+    assert reading.cached_share < 0.1
+    with store.path("data").open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as held:
+        assert held[:]
+        assert store.read_and_forget("data", mapped=mapped, verify=True).cached_share == 1
+
+
+@pytest.mark.parametrize(
+    ("mount", "data_mib", "cache_mib", "words"),
+    [
+        (("gpfs", []), 2048, 1024, ""),
+        (("gpfs", []), 2047, 1024, "needs 2,048 MiB"),
+        (("zfs", []), 2 * (psutil.virtual_memory().total >> 20), None, ""),
+        (("fuse.any", []), 1, None, "client_cache_mib"),
+        (("nfs4", ["fsc"]), 1 << 30, None, "client_cache_mib"),
+        (("tmpfs", []), 1 << 30, 1, "memory"),
+    ],
+)
+def test_data_can_outgrow_a_cache_that_cannot_be_dropped(
+    tmp_path, monkeypatch, mount, data_mib, cache_mib, words
+):
+    if kernel_cache.other_cache(FolderStore(tmp_path / "probe", tmp_path).file_system, []):
+        pytest.skip("the temporary folder has a cache of its own")
+    monkeypatch.setattr(kernel_cache, "mount_of", lambda _: mount)
+    store = FolderStore(tmp_path / "place", tmp_path)
+    store.write("data", [b"x" * MIB])
+
+    store.expect(data_mib * MIB, cache_mib)
+
+    assert words in store.forget("data") and bool(store.forget("data")) == bool(words)
+    with store.path("data").open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as held:
+        assert held[:] and store.forget("data")
+        assert store.read_and_forget("data", mapped=False, verify=True).cached_reason
 
 
 def test_a_long_sync_shows_life(tmp_path):

@@ -50,7 +50,7 @@ class Checkup:
         self._seen: object = None
         self._health = NodeHealth()
 
-    def look(self, inventory: Inventory, frames: Sequence[Frame]) -> Outlook:
+    def look(self, inventory: Inventory, frames: Sequence[Frame], notes: Sequence[Note] = ()) -> Outlook:
         records: Sequence[LogRecord] = ()
         log_error = None
         try:
@@ -73,7 +73,7 @@ class Checkup:
         )
         for turns in self._turns:
             turns.offer(look)
-        return self._gather(look.now_s)
+        return self._gather(look.now_s, given=notes)
 
     def settle(self, patience_s: float) -> Outlook:
         """Waits for the probes that block. Those that take longer are unchecked."""
@@ -92,9 +92,9 @@ class Checkup:
         for turns in self._turns:
             turns.close()
 
-    def _gather(self, now_s: float, patience_s: float | None = None) -> Outlook:
+    def _gather(self, now_s: float, patience_s: float | None = None, given: Sequence[Note] = ()) -> Outlook:
         findings: list[Finding] = []
-        notes: list[Note] = []
+        notes = list(given)
         ports: list[Port] = []
         events: list[LogEvent] = []
         traffic: list[Traffic] = []

@@ -4,11 +4,13 @@ import asyncio
 import os
 import time
 from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from seatrial_agent.hardware import Hardware
 from seatrial_agent.health.checkup import Checkup
 from seatrial_agent.link import Link
+from seatrial_analysis.findings import Note
 from seatrial_analysis.health import NodeHealth
 from seatrial_analysis.inventory import Inventory
 from seatrial_analysis.telemetry import Frame, Traffic
@@ -26,7 +28,15 @@ _EVENTS_PER_REPORT = 200
 
 
 class Watch:
-    def __init__(self, checkup: Checkup, hardware: Hardware, link: Link) -> None:
+    def __init__(
+        self,
+        checkup: Checkup,
+        hardware: Hardware,
+        link: Link,
+        own_notes: Callable[[], Sequence[Note]] = tuple,
+    ) -> None:
+        """`own_notes` are the agent's, beside those of the probes."""
+        self._own_notes = own_notes
         self.inventory_in_doubt = asyncio.Event()
         self._checkup, self._hardware, self._link = checkup, hardware, link
         self._inventory = Inventory()
@@ -69,7 +79,7 @@ class Watch:
             self._timer.cancel()
         self._timer = asyncio.get_running_loop().call_later(next_in_s, self._look_unprompted)
         self._looked_s = now_s = time.monotonic()
-        outlook = self._checkup.look(self._inventory, tuple(self._frames))
+        outlook = self._checkup.look(self._inventory, tuple(self._frames), self._own_notes())
         for each in outlook.traffic:
             self._traffic[each.name] = each
         for start in range(0, len(outlook.events), _EVENTS_PER_REPORT):

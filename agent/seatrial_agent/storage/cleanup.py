@@ -10,13 +10,16 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from seatrial_agent.health.probe import THIS_NODE
 from seatrial_agent.storage.ledger import Entry, Ledger, process_mark, still_runs
+from seatrial_analysis.findings import Note
 from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.wording import count
 
 CLEANER_COMMAND = (sys.executable, "-P", "-m", "seatrial_workloads.storage.cleaner")
-# How long an assignment's last report waits. The cleaner goes on after it.
+# How long an assignment's last report waits for a cleaner that removes nothing. That goes on after it.
 PATIENCE_S = 30.0
 # systemd and `agent --stop` wait for 30 s.
 SHUTDOWN_PATIENCE_S = 15.0
@@ -36,13 +39,28 @@ class _Turn:
     due_s: float = 0.0
     failures: int = 0
     only_once: bool = False
+    trouble: str = ""  # why the last try failed
+
+
+@dataclass(slots=True)
+class _Cleaner:
+    process: subprocess.Popen[bytes]
+    entries: list[Entry]
+    said: bytes = b""
+    heard_s: float = field(default_factory=time.monotonic)
+
+    def listen(self) -> None:
+        assert self.process.stdout
+        os.set_blocking(self.process.stdout.fileno(), False)  # a child of its own may hold it open
+        if news := self.process.stdout.read():
+            self.said, self.heard_s = self.said + news, time.monotonic()
 
 
 class Cleanup:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._turns = {entry: _Turn(time.monotonic()) for entry in ledger.entries()}
-        self._cleaners: dict[str, tuple[subprocess.Popen[bytes], list[Entry]]] = {}
+        self._cleaners: dict[str, _Cleaner] = {}
         self._last_moment_s = math.inf
         self._wanted = asyncio.Event()
 
@@ -75,6 +93,17 @@ class Cleanup:
             default=0.0,
         )
 
+    def is_removing(self, location: str) -> bool:
+        """Whether a cleaner loads that location, and is not stuck."""
+        cleaner = self._cleaners.get(location)
+        return cleaner is not None and time.monotonic() - cleaner.heard_s < PATIENCE_S
+
+    def notes(self) -> list[Note]:
+        if not (troubles := [turn.trouble for turn in self._turns.values() if turn.trouble]):
+            return []
+        places = count(len(troubles), "place")
+        return [Note(THIS_NODE, f"storage test data stays in {places}, to be tried again: {troubles[0]}")]
+
     def hurry(self) -> None:
         self._last_moment_s = min(self._last_moment_s, time.monotonic() + SHUTDOWN_PATIENCE_S)
 
@@ -83,16 +112,15 @@ class Cleanup:
         for turn in self._turns.values():
             turn.due_s = 0.0
         await self._wait_for(list(self._turns))
-        for process, _ in self._cleaners.values():
-            process.kill()
+        for cleaner in self._cleaners.values():
+            cleaner.process.kill()
         for entry in self._turns:
             log.warning("%s stays until this agent starts again", entry.place)
 
     async def _wait_for(self, entries: Sequence[Entry]) -> None:
-        deadline_s = time.monotonic() + PATIENCE_S
-        while time.monotonic() < min(deadline_s, self._last_moment_s):
+        while time.monotonic() < self._last_moment_s:
             self._step()
-            if not any(self._ready(entry) and entry.location in self._cleaners for entry in entries):
+            if not any(self._ready(entry) and self.is_removing(entry.location) for entry in entries):
                 return
             await asyncio.sleep(_POLL_S)
 
@@ -102,10 +130,11 @@ class Cleanup:
         return turn is not None and turn.due_s <= time.monotonic() and not _occupied(entry)
 
     def _step(self) -> None:
-        for location, (process, entries) in list(self._cleaners.items()):
-            if process.poll() is not None:
-                del self._cleaners[location]
-                self._conclude(process, entries)
+        for location, cleaner in list(self._cleaners.items()):
+            ended = cleaner.process.poll() is not None
+            cleaner.listen()
+            if ended:
+                self._conclude(self._cleaners.pop(location))
         # One cleaner a location, counting those of earlier agents, so that stuck ones never pile up.
         taken = {*self._cleaners, *(entry.location for entry in self._turns if still_runs(entry.cleaner))}
         ready = [entry for entry in self._turns if entry.location not in taken and self._ready(entry)]
@@ -126,21 +155,20 @@ class Cleanup:
             for entry in entries:
                 self._put_off(entry, f"cannot start a cleaner for {entry.place}: {error.strerror}")
             return
-        self._cleaners[entries[0].location] = process, entries
+        self._cleaners[entries[0].location] = _Cleaner(process, entries)
         for entry in entries:
             entry.cleaner = process_mark(process.pid)
             self._ledger.update(entry)
 
-    def _conclude(self, process: subprocess.Popen[bytes], entries: list[Entry]) -> None:
+    def _conclude(self, cleaner: _Cleaner) -> None:
+        process, answers = cleaner.process, {}
         assert process.stdout
-        answers = {}
-        with process.stdout as pipe:
-            os.set_blocking(pipe.fileno(), False)  # a child of its own may hold it open
-            for line in (pipe.read() or b"").splitlines():
-                with contextlib.suppress(ValueError, KeyError, TypeError):
-                    answer = json.loads(line)
-                    answers[answer["place"]] = answer
-        for entry in entries:
+        process.stdout.close()
+        for line in cleaner.said.splitlines():
+            with contextlib.suppress(ValueError, KeyError, TypeError):
+                answer = json.loads(line)
+                answers[answer["place"]] = answer
+        for entry in cleaner.entries:
             silent = {"message": f"the cleaner of {entry.place} ended with status {process.returncode}"}
             answer = answers.get(entry.place, silent)
             never_made = answer.get("problem") == Problem.MISSING and not entry.used
@@ -159,7 +187,7 @@ class Cleanup:
     def _put_off(self, entry: Entry, why: str) -> None:
         turn = self._turns[entry]
         wait_s = min(FIRST_RETRY_S * 2 ** min(turn.failures, 16), _LONGEST_RETRY_S)
-        turn.due_s, turn.failures = time.monotonic() + wait_s, turn.failures + 1
+        turn.due_s, turn.failures, turn.trouble = time.monotonic() + wait_s, turn.failures + 1, why
         log.warning("%s; trying again in %.0f s", why, wait_s)
 
     def _forget(self, entry: Entry) -> None:

@@ -17,6 +17,8 @@ from seatrial_analysis.storage_readings import PROBLEM, Problem
 from seatrial_workloads.protocol import Alive, Event, Failed, Go, Meet, Release, Spec, Warm
 from seatrial_workloads.storage.locations import check_location
 
+_POLL_S = 0.1
+
 
 class StorageLauncher:
     def __init__(
@@ -88,6 +90,7 @@ class _Tenancy:
     ) -> None:
         self._entries, self._listener, self._ledger, self._cleanup = entries, listener, ledger, cleanup
         self._unreached: list[Entry] = []
+        self._closed = False
 
     def begin(self, crew: Crew) -> None:
         self._crew = crew
@@ -103,7 +106,11 @@ class _Tenancy:
                 self._ledger.update(entry)
             elif isinstance(event, Failed) and event.details.get(PROBLEM) not in (None, Problem.IO_ERROR):
                 self._unreached.append(entry)
-        self._listener.on_event(rank, event)
+        if isinstance(event, Warm) and self._cleanup.is_removing(entry.location):
+            # Its work would be measured too. The worker is idle, and shows life.
+            asyncio.get_running_loop().call_later(_POLL_S, self.on_event, rank, event)
+        elif not self._closed:
+            self._listener.on_event(rank, event)
 
     def on_exit(self, rank: int, exit: Exit) -> None:
         self._listener.on_exit(rank, exit)
@@ -125,4 +132,5 @@ class _Tenancy:
 
     async def close(self) -> None:
         await self._crew.close()
+        self._closed = True
         await self._cleanup.clear(self._entries.values(), unreached=self._unreached)

@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from seatrial_proto.v1 import types_pb2 as seatrial__proto_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dseatrial_proto/v1/agent.proto\x12\x0bseatrial.v1\x1a\x1dseatrial_proto/v1/types.proto\"1\n\x0bJoinRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x14\n\x0ctoken_digest\x18\x02 \x01(\t\"\x08\n\x06Joined\"\xdc\x02\n\x0c\x41gentMessage\x12!\n\x05hello\x18\x01 \x01(\x0b\x32\x12.seatrial.v1.Hello\x12$\n\x07reports\x18\x02 \x03(\x0b\x32\x13.seatrial.v1.Report\x12!\n\x05\x66rame\x18\x03 \x01(\x0b\x32\x12.seatrial.v1.Frame\x12\x16\n\x0e\x64ropped_frames\x18\x04 \x01(\x04\x12)\n\tinventory\x18\x05 \x01(\x0b\x32\x16.seatrial.v1.Inventory\x12\x0f\n\x07goodbye\x18\x06 \x01(\x08\x12\'\n\x05reach\x18\x07 \x01(\x0b\x32\x18.seatrial.v1.ReachAnswer\x12)\n\tprocesses\x18\x08 \x01(\x0b\x32\x16.seatrial.v1.Processes\x12\'\n\x06health\x18\t \x01(\x0b\x32\x17.seatrial.v1.NodeHealth\x12\x0f\n\x07sent_at\x18\n \x01(\x01\"o\n\tProcesses\x12\x33\n\x07\x62y_uuid\x18\x01 \x03(\x0b\x32\".seatrial.v1.Processes.ByUuidEntry\x1a-\n\x0b\x42yUuidEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xe4\x01\n\x05Hello\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x1c\n\x14min_protocol_version\x18\x02 \x01(\r\x12\x15\n\ragent_version\x18\x03 \x01(\t\x12\x0c\n\x04node\x18\x04 \x01(\t\x12\x0f\n\x07session\x18\x05 \x01(\t\x12\r\n\x05spool\x18\x06 \x01(\t\x12\x14\n\x07\x63luster\x18\x07 \x01(\tH\x00\x88\x01\x01\x12)\n\tinventory\x18\x08 \x01(\x0b\x32\x16.seatrial.v1.Inventory\x12\x11\n\tautomatic\x18\t \x01(\x08\x42\n\n\x08_cluster\"\xbc\x02\n\x06Report\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x12\n\nassignment\x18\x02 \x01(\x04\x12!\n\x05\x66rame\x18\x03 \x01(\x0b\x32\x12.seatrial.v1.Frame\x12\x12\n\niterations\x18\x04 \x01(\x0c\x12\x1f\n\x04warm\x18\x05 \x01(\x0b\x32\x11.seatrial.v1.Warm\x12&\n\x08outcomes\x18\x06 \x03(\x0b\x32\x14.seatrial.v1.Outcome\x12\r\n\x05\x65nded\x18\x07 \x01(\x08\x12#\n\x05ready\x18\x08 \x01(\x0b\x32\x14.seatrial.v1.Address\x12)\n\nlog_events\x18\t \x03(\x0b\x32\x15.seatrial.v1.LogEvent\x12-\n\x0cidle_results\x18\n \x03(\x0b\x32\x17.seatrial.v1.IdleResult\"o\n\nIdleResult\x12\x13\n\x0b\x64\x65vice_uuid\x18\x01 \x01(\t\x12\x0e\n\x06\x65nding\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x12\n\x05value\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05order\x18\x05 \x01(\x04\x42\x08\n\x06_value\"%\n\x07\x41\x64\x64ress\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\"\xae\x01\n\rReachQuestion\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x11\n\tinterface\x18\x02 \x01(\t\x12\x38\n\x07targets\x18\x03 \x03(\x0b\x32\'.seatrial.v1.ReachQuestion.TargetsEntry\x1a\x44\n\x0cTargetsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.seatrial.v1.Address:\x02\x38\x01\"\xab\x01\n\x0bReachAnswer\x12\n\n\x02id\x18\x01 \x01(\x04\x12%\n\x07\x61\x64\x64ress\x18\x02 \x01(\x0b\x32\x14.seatrial.v1.Address\x12\x38\n\x08\x66\x61ilures\x18\x03 \x03(\x0b\x32&.seatrial.v1.ReachAnswer.FailuresEntry\x1a/\n\rFailuresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x88\x01\n\x04Warm\x12\x46\n\x14step_seconds_by_rank\x18\x01 \x03(\x0b\x32(.seatrial.v1.Warm.StepSecondsByRankEntry\x1a\x38\n\x16StepSecondsByRankEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xe2\x01\n\x10\x43ollectorMessage\x12%\n\x07welcome\x18\x01 \x01(\x0b\x32\x14.seatrial.v1.Welcome\x12\x1f\n\x04work\x18\x02 \x01(\x0b\x32\x11.seatrial.v1.Work\x12\x14\n\x0c\x61\x63knowledged\x18\x03 \x01(\x04\x12)\n\x05reach\x18\x04 \x01(\x0b\x32\x1a.seatrial.v1.ReachQuestion\x12\x17\n\x0fwants_processes\x18\x05 \x01(\x08\x12,\n\x0bidle_checks\x18\x06 \x01(\x0b\x32\x17.seatrial.v1.IdleChecks\"V\n\nIdleChecks\x12\x10\n\x08workload\x18\x01 \x01(\t\x12\x0e\n\x06idle_s\x18\x02 \x01(\x01\x12&\n\x06orders\x18\x03 \x03(\x0b\x32\x16.seatrial.v1.IdleOrder\"C\n\tIdleOrder\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x13\n\x0b\x64\x65vice_uuid\x18\x02 \x01(\t\x12\x15\n\rsettings_json\x18\x03 \x01(\t\"m\n\x07Welcome\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x19\n\x11\x63ollector_version\x18\x02 \x01(\t\x12\x0f\n\x07lease_s\x18\x03 \x01(\x01\x12\x1c\n\x14telemetry_interval_s\x18\x04 \x01(\x01\"4\n\x04Work\x12,\n\x0b\x61ssignments\x18\x01 \x03(\x0b\x32\x17.seatrial.v1.Assignment\"\xfa\x02\n\nAssignment\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x10\n\x08workload\x18\x03 \x01(\t\x12$\n\x07workers\x18\x04 \x03(\x0b\x32\x13.seatrial.v1.Worker\x12\x15\n\rstart_delay_s\x18\x05 \x01(\x01\x12\x16\n\x0ehang_timeout_s\x18\x06 \x01(\x01\x12\n\n\x02go\x18\x07 \x01(\x08\x12\x12\n\nworld_size\x18\x08 \x01(\r\x12%\n\x07meeting\x18\t \x01(\x0b\x32\x14.seatrial.v1.Address\x12\x11\n\tinterface\x18\n \x01(\t\x12=\n\x0b\x65nvironment\x18\x0b \x03(\x0b\x32(.seatrial.v1.Assignment.EnvironmentEntry\x12\x0c\n\x04stop\x18\x0c \x01(\x08\x12\r\n\x05\x61\x62ort\x18\r \x01(\x08\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"_\n\x06Worker\x12\x0c\n\x04rank\x18\x01 \x01(\r\x12\x13\n\x0b\x64\x65vice_uuid\x18\x02 \x01(\t\x12\x15\n\rsettings_json\x18\x03 \x01(\t\x12\x1b\n\x13steps_per_iteration\x18\x04 \x01(\r2\x88\x01\n\x06\x41gents\x12\x35\n\x04Join\x12\x18.seatrial.v1.JoinRequest\x1a\x13.seatrial.v1.Joined\x12G\n\x07\x43onnect\x12\x19.seatrial.v1.AgentMessage\x1a\x1d.seatrial.v1.CollectorMessage(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dseatrial_proto/v1/agent.proto\x12\x0bseatrial.v1\x1a\x1dseatrial_proto/v1/types.proto\"1\n\x0bJoinRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x14\n\x0ctoken_digest\x18\x02 \x01(\t\"\x08\n\x06Joined\"\xdc\x02\n\x0c\x41gentMessage\x12!\n\x05hello\x18\x01 \x01(\x0b\x32\x12.seatrial.v1.Hello\x12$\n\x07reports\x18\x02 \x03(\x0b\x32\x13.seatrial.v1.Report\x12!\n\x05\x66rame\x18\x03 \x01(\x0b\x32\x12.seatrial.v1.Frame\x12\x16\n\x0e\x64ropped_frames\x18\x04 \x01(\x04\x12)\n\tinventory\x18\x05 \x01(\x0b\x32\x16.seatrial.v1.Inventory\x12\x0f\n\x07goodbye\x18\x06 \x01(\x08\x12\'\n\x05reach\x18\x07 \x01(\x0b\x32\x18.seatrial.v1.ReachAnswer\x12)\n\tprocesses\x18\x08 \x01(\x0b\x32\x16.seatrial.v1.Processes\x12\'\n\x06health\x18\t \x01(\x0b\x32\x17.seatrial.v1.NodeHealth\x12\x0f\n\x07sent_at\x18\n \x01(\x01\"o\n\tProcesses\x12\x33\n\x07\x62y_uuid\x18\x01 \x03(\x0b\x32\".seatrial.v1.Processes.ByUuidEntry\x1a-\n\x0b\x42yUuidEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xe4\x01\n\x05Hello\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x1c\n\x14min_protocol_version\x18\x02 \x01(\r\x12\x15\n\ragent_version\x18\x03 \x01(\t\x12\x0c\n\x04node\x18\x04 \x01(\t\x12\x0f\n\x07session\x18\x05 \x01(\t\x12\r\n\x05spool\x18\x06 \x01(\t\x12\x14\n\x07\x63luster\x18\x07 \x01(\tH\x00\x88\x01\x01\x12)\n\tinventory\x18\x08 \x01(\x0b\x32\x16.seatrial.v1.Inventory\x12\x11\n\tautomatic\x18\t \x01(\x08\x42\n\n\x08_cluster\"\xce\x02\n\x06Report\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x12\n\nassignment\x18\x02 \x01(\x04\x12!\n\x05\x66rame\x18\x03 \x01(\x0b\x32\x12.seatrial.v1.Frame\x12\x12\n\niterations\x18\x04 \x01(\x0c\x12\x1f\n\x04warm\x18\x05 \x01(\x0b\x32\x11.seatrial.v1.Warm\x12&\n\x08outcomes\x18\x06 \x03(\x0b\x32\x14.seatrial.v1.Outcome\x12\r\n\x05\x65nded\x18\x07 \x01(\x08\x12#\n\x05ready\x18\x08 \x01(\x0b\x32\x14.seatrial.v1.Address\x12)\n\nlog_events\x18\t \x03(\x0b\x32\x15.seatrial.v1.LogEvent\x12-\n\x0cidle_results\x18\n \x03(\x0b\x32\x17.seatrial.v1.IdleResult\x12\x10\n\x08\x62\x65gan_at\x18\x0b \x01(\x01\"o\n\nIdleResult\x12\x13\n\x0b\x64\x65vice_uuid\x18\x01 \x01(\t\x12\x0e\n\x06\x65nding\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x12\n\x05value\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05order\x18\x05 \x01(\x04\x42\x08\n\x06_value\"%\n\x07\x41\x64\x64ress\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\"\xae\x01\n\rReachQuestion\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x11\n\tinterface\x18\x02 \x01(\t\x12\x38\n\x07targets\x18\x03 \x03(\x0b\x32\'.seatrial.v1.ReachQuestion.TargetsEntry\x1a\x44\n\x0cTargetsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.seatrial.v1.Address:\x02\x38\x01\"\xab\x01\n\x0bReachAnswer\x12\n\n\x02id\x18\x01 \x01(\x04\x12%\n\x07\x61\x64\x64ress\x18\x02 \x01(\x0b\x32\x14.seatrial.v1.Address\x12\x38\n\x08\x66\x61ilures\x18\x03 \x03(\x0b\x32&.seatrial.v1.ReachAnswer.FailuresEntry\x1a/\n\rFailuresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x88\x01\n\x04Warm\x12\x46\n\x14step_seconds_by_rank\x18\x01 \x03(\x0b\x32(.seatrial.v1.Warm.StepSecondsByRankEntry\x1a\x38\n\x16StepSecondsByRankEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xe2\x01\n\x10\x43ollectorMessage\x12%\n\x07welcome\x18\x01 \x01(\x0b\x32\x14.seatrial.v1.Welcome\x12\x1f\n\x04work\x18\x02 \x01(\x0b\x32\x11.seatrial.v1.Work\x12\x14\n\x0c\x61\x63knowledged\x18\x03 \x01(\x04\x12)\n\x05reach\x18\x04 \x01(\x0b\x32\x1a.seatrial.v1.ReachQuestion\x12\x17\n\x0fwants_processes\x18\x05 \x01(\x08\x12,\n\x0bidle_checks\x18\x06 \x01(\x0b\x32\x17.seatrial.v1.IdleChecks\"V\n\nIdleChecks\x12\x10\n\x08workload\x18\x01 \x01(\t\x12\x0e\n\x06idle_s\x18\x02 \x01(\x01\x12&\n\x06orders\x18\x03 \x03(\x0b\x32\x16.seatrial.v1.IdleOrder\"C\n\tIdleOrder\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x13\n\x0b\x64\x65vice_uuid\x18\x02 \x01(\t\x12\x15\n\rsettings_json\x18\x03 \x01(\t\"m\n\x07Welcome\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x19\n\x11\x63ollector_version\x18\x02 \x01(\t\x12\x0f\n\x07lease_s\x18\x03 \x01(\x01\x12\x1c\n\x14telemetry_interval_s\x18\x04 \x01(\x01\"4\n\x04Work\x12,\n\x0b\x61ssignments\x18\x01 \x03(\x0b\x32\x17.seatrial.v1.Assignment\"\x88\x03\n\nAssignment\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x10\n\x08workload\x18\x03 \x01(\t\x12$\n\x07workers\x18\x04 \x03(\x0b\x32\x13.seatrial.v1.Worker\x12\x15\n\rstart_delay_s\x18\x05 \x01(\x01\x12\x16\n\x0ehang_timeout_s\x18\x06 \x01(\x01\x12\n\n\x02go\x18\x07 \x01(\x08\x12\x12\n\nworld_size\x18\x08 \x01(\r\x12%\n\x07meeting\x18\t \x01(\x0b\x32\x14.seatrial.v1.Address\x12\x11\n\tinterface\x18\n \x01(\t\x12=\n\x0b\x65nvironment\x18\x0b \x03(\x0b\x32(.seatrial.v1.Assignment.EnvironmentEntry\x12\x0c\n\x04stop\x18\x0c \x01(\x08\x12\r\n\x05\x61\x62ort\x18\r \x01(\x08\x12\x0c\n\x04hold\x18\x0e \x01(\x08\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"_\n\x06Worker\x12\x0c\n\x04rank\x18\x01 \x01(\r\x12\x13\n\x0b\x64\x65vice_uuid\x18\x02 \x01(\t\x12\x15\n\rsettings_json\x18\x03 \x01(\t\x12\x1b\n\x13steps_per_iteration\x18\x04 \x01(\r2\x88\x01\n\x06\x41gents\x12\x35\n\x04Join\x12\x18.seatrial.v1.JoinRequest\x1a\x13.seatrial.v1.Joined\x12G\n\x07\x43onnect\x12\x19.seatrial.v1.AgentMessage\x1a\x1d.seatrial.v1.CollectorMessage(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,39 +45,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HELLO']._serialized_start=603
   _globals['_HELLO']._serialized_end=831
   _globals['_REPORT']._serialized_start=834
-  _globals['_REPORT']._serialized_end=1150
-  _globals['_IDLERESULT']._serialized_start=1152
-  _globals['_IDLERESULT']._serialized_end=1263
-  _globals['_ADDRESS']._serialized_start=1265
-  _globals['_ADDRESS']._serialized_end=1302
-  _globals['_REACHQUESTION']._serialized_start=1305
-  _globals['_REACHQUESTION']._serialized_end=1479
-  _globals['_REACHQUESTION_TARGETSENTRY']._serialized_start=1411
-  _globals['_REACHQUESTION_TARGETSENTRY']._serialized_end=1479
-  _globals['_REACHANSWER']._serialized_start=1482
-  _globals['_REACHANSWER']._serialized_end=1653
-  _globals['_REACHANSWER_FAILURESENTRY']._serialized_start=1606
-  _globals['_REACHANSWER_FAILURESENTRY']._serialized_end=1653
-  _globals['_WARM']._serialized_start=1656
-  _globals['_WARM']._serialized_end=1792
-  _globals['_WARM_STEPSECONDSBYRANKENTRY']._serialized_start=1736
-  _globals['_WARM_STEPSECONDSBYRANKENTRY']._serialized_end=1792
-  _globals['_COLLECTORMESSAGE']._serialized_start=1795
-  _globals['_COLLECTORMESSAGE']._serialized_end=2021
-  _globals['_IDLECHECKS']._serialized_start=2023
-  _globals['_IDLECHECKS']._serialized_end=2109
-  _globals['_IDLEORDER']._serialized_start=2111
-  _globals['_IDLEORDER']._serialized_end=2178
-  _globals['_WELCOME']._serialized_start=2180
-  _globals['_WELCOME']._serialized_end=2289
-  _globals['_WORK']._serialized_start=2291
-  _globals['_WORK']._serialized_end=2343
-  _globals['_ASSIGNMENT']._serialized_start=2346
-  _globals['_ASSIGNMENT']._serialized_end=2724
-  _globals['_ASSIGNMENT_ENVIRONMENTENTRY']._serialized_start=2674
-  _globals['_ASSIGNMENT_ENVIRONMENTENTRY']._serialized_end=2724
-  _globals['_WORKER']._serialized_start=2726
-  _globals['_WORKER']._serialized_end=2821
-  _globals['_AGENTS']._serialized_start=2824
-  _globals['_AGENTS']._serialized_end=2960
+  _globals['_REPORT']._serialized_end=1168
+  _globals['_IDLERESULT']._serialized_start=1170
+  _globals['_IDLERESULT']._serialized_end=1281
+  _globals['_ADDRESS']._serialized_start=1283
+  _globals['_ADDRESS']._serialized_end=1320
+  _globals['_REACHQUESTION']._serialized_start=1323
+  _globals['_REACHQUESTION']._serialized_end=1497
+  _globals['_REACHQUESTION_TARGETSENTRY']._serialized_start=1429
+  _globals['_REACHQUESTION_TARGETSENTRY']._serialized_end=1497
+  _globals['_REACHANSWER']._serialized_start=1500
+  _globals['_REACHANSWER']._serialized_end=1671
+  _globals['_REACHANSWER_FAILURESENTRY']._serialized_start=1624
+  _globals['_REACHANSWER_FAILURESENTRY']._serialized_end=1671
+  _globals['_WARM']._serialized_start=1674
+  _globals['_WARM']._serialized_end=1810
+  _globals['_WARM_STEPSECONDSBYRANKENTRY']._serialized_start=1754
+  _globals['_WARM_STEPSECONDSBYRANKENTRY']._serialized_end=1810
+  _globals['_COLLECTORMESSAGE']._serialized_start=1813
+  _globals['_COLLECTORMESSAGE']._serialized_end=2039
+  _globals['_IDLECHECKS']._serialized_start=2041
+  _globals['_IDLECHECKS']._serialized_end=2127
+  _globals['_IDLEORDER']._serialized_start=2129
+  _globals['_IDLEORDER']._serialized_end=2196
+  _globals['_WELCOME']._serialized_start=2198
+  _globals['_WELCOME']._serialized_end=2307
+  _globals['_WORK']._serialized_start=2309
+  _globals['_WORK']._serialized_end=2361
+  _globals['_ASSIGNMENT']._serialized_start=2364
+  _globals['_ASSIGNMENT']._serialized_end=2756
+  _globals['_ASSIGNMENT_ENVIRONMENTENTRY']._serialized_start=2706
+  _globals['_ASSIGNMENT_ENVIRONMENTENTRY']._serialized_end=2756
+  _globals['_WORKER']._serialized_start=2758
+  _globals['_WORKER']._serialized_end=2853
+  _globals['_AGENTS']._serialized_start=2856
+  _globals['_AGENTS']._serialized_end=2992
 # @@protoc_insertion_point(module_scope)

@@ -78,7 +78,7 @@ class Hello(_message.Message):
     def __init__(self, protocol_version: _Optional[int] = ..., min_protocol_version: _Optional[int] = ..., agent_version: _Optional[str] = ..., node: _Optional[str] = ..., session: _Optional[str] = ..., spool: _Optional[str] = ..., cluster: _Optional[str] = ..., inventory: _Optional[_Union[_types_pb2.Inventory, _Mapping]] = ..., automatic: bool = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("sequence", "assignment", "frame", "iterations", "warm", "outcomes", "ended", "ready", "log_events", "idle_results")
+    __slots__ = ("sequence", "assignment", "frame", "iterations", "warm", "outcomes", "ended", "ready", "log_events", "idle_results", "began_at")
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     ASSIGNMENT_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
@@ -89,6 +89,7 @@ class Report(_message.Message):
     READY_FIELD_NUMBER: _ClassVar[int]
     LOG_EVENTS_FIELD_NUMBER: _ClassVar[int]
     IDLE_RESULTS_FIELD_NUMBER: _ClassVar[int]
+    BEGAN_AT_FIELD_NUMBER: _ClassVar[int]
     sequence: int
     assignment: int
     frame: _types_pb2.Frame
@@ -99,7 +100,8 @@ class Report(_message.Message):
     ready: Address
     log_events: _containers.RepeatedCompositeFieldContainer[_types_pb2.LogEvent]
     idle_results: _containers.RepeatedCompositeFieldContainer[IdleResult]
-    def __init__(self, sequence: _Optional[int] = ..., assignment: _Optional[int] = ..., frame: _Optional[_Union[_types_pb2.Frame, _Mapping]] = ..., iterations: _Optional[bytes] = ..., warm: _Optional[_Union[Warm, _Mapping]] = ..., outcomes: _Optional[_Iterable[_Union[_types_pb2.Outcome, _Mapping]]] = ..., ended: bool = ..., ready: _Optional[_Union[Address, _Mapping]] = ..., log_events: _Optional[_Iterable[_Union[_types_pb2.LogEvent, _Mapping]]] = ..., idle_results: _Optional[_Iterable[_Union[IdleResult, _Mapping]]] = ...) -> None: ...
+    began_at: float
+    def __init__(self, sequence: _Optional[int] = ..., assignment: _Optional[int] = ..., frame: _Optional[_Union[_types_pb2.Frame, _Mapping]] = ..., iterations: _Optional[bytes] = ..., warm: _Optional[_Union[Warm, _Mapping]] = ..., outcomes: _Optional[_Iterable[_Union[_types_pb2.Outcome, _Mapping]]] = ..., ended: bool = ..., ready: _Optional[_Union[Address, _Mapping]] = ..., log_events: _Optional[_Iterable[_Union[_types_pb2.LogEvent, _Mapping]]] = ..., idle_results: _Optional[_Iterable[_Union[IdleResult, _Mapping]]] = ..., began_at: _Optional[float] = ...) -> None: ...
 
 class IdleResult(_message.Message):
     __slots__ = ("device_uuid", "ending", "message", "value", "order")
@@ -225,7 +227,7 @@ class Work(_message.Message):
     def __init__(self, assignments: _Optional[_Iterable[_Union[Assignment, _Mapping]]] = ...) -> None: ...
 
 class Assignment(_message.Message):
-    __slots__ = ("id", "session", "workload", "workers", "start_delay_s", "hang_timeout_s", "go", "world_size", "meeting", "interface", "environment", "stop", "abort")
+    __slots__ = ("id", "session", "workload", "workers", "start_delay_s", "hang_timeout_s", "go", "world_size", "meeting", "interface", "environment", "stop", "abort", "hold")
     class EnvironmentEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -246,6 +248,7 @@ class Assignment(_message.Message):
     ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
     STOP_FIELD_NUMBER: _ClassVar[int]
     ABORT_FIELD_NUMBER: _ClassVar[int]
+    HOLD_FIELD_NUMBER: _ClassVar[int]
     id: int
     session: str
     workload: str
@@ -259,7 +262,8 @@ class Assignment(_message.Message):
     environment: _containers.ScalarMap[str, str]
     stop: bool
     abort: bool
-    def __init__(self, id: _Optional[int] = ..., session: _Optional[str] = ..., workload: _Optional[str] = ..., workers: _Optional[_Iterable[_Union[Worker, _Mapping]]] = ..., start_delay_s: _Optional[float] = ..., hang_timeout_s: _Optional[float] = ..., go: bool = ..., world_size: _Optional[int] = ..., meeting: _Optional[_Union[Address, _Mapping]] = ..., interface: _Optional[str] = ..., environment: _Optional[_Mapping[str, str]] = ..., stop: bool = ..., abort: bool = ...) -> None: ...
+    hold: bool
+    def __init__(self, id: _Optional[int] = ..., session: _Optional[str] = ..., workload: _Optional[str] = ..., workers: _Optional[_Iterable[_Union[Worker, _Mapping]]] = ..., start_delay_s: _Optional[float] = ..., hang_timeout_s: _Optional[float] = ..., go: bool = ..., world_size: _Optional[int] = ..., meeting: _Optional[_Union[Address, _Mapping]] = ..., interface: _Optional[str] = ..., environment: _Optional[_Mapping[str, str]] = ..., stop: bool = ..., abort: bool = ..., hold: bool = ...) -> None: ...
 
 class Worker(_message.Message):
     __slots__ = ("rank", "device_uuid", "settings_json", "steps_per_iteration")

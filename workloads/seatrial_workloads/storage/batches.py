@@ -19,10 +19,10 @@ from seatrial_analysis.storage_readings import Problem
 from seatrial_workloads.failures import SetupError
 from seatrial_workloads.storage.images import image_name
 from seatrial_workloads.storage.pace import Effort
-from seatrial_workloads.storage.problems import storage_errors
 from seatrial_workloads.storage.store import StorageError, Store
 
 _LEAST_CROP_SHARE = 0.3  # of the shorter side
+_VERIFY_EVERY = 16  # images, that they have left the cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,16 +69,16 @@ class Batches(IterableDataset[Batch | Exception]):
 
     def _load(self, indices: list[int]) -> Batch:
         effort, crops = Effort(began_at_s=time.monotonic(), images=len(indices)), []
-        for index in indices:
-            name, asked_at_s = image_name(self._rank, index), time.monotonic()
-            content = self._read(name)
-            if reason := self._store.forget(name):
-                effort.cached_images += 1
-                effort.cached_reason = reason
-            effort.reading_s += time.monotonic() - asked_at_s
-            effort.read_bytes += len(content)
+        mapped, verified = self._recipe.mode == "mmap", range(0, len(indices), _VERIFY_EVERY)
+        for number, index in enumerate(indices):
+            name = image_name(self._rank, index)
+            reading = self._store.read_and_forget(name, mapped=mapped, verify=number in verified)
+            effort.cached_images += reading.cached_share * len(indices) / len(verified)
+            effort.cached_reason = reading.cached_reason or effort.cached_reason
+            effort.reading_s += reading.seconds
+            effort.read_bytes += len(reading.content)
             self._progress[self._rank] = 1
-            crops.append(torch.from_numpy(self._crop(name, content)))
+            crops.append(torch.from_numpy(self._crop(name, reading.content)))
         try:
             pixels = default_collate(crops)
         except RuntimeError as error:
@@ -86,31 +86,18 @@ class Batches(IterableDataset[Batch | Exception]):
         effort.ready_at_s = time.monotonic()
         return Batch(pixels, indices, effort)
 
-    def _read(self, name: str) -> bytes:
-        path = self._store.path(name)
-        if path is None or self._recipe.mode != "mmap":
-            return self._store.read(name)
-        with storage_errors(f"cannot read from {self._recipe.location}"), path.open("rb") as file:
-            try:
-                mapping = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-            except ValueError:  # it is empty
-                return b""
-            # All faults fall in this copy. numpy drops the GIL, which handing over a batch needs.
-            with mapping:
-                return np.frombuffer(mapping, np.uint8).copy().tobytes()
-
     def _crop(self, name: str, content: bytes) -> NDArray[np.uint8]:
         side = self._recipe.side
         try:
             image = JpegImageFile(io.BytesIO(content))
-            image.draft("RGB", (2 * side, 2 * side))  # a large picture is decoded at a smaller scale
+            image.draft("RGB", (side // 2, side // 2))  # decoded at a smaller scale: the host must not limit
             image.load()
         except (OSError, SyntaxError, ValueError) as error:
             message = f"{self._recipe.location}: {name} was written as a JPEG, and does not decode: {error}"
             raise StorageError(Problem.CORRUPT, message) from None
         span = max(1, int(min(image.size) * random.uniform(_LEAST_CROP_SHARE, 1)))
         left, top = (random.randint(0, length - span) for length in image.size)
-        crop = image.resize((side, side), Image.Resampling.BILINEAR, (left, top, left + span, top + span))
+        crop = image.resize((side, side), Image.Resampling.NEAREST, (left, top, left + span, top + span))
         if random.random() < 0.5:
             crop = crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-        return np.array(crop.convert("RGB"))
+        return np.array(crop if crop.mode == "RGB" else crop.convert("RGB"))

@@ -52,6 +52,7 @@ class Checkpoint(StorageWorkload):
         from seatrial_workloads.storage.checkpoint_job import CheckpointJob
 
         ranks, rank_bytes = settings.get("ranks", 1), settings["rank_mib"] << 20
+        store.expect(ranks * rank_bytes, settings.get("client_cache_mib"))
         CheckpointJob(store, session, spec.storage_place, ranks, rank_bytes).run()
         session.linger()
 

@@ -2,12 +2,15 @@
 
 Each argument is a JSON list: a place, its allowed root, and an AWS profile. Each line of output is a
 JSON object: the `place`, with the count of `foreign` files that stay, or with a `problem` and a `message`.
+An empty line, at most once a second, says that files are being removed.
 """
 
+import contextlib
 import json
 import os
 import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,14 +20,24 @@ from seatrial_workloads.storage.store import StorageError
 
 # It ends itself, so that one whose agent was killed ends too. The next goes on from where it stopped.
 _LIFETIME_S = 600
+_PROGRESS_SECONDS = 1.0
+_spoke_at_s = 0.0
+
+
+def _show_progress() -> None:
+    global _spoke_at_s
+    if time.monotonic() - _spoke_at_s >= _PROGRESS_SECONDS:
+        _spoke_at_s = time.monotonic()
+        with contextlib.suppress(OSError):  # its agent may be gone
+            os.write(1, b"\n")
 
 
 def _clear(place: str, root: str, profile: str) -> int:
     if place.startswith(S3):
         from seatrial_workloads.storage.s3_store import clear_prefix
 
-        return clear_prefix(place, profile)
-    return clear_folder(Path(place), Path(root))
+        return clear_prefix(place, profile, _show_progress)
+    return clear_folder(Path(place), Path(root), _show_progress)
 
 
 def _answer(argument: str) -> None:

@@ -19,7 +19,7 @@ from seatrial_workloads.protocol import Spec
 from seatrial_workloads.storage.batches import Batch, Recipe
 from seatrial_workloads.storage.emulated import emulate
 from seatrial_workloads.storage.images import write_images
-from seatrial_workloads.storage.loaders import Loaders, require_shared_memory
+from seatrial_workloads.storage.loaders import Loaders, loaders_for, require_shared_memory
 from seatrial_workloads.storage.pace import Pace, Step
 from seatrial_workloads.storage.session import Session
 from seatrial_workloads.storage.store import Store
@@ -29,25 +29,31 @@ Accelerator = Callable[[Iterator[Batch]], Iterator[Step]]
 
 _POLL_SECONDS = 0.02
 _COLD_STEPS = 3  # of a real device, which load kernels and allocate
+_LEAST_LOADERS = {DeviceKind.GPU: 8, DeviceKind.CPU: 1}
+_LOADERS = "loaders"  # a figure
 
 
-def feed(
-    model: ImageClassifier, settings: Settings, settle_s: float, spec: Spec, store: Store, session: Session
-) -> NoReturn:
+def feed(model: ImageClassifier, settings: Settings, spec: Spec, store: Store, session: Session) -> NoReturn:
     emulated = "emulated_step_seconds" in settings
     ranks, images = settings.get("ranks", 1) if emulated else 1, settings["images"]
     location = settings.get("location", spec.storage_place)
     recipe = Recipe(location, settings.get("mode"), images, settings["batch_size"], model.image_size)
-    require_shared_memory(recipe, ranks, settings["loaders"], spec.local_world_size)
+    each = settings["loaders"]
+    if sharing := settings.get("cores_shared_by"):
+        each = loaders_for(each, _LEAST_LOADERS[DeviceKind(spec.device_kind)], sharing, recipe)
+    require_shared_memory(recipe, ranks, each, spec.local_world_size)
     accelerator = (
         partial(emulate, settings["emulated_step_seconds"]) if emulated else _real(model, settings, spec)
     )
     data_bytes = write_images(store, session, ranks, images, settings["image_kib"] << 10)
-    loaders = Loaders(store, recipe, ranks, settings["loaders"])
+    store.expect(data_bytes * spec.local_world_size, settings.get("client_cache_mib"))
+    loaders = Loaders(store, recipe, ranks, each)
     try:
-        trial = _Trial(loaders, accelerator, session)
-        trial.warm_up(1 if emulated else _COLD_STEPS, settings["warmup_seconds"])
-        details, figures = trial.measure(settle_s, settings["iterations"], settings["iteration_seconds"])
+        trial = _Trial(loaders, accelerator, 1 if emulated else _COLD_STEPS, session)
+        trial.wait_for_go()
+        timing = settings["warmup_seconds"], settings["iterations"], settings["iteration_seconds"]
+        details, figures = trial.measure(*timing)
+        figures[_LOADERS] = float(each)
         details[readings.FILE_SYSTEM], figures[readings.DATA_BYTES] = store.file_system, float(data_bytes)
         session.finish(details, figures)
         while True:  # other nodes may still be measuring
@@ -68,29 +74,26 @@ def _real(model: ImageClassifier, settings: Settings, spec: Spec) -> Accelerator
 class _Trial:
     """Each rank steps in a thread of its own, to the end of the process. The main thread only watches."""
 
-    def __init__(self, loaders: Loaders, accelerator: Accelerator, session: Session) -> None:
+    def __init__(self, loaders: Loaders, accelerator: Accelerator, cold_steps: int, session: Session) -> None:
         self._loaders, self._session, self._ranks = loaders, session, len(loaders.streams)
         self._news: queue.SimpleQueue[tuple[int, Step] | Exception] = queue.SimpleQueue()
         self._stale_before_s = -math.inf
+        self._cold_steps, self._go = cold_steps, threading.Event()
         for rank, batches in enumerate(loaders.streams):
             steps = accelerator(filter(self._is_fresh, batches))
             threading.Thread(target=self._play, args=(rank, steps), daemon=True).start()
 
-    def warm_up(self, cold_steps: int, seconds: float) -> None:
-        latest = self._until_all_took(cold_steps)
-        until_s = time.monotonic() + seconds
-        while time.monotonic() < until_s:
-            if news := self.next_step():
-                latest = news[1]
-        self._session.warm(latest.working_s)
-        while not self._session.told_to_go:
-            self.next_step()
+    def wait_for_go(self) -> None:
+        """Idle once the loaders' queues are full, since other nodes may still write their images."""
+        self._session.warm(self._until_all_took(self._cold_steps).working_s)
+        self._session.wait_for_go(self._session.alive)
 
     def measure(
         self, settle_s: float, iterations: int, seconds: float
     ) -> tuple[dict[str, str], dict[str, float]]:
         # What was prefetched while other nodes still started would make up for a target that is too slow.
         self._stale_before_s = time.monotonic()
+        self._go.set()
         self._until_all_took(1)
         from_s = time.monotonic() + settle_s
         pace, ticks_before = Pace(self._ranks, from_s), None
@@ -133,8 +136,10 @@ class _Trial:
 
     def _play(self, rank: int, steps: Iterator[Step]) -> None:
         try:
-            for step in steps:
+            for number, step in enumerate(steps, 1):
                 self._news.put((rank, step))
+                if number == self._cold_steps:
+                    self._go.wait()
         except Exception as error:
             self._news.put(error)
 

@@ -2,19 +2,24 @@
 
 import contextlib
 import errno
+import mmap
 import os
+import time
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from seatrial_analysis.storage_readings import Problem
 from seatrial_workloads.storage import kernel_cache
 from seatrial_workloads.storage.free_space import FreeSpace
 from seatrial_workloads.storage.problems import storage_errors
-from seatrial_workloads.storage.store import SUFFIX, StorageError, Store, stored_name
+from seatrial_workloads.storage.store import SUFFIX, Reading, StorageError, Store, stored_name
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_OUTGROWN_AT = 2  # times the size of a cache
 
 
 class FolderStore(Store):
@@ -29,6 +34,7 @@ class FolderStore(Store):
             self._place = _real_path(self._folder)
         self.file_system, options = kernel_cache.mount_of(self._folder)
         self._other_cache = kernel_cache.other_cache(self.file_system, options)
+        self._cache_on_disk = kernel_cache.has_fs_cache(options)
         self._space = FreeSpace(str(place.parent), in_memory=self.file_system in kernel_cache.IN_MEMORY)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -37,6 +43,23 @@ class FolderStore(Store):
             self._hold(os.open(self._place, _FOLDER))
             if _real_path(self._folder) != self._place:
                 raise StorageError(Problem.NOT_ALLOWED, f"{self._place} now leads elsewhere, through a link")
+
+    def expect(self, node_bytes: int, client_cache_mib: int | None) -> None:
+        if not self._other_cache or self.file_system in kernel_cache.IN_MEMORY:
+            return
+        if client_cache_mib is None and self._cache_on_disk:
+            self._other_cache += "; state its size as client_cache_mib"
+            return
+        least_mib = _OUTGROWN_AT * (client_cache_mib or psutil.virtual_memory().total >> 20)
+        if node_bytes >> 20 >= least_mib:
+            self._other_cache = ""
+        else:
+            self._other_cache += f"; a node needs {least_mib:,} MiB of data to outgrow it"
+            self._other_cache += "" if client_cache_mib else ", or less if client_cache_mib states its size"
+
+    def sync(self) -> None:
+        with storage_errors(f"cannot write to {self._location}"):
+            kernel_cache.flush_file_system(self._folder)
 
     def path(self, name: str) -> Path:
         return self._place / stored_name(name)
@@ -65,6 +88,18 @@ class FolderStore(Store):
         with storage_errors(f"cannot read from {self._location}"), self._open(name) as file:
             wanted_bytes = os.fstat(file).st_size - offset if size_bytes is None else size_bytes
             return _read_fully(file, offset, wanted_bytes)
+
+    def read_and_forget(self, name: str, *, mapped: bool, verify: bool) -> Reading:
+        began_s = time.monotonic()
+        with storage_errors(f"cannot read from {self._location}"), self._open(name) as file:
+            size_bytes = os.fstat(file).st_size
+            content = _read_mapped(file) if mapped and size_bytes else _read_fully(file, 0, size_bytes)
+            read_s = time.monotonic()
+            share, reason = kernel_cache.drop(file, size_bytes, verify=verify and not self._other_cache)
+            dropping_s = time.monotonic() - read_s
+        if verify and self._other_cache:
+            share, reason = 1.0, self._other_cache
+        return Reading(content, time.monotonic() - began_s - dropping_s, share, reason)
 
     def chunks(self, name: str, chunk_bytes: int) -> Iterator[bytes]:
         with storage_errors(f"cannot read from {self._location}"), self._open(name) as file:
@@ -98,7 +133,7 @@ class FolderStore(Store):
         return _closing(os.open(stored_name(name), flags | os.O_NOFOLLOW, 0o600, dir_fd=self._folder))
 
 
-def clear_folder(place: Path, root: Path) -> int:
+def clear_folder(place: Path, root: Path, on_progress: Callable[[], None] = lambda: None) -> int:
     """Removes what a store made there. Gives the number of others' files, which stay with their folder.
 
     A place that is not there is a problem too: its file system may only be unmounted.
@@ -114,6 +149,7 @@ def clear_folder(place: Path, root: Path) -> int:
                 if entry.name.endswith(SUFFIX) and entry.is_file(follow_symlinks=False):
                     with contextlib.suppress(FileNotFoundError):
                         os.unlink(entry.name, dir_fd=folder)
+                    on_progress()
                 # NFS and FUSE rename a removed file that is still open, and remove it later.
                 elif not entry.name.startswith((".nfs", ".fuse_hidden")):
                     foreign += 1
@@ -147,6 +183,14 @@ def _closing(descriptor: int) -> Iterator[int]:
 
 def _real_path(descriptor: int) -> Path:
     return Path(f"/proc/self/fd/{descriptor}").readlink()
+
+
+def _read_mapped(file: int) -> bytes:
+    import numpy as np  # the cleaner starts faster without
+
+    # All faults fall in this copy. numpy drops the GIL, which handing over a batch needs.
+    with mmap.mmap(file, 0, prot=mmap.PROT_READ) as mapping:
+        return np.frombuffer(mapping, np.uint8).copy().tobytes()
 
 
 def _read_fully(file: int, offset: int, size_bytes: int) -> bytes:

@@ -4,8 +4,9 @@ import io
 import math
 import re
 import struct
-import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -19,6 +20,8 @@ _QUALITY = 75  # noise then takes about as many bytes a pixel as a photograph do
 _FRAME, _SCAN, _END = b"\xff\xc0", b"\xff\xda", b"\xff\xd9"
 _RESTARTS = [bytes((0xFF, 0xD0 + number)) for number in range(8)]
 _WRITERS = 16
+_BYTES_BETWEEN_SYNCS = 256 << 20  # since a sync shows no life
+Answer = TypeVar("Answer")
 
 
 def image_name(rank: int, index: int) -> str:
@@ -59,23 +62,27 @@ def write_images(store: Store, session: Session, ranks: int, images: int, size_b
     """Gives their bytes. They are out of the node's cache where that can be, and no thread is left."""
     count = ranks * images
     store.require_space(count * size_bytes, count)
-    mosaics, failed = Mosaics(size_bytes), threading.Event()
+    mosaics, written_bytes = Mosaics(size_bytes), 0
+    per_sync = max(_WRITERS, _BYTES_BETWEEN_SYNCS // size_bytes)
 
-    def write_share(first: int) -> int:
-        random, written_bytes = np.random.default_rng(), 0
-        try:
-            for number in range(first, count, _WRITERS):
-                if failed.is_set():
-                    break
-                name, content = image_name(*divmod(number, images)), mosaics.draw(random)
-                store.write(name, [content])
-                store.forget(name)
-                written_bytes += len(content)
-                session.alive()
-        except Exception:
-            failed.set()
-            raise
-        return written_bytes
+    def write(name: str) -> int:
+        content = mosaics.draw(np.random.default_rng())
+        store.write(name, [content], sync=False)
+        return len(content)
 
-    with ThreadPoolExecutor(_WRITERS) as writers:
-        return sum(writers.map(write_share, range(_WRITERS)))
+    for first in range(0, count, per_sync):
+        names = [image_name(*divmod(number, images)) for number in range(count)[first : first + per_sync]]
+        written_bytes += sum(_for_each(names, write, session))
+        store.sync()
+        _for_each(names, store.forget, session)
+    return written_bytes
+
+
+def _for_each(names: list[str], work: Callable[[str], Answer], session: Session) -> list[Answer]:
+    def attend(name: str) -> Answer:
+        answer = work(name)
+        session.alive()
+        return answer
+
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        return list(pool.map(attend, names))  # an error cancels those that have not begun

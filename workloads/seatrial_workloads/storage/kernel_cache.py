@@ -18,6 +18,7 @@ _TOLERATED_SHARE = 0.01
 _MINCORE_WINDOW_BYTES = 1 << 30
 _FLUSH_WINDOW_BYTES, _FLUSH_WINDOWS_AHEAD = 16 << 20, 32
 _START_WRITING, _WAIT_FOR_WRITING = 2, 1 | 2 | 4  # SYNC_FILE_RANGE_*
+_UNSUPPORTED = (errno.ENOSYS, errno.EINVAL, errno.ESPIPE, errno.EOPNOTSUPP)
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
@@ -25,6 +26,7 @@ _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ct
 _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
 _libc.mincore.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p)
 _libc.sync_file_range.argtypes = (ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint)
+_libc.syncfs.argtypes = (ctypes.c_int,)
 _MAP_FAILED = ctypes.c_void_p(-1).value
 
 
@@ -47,9 +49,13 @@ def other_cache(file_system: str, options: list[str]) -> str:
         return f"{file_system} keeps files in {_OWN_CACHES[file_system]}, which cannot be dropped for a file"
     if file_system not in _PAGE_CACHE_ONLY:
         return f"the {file_system} file system may have a cache of its own on this node"
-    if any(option.partition("=")[0] == "fsc" for option in options):
+    if has_fs_cache(options):
         return f"this {file_system} mount keeps files on the node's disk, with FS-Cache"
     return ""
+
+
+def has_fs_cache(options: list[str]) -> bool:
+    return any(option.partition("=")[0] == "fsc" for option in options)
 
 
 def evict(descriptor: int) -> str:
@@ -66,6 +72,16 @@ def evict(descriptor: int) -> str:
         if share <= _TOLERATED_SHARE:
             return ""
     return f"{share:.0%} of a file stayed in the page cache"
+
+
+def drop(descriptor: int, size_bytes: int, *, verify: bool) -> tuple[float, str]:
+    """Of a file that is not being written. With `verify`, gives the share that stays, and why."""
+    os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+    try:
+        share = resident_share(descriptor, size_bytes) if verify else 0.0
+    except OSError as error:
+        return 1.0, f"the page cache cannot be examined: {error.strerror}"
+    return share, f"{share:.0%} of a file stayed in the page cache" if share else ""
 
 
 def resident_share(descriptor: int, size_bytes: int) -> float:
@@ -98,11 +114,17 @@ def flush(descriptor: int, size_bytes: int, on_progress: Callable[[], None]) -> 
     os.fsync(descriptor)
 
 
+def flush_file_system(descriptor: int) -> None:
+    """Where that cannot be done, `evict` syncs each file."""
+    if _libc.syncfs(descriptor) and (error := _last_error()).errno not in _UNSUPPORTED:
+        raise error
+
+
 def _sync_window(descriptor: int, offset: int, how: int) -> None:
     # A failed write is told only once, so fsync would not repeat it.
     if _libc.sync_file_range(descriptor, offset, _FLUSH_WINDOW_BYTES, how):
         error = _last_error()
-        if error.errno not in (errno.ENOSYS, errno.EINVAL, errno.ESPIPE, errno.EOPNOTSUPP):
+        if error.errno not in _UNSUPPORTED:
             raise error
 
 

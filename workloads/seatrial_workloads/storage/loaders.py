@@ -11,6 +11,7 @@ import secrets
 import shutil
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -26,7 +27,19 @@ from seatrial_workloads.storage.store import StorageError, Store
 _PREFETCH = 2  # batches for each loader, as in torch by default
 _HELD_BY_A_RANK = 2
 _SHARED_MEMORY = "/dev/shm"
+_SHARED_MEMORY_SHARE = 0.75  # that loaders beyond the least may fill
+_DYING_SECONDS = 1.0  # its socket breaks before its status is known
 _PR_SET_PDEATHSIG = 1
+
+
+def loaders_for(most: int, least: int, accelerators: int, recipe: Recipe) -> int:
+    """For each of the accelerators that share the cores and /dev/shm. Each keeps a core for itself."""
+    fitting = len(os.sched_getaffinity(0)) // accelerators - 1
+    with suppress(OSError):
+        if total_bytes := shutil.disk_usage(_SHARED_MEMORY).total:
+            batches = int(_SHARED_MEMORY_SHARE * total_bytes) // (accelerators * recipe.batch_bytes)
+            fitting = min(fitting, (batches - _HELD_BY_A_RANK) // _PREFETCH)
+    return min(most, max(least, fitting))
 
 
 def require_shared_memory(recipe: Recipe, ranks: int, loaders: int, workers_on_node: int) -> None:
@@ -75,9 +88,12 @@ class Loaders:
 
     def death(self) -> Exception | None:
         """What to report, if a signal has killed a loader."""
-        signals = [-status for process in self._processes if (status := process.exitcode or 0) < 0]
-        if not signals:
-            return None
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # torch's handler would raise in here
+        until_s = time.monotonic() + _DYING_SECONDS
+        while not (signals := [-status for each in self._processes if (status := each.exitcode or 0) < 0]):
+            if time.monotonic() > until_s:
+                return None
+            time.sleep(_DYING_SECONDS / 50)
         if signals[0] == signal.SIGBUS and self._recipe.mode == "mmap":
             message = f"{self._recipe.location}: a page of a mapped image could not be read (bus error)"
             return StorageError(Problem.IO_ERROR, message)

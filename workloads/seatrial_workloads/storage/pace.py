@@ -18,7 +18,7 @@ class Effort:
     ready_at_s: float = 0.0
     reading_s: float = 0.0
     read_bytes: int = 0
-    cached_images: int = 0  # that stayed in the node's cache
+    cached_images: float = 0.0  # that stayed in the node's cache, by a sample
     cached_reason: str = ""
 
 

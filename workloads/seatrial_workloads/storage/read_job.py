@@ -1,6 +1,5 @@
 """A node's part in a trial of reads. All is timed from the word go, so that nodes stay in step."""
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -37,12 +36,10 @@ class ReadJob:
         """Warms up, and sends the iterations. Gives also the time at which the last was due."""
         readers, iterations, seconds = self._readers, settings["iterations"], settings["iteration_seconds"]
         stays = self._evict(setting)
-        readers.begin_at(math.inf)
+        self._session.warm(seconds)  # and idle, since other nodes may still write
+        go_s = self._session.wait_for_go(lambda: readers.poll(0))
+        readers.begin_at(begin_s := go_s + _LEAD_SECONDS + settings["warmup_seconds"])
         readers.start(Reader.read, setting, iterations, seconds, count=setting.threads)
-        self._wait_until(time.monotonic() + settings["warmup_seconds"])
-        self._session.warm(seconds)
-        begin_s = self._session.wait_for_go(lambda: readers.poll(0)) + _LEAD_SECONDS
-        readers.begin_at(begin_s)
         read_bytes = 0.0
         for number in range(1, iterations + 1):
             window_bytes = readers.next_window_bytes()
@@ -90,6 +87,7 @@ def run_reads(
     blocks = [kib << 10 for kib in settings["blocks_kib"]]
     layout = Layout.plan(place, settings["data_mib"] << 20, max(settings["threads"]), max(blocks))
     store.require_space(layout.data_bytes, layout.files)
+    store.expect(layout.data_bytes, settings.get("client_cache_mib"))
     details = {names.ENGINE: "python", names.FILE_SYSTEM: store.file_system}
     with Readers(store, layout, session.alive) as readers:
         readers.call(Reader.write)

@@ -1,5 +1,7 @@
 """boto3, set up to measure with. The endpoint and the credentials come from the node's usual places."""
 
+import random
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -30,15 +32,49 @@ _NO_CREDENTIALS = (
     exceptions.SSOError,
 )
 _BAD_CREDENTIALS = ("ExpiredToken", "InvalidToken", "AuthorizationHeaderMalformed")
+_THROTTLED, _CONFLICT = (429, 503), "ConditionalRequestConflict"
+_LEAST_PAUSE_S, _LONGEST_PAUSE_S, _EASING = 0.02, 2.0, 0.9
+THROTTLING_PATIENCE_S = 60.0  # with nothing served; less than the default hang timeout
+_MOST_THROTTLED_ATTEMPTS = 500
+
+
+class _Backoff:
+    """A store that throttles is slow, not broken. A client's requests share one pause, so none starves."""
+
+    def __init__(self) -> None:
+        self._pause_s = _LEAST_PAUSE_S
+        self._refused_since_s: float | None = None
+
+    def __call__(self, response: Any, attempts: int, **_: Any) -> float | bool | None:
+        """Seconds until the next attempt, False for none, or None to leave it to botocore's own rules."""
+        if response is None:
+            return None
+        if (
+            response[0].status_code not in _THROTTLED
+            and response[1].get("Error", {}).get("Code") != _CONFLICT
+        ):
+            self._pause_s, self._refused_since_s = max(_LEAST_PAUSE_S, self._pause_s * _EASING), None
+            return None
+        self._refused_since_s = since_s = self._refused_since_s or time.monotonic()
+        if time.monotonic() - since_s > THROTTLING_PATIENCE_S or attempts > _MOST_THROTTLED_ATTEMPTS:
+            return False
+        self._pause_s = min(2 * self._pause_s, _LONGEST_PAUSE_S)
+        return random.uniform(0, self._pause_s)
 
 
 def new_client(profile: str) -> Any:
     try:
-        return boto3.Session(profile_name=profile or None).client("s3", config=_CONFIG)
+        client = boto3.Session(profile_name=profile or None).client("s3", config=_CONFIG)
     except ValueError:  # its text repeats the address, which may hold a password
         raise StorageError(
             Problem.UNREACHABLE, "the endpoint in this node's AWS settings is no URL"
         ) from None
+    client.meta.events.register_first("needs-retry.s3", _Backoff())
+    return client
+
+
+def was_retried(error: exceptions.ClientError) -> bool:
+    return bool(error.response.get("ResponseMetadata", {}).get("RetryAttempts"))
 
 
 def status_of(error: exceptions.ClientError) -> int:
@@ -62,6 +98,8 @@ def _explain(error: Exception) -> tuple[Problem, str]:
         answer = f"the store answered {status} {ascii(code[:60])[1:-1]}"
         if status == 507 or any(word in code for word in ("Quota", "StorageFull", "InsufficientCapacity")):
             return Problem.FULL, answer
+        if status in _THROTTLED:
+            return Problem.UNREACHABLE, f"{answer}, however long the pauses between attempts"
         if status in (401, 403) or code in _BAD_CREDENTIALS:
             return Problem.DENIED, answer
         return {404: Problem.MISSING, 502: Problem.UNREACHABLE}.get(status, Problem.IO_ERROR), answer

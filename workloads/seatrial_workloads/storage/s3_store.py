@@ -10,11 +10,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from typing import Any
 
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    IncompleteReadError,
+    ReadTimeoutError,
+    ResponseStreamingError,
+)
 
 from seatrial_analysis.storage_readings import Problem
 from seatrial_workloads.storage.locations import bucket_and_prefix
-from seatrial_workloads.storage.s3_client import new_client, s3_errors, status_of
+from seatrial_workloads.storage.s3_client import new_client, s3_errors, status_of, was_retried
 from seatrial_workloads.storage.store import SUFFIX, StorageError, Store, stored_name
 
 PART_BYTES = 8 << 20
@@ -22,6 +28,9 @@ _PARTS_UNDER_WAY = 4
 # An upload has at most 10,000 parts.
 _PARTS_OF_ONE_SIZE = 1000
 _BAD_REQUEST, _RANGE_PAST_THE_END, _NOT_IMPLEMENTED = 400, 416, 501
+_NOT_FOUND, _EXISTS = 404, 412
+# botocore retries a request only until the body of its answer begins.
+_CUT_SHORT, _BODY_ATTEMPTS = (IncompleteReadError, ReadTimeoutError, ResponseStreamingError), 3
 
 
 class S3Store(Store):
@@ -55,32 +64,17 @@ class S3Store(Store):
         with s3_errors(f"cannot write to {self._location}"):
             if len(first) < PART_BYTES:
                 put, key = self._client.put_object, self._key(name)
-                self._create(lambda **only: put(**key, Body=_Body(first, self._progress), **only))
+                self._create(key, lambda **only: put(**key, Body=_Body(first, self._progress), **only))
             else:
                 self._upload(self._key(name), chain([first], parts))
 
     def read(self, name: str, offset: int = 0, size_bytes: int | None = None) -> bytes:
         if size_bytes == 0:
             return b""
-        last = "" if size_bytes is None else offset + size_bytes - 1
-        span = {"Range": f"bytes={offset}-{last}"} if offset or size_bytes else {}
-        with s3_errors(f"cannot read from {self._location}"):
-            try:
-                return bytes(self._client.get_object(**self._key(name), **span)["Body"].read())
-            except ClientError as error:
-                if status_of(error) != _RANGE_PAST_THE_END:
-                    raise
-                return b""
+        return b"".join(self._stream(name, offset, None if size_bytes is None else offset + size_bytes, None))
 
     def chunks(self, name: str, chunk_bytes: int) -> Iterator[bytes]:
-        with (
-            s3_errors(f"cannot read from {self._location}"),
-            contextlib.closing(self._client.get_object(**self._key(name))["Body"]) as body,
-        ):
-            while chunk := body.read(chunk_bytes):
-                while len(chunk) < chunk_bytes and (more := body.read(chunk_bytes - len(chunk))):
-                    chunk += more
-                yield chunk
+        return self._stream(name, 0, None, chunk_bytes)
 
     def forget(self, name: str) -> str:
         return ""
@@ -101,15 +95,38 @@ class S3Store(Store):
     def _key(self, name: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + stored_name(name)}
 
-    def _create(self, request: Callable[..., object]) -> None:
+    def _stream(self, name: str, offset: int, end: int | None, chunk_bytes: int | None) -> Iterator[bytes]:
+        """A body that is cut short is asked for again, from its last whole chunk."""
+        failures = 0
+        with s3_errors(f"cannot read from {self._location}"):
+            while True:
+                span = {"Range": f"bytes={offset}-{end - 1 if end else ''}"} if offset or end else {}
+                try:
+                    for chunk in _chunks_of(self._client.get_object(**self._key(name), **span), chunk_bytes):
+                        offset, failures = offset + len(chunk), 0
+                        yield chunk
+                    return
+                except ClientError as error:
+                    if status_of(error) != _RANGE_PAST_THE_END:
+                        raise
+                    return
+                except _CUT_SHORT:
+                    if (failures := failures + 1) == _BODY_ATTEMPTS:
+                        raise
+
+    def _create(self, key: dict[str, str], request: Callable[..., object]) -> None:
         exclusive = self._exclusive
         try:
             request(**exclusive)
         except ClientError as error:
-            if not exclusive or status_of(error) != _NOT_IMPLEMENTED:
+            # The prefix was empty, and is ours. So what a retry meets is an attempt whose answer was lost.
+            if was_retried(error) and status_of(error) in (_EXISTS, _NOT_FOUND):
+                self._client.head_object(**key)
+            elif exclusive and status_of(error) == _NOT_IMPLEMENTED:
+                self._exclusive = {}
+                self._create(key, request)
+            else:
                 raise
-            self._exclusive = {}  # the prefix was empty, and is ours
-            request()
 
     def _upload(self, key: dict[str, str], parts: Iterable[bytes]) -> None:
         client = self._client
@@ -128,7 +145,7 @@ class S3Store(Store):
                         sent.append(under_way.popleft().result())
                     under_way.append(pool.submit(send, number, part))
                 whole = {"MultipartUpload": {"Parts": sent + [each.result() for each in under_way]}}
-            self._create(lambda **only: client.complete_multipart_upload(**upload, **whole, **only))
+            self._create(key, lambda **only: client.complete_multipart_upload(**upload, **whole, **only))
         except ClientError:
             # After any other failure the store may be silent, and the agent's cleaner sees to it.
             with contextlib.suppress(ClientError, BotoCoreError):
@@ -149,6 +166,17 @@ class _Body(io.BytesIO):
         return super().read(size)
 
 
+def _chunks_of(answer: Any, chunk_bytes: int | None) -> Iterator[bytes]:
+    with contextlib.closing(answer["Body"]) as body:
+        if chunk_bytes is None:
+            yield body.read()
+            return
+        while chunk := body.read(chunk_bytes):
+            while len(chunk) < chunk_bytes and (more := body.read(chunk_bytes - len(chunk))):
+                chunk += more
+            yield chunk
+
+
 def _parts(chunks: Iterable[bytes | memoryview]) -> Iterator[bytes]:
     part, count = io.BytesIO(), 0
     for chunk in chunks:
@@ -163,7 +191,7 @@ def _parts(chunks: Iterable[bytes | memoryview]) -> Iterator[bytes]:
         yield part.getvalue()
 
 
-def clear_prefix(place: str, profile: str) -> int:
+def clear_prefix(place: str, profile: str, on_progress: Callable[[], None] = lambda: None) -> int:
     """Removes what a store made there, unfinished uploads too. Gives the number of others' objects."""
     bucket, prefix = bucket_and_prefix(place)
 
@@ -175,7 +203,7 @@ def clear_prefix(place: str, profile: str) -> int:
         for page in client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
             keys = [each["Key"] for each in page.get("Contents", ()) if each["Key"] != prefix]
             foreign += sum(not ours(key) for key in keys)
-            _delete(client, bucket, [key for key in keys if ours(key)])
+            _delete(client, bucket, [key for key in keys if ours(key)], on_progress)
         for page in client.get_paginator("list_multipart_uploads").paginate(Bucket=bucket, Prefix=prefix):
             for each in page.get("Uploads", ()):
                 if ours(each["Key"]):
@@ -183,7 +211,7 @@ def clear_prefix(place: str, profile: str) -> int:
     return foreign
 
 
-def _delete(client: Any, bucket: str, keys: list[str]) -> None:
+def _delete(client: Any, bucket: str, keys: list[str], on_progress: Callable[[], None]) -> None:
     if not keys:
         return
     try:
@@ -194,5 +222,7 @@ def _delete(client: Any, bucket: str, keys: list[str]) -> None:
     except ClientError as error:  # not every store takes a batch, or its checksum
         if status_of(error) not in (_BAD_REQUEST, _NOT_IMPLEMENTED):
             raise
+    on_progress()
     for key in keys:
         client.delete_object(Bucket=bucket, Key=key)
+        on_progress()

@@ -2,8 +2,10 @@
 
 import os
 import re
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,14 @@ class StorageError(Exception):
         return self.message
 
 
+@dataclass(frozen=True, slots=True)
+class Reading:
+    content: bytes
+    seconds: float  # to open, read and close it
+    cached_share: float = 0.0  # of it that may have stayed on the node
+    cached_reason: str = ""
+
+
 class Store(ABC):
     """Safe in threads, and in forked or spawned children. Names are plain words, such as image-17."""
 
@@ -47,6 +57,17 @@ class Store(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_watcher": None}
+
+    def expect(self, node_bytes: int, client_cache_mib: int | None) -> None:  # noqa: B027
+        """The size of all this node's data, which may be too much for a cache that cannot be dropped."""
+
+    def sync(self) -> None:  # noqa: B027
+        """All that was written without."""
+
+    def read_and_forget(self, name: str, *, mapped: bool, verify: bool) -> Reading:
+        """All of it. Only with `verify` does it tell what stayed."""
+        began_s = time.monotonic()
+        return Reading(self.read(name), time.monotonic() - began_s)
 
     @abstractmethod
     def path(self, name: str) -> Path | None:

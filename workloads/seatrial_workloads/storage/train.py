@@ -20,18 +20,19 @@ if TYPE_CHECKING:
     from seatrial_workloads.storage.store import Store
 
 _DEFAULTS: dict[DeviceKind, dict[str, Any]] = {
-    DeviceKind.GPU: {"batch_size": 256, "loaders": 8, "images": 8192, "image_kib": 112},
-    DeviceKind.CPU: {"batch_size": 16, "loaders": 1, "images": 256, "image_kib": 112},
+    DeviceKind.GPU: {"batch_size": 256, "images": 1024, "image_kib": 112},
+    DeviceKind.CPU: {"batch_size": 16, "images": 256, "image_kib": 112},
 }
 _REPLICA = {"model": "resnet-50", "parallelism": "ddp", "activation_checkpointing": False, "compile": False}
 _SMALL_IMAGE_KIB = 12  # or decoding would outweigh the small model, on the cores that they share
 _MAX_LOADERS_PER_NODE = 512
-_MAX_SETTLE_SECONDS = 2.0
+_MOST_DEFAULT_LOADERS = 16
 
 
 class TrainParameters(StorageParameters):
     batch_size: int | None = Field(None, ge=1, le=4096)
     loaders: int | None = Field(None, ge=1, le=64)  # processes, for each accelerator
+    cores_shared_by: int | None = Field(None, ge=1, le=MAX_RANKS_PER_NODE)  # then `loaders` is the most
     images: int | None = Field(None, ge=1, le=10_000_000)  # for each accelerator
     image_kib: int | None = Field(None, ge=4, le=65_536)
     modes: list[Literal["buffered", "mmap"]] | None = Field(None, min_length=1, max_length=2)
@@ -53,7 +54,14 @@ class Train(StorageWorkload):
 
     def choose(self, given: Settings, devices: Sequence[Device]) -> dict[str, Any]:
         settings = {"modes": ["buffered", "mmap"], **_DEFAULTS[devices[0].kind], **given}
-        loaders, ranks = settings["loaders"], self.ranks_per_node(settings, devices)
+        ranks = self.ranks_per_node(settings, devices)
+        if "loaders" not in given and devices[0].kind is DeviceKind.CPU and self.uses_devices(settings):
+            settings["loaders"] = 1  # on the cores that also train
+        elif "loaders" not in given:
+            # By all that the node can play, so that an accelerator has as many in every trial.
+            most = min(_MOST_DEFAULT_LOADERS, settings["images"], _MAX_LOADERS_PER_NODE // ranks)
+            settings = {"loaders": most, "cores_shared_by": ranks} | settings
+        loaders = settings["loaders"]
         if settings["images"] < loaders:
             raise Unsupported(f"{settings['images']} images are too few for {loaders} loaders")
         if ranks * loaders > _MAX_LOADERS_PER_NODE:
@@ -91,7 +99,7 @@ class Train(StorageWorkload):
     def planned_seconds(self, settings: Settings) -> float:
         # A trial waits for whole steps: the first, one on either side of the word go, and the last.
         steps_s = 4 * float(settings.get("emulated_step_seconds", 0))
-        return super().planned_seconds(settings) + _settle_seconds(settings) + steps_s
+        return super().planned_seconds(settings) + steps_s
 
     def libraries(self, settings: Settings) -> tuple[str, ...]:
         training = ("torch._dynamo", "torch.distributed.fsdp", *_model(settings).libraries)
@@ -100,16 +108,11 @@ class Train(StorageWorkload):
     def drive(self, settings: dict[str, Any], spec: "Spec", store: "Store", session: "Session") -> NoReturn:
         from seatrial_workloads.storage.feeding import feed
 
-        feed(_model(settings), settings | _REPLICA, _settle_seconds(settings), spec, store, session)
+        feed(_model(settings), settings | _REPLICA, spec, store, session)
 
 
 def _model(settings: Settings) -> ImageClassifier:
     return cast(ImageClassifier, architecture_of({"size": "full", **settings, **_REPLICA}))
-
-
-def _settle_seconds(settings: Settings) -> float:
-    """From the first fresh batches after the word go to the first iteration."""
-    return min(float(settings["warmup_seconds"]), _MAX_SETTLE_SECONDS)
 
 
 WORKLOAD = Train()

@@ -25,6 +25,7 @@ class StorageParameters(Parameters):
     ranks: int | None = Field(None, ge=1, le=MAX_RANKS_PER_NODE)  # that this worker plays
     mode: str | None = None
     sweep: bool | None = None
+    client_cache_mib: int | None = Field(None, ge=1, le=1 << 30)  # of a cache beside the page cache
 
 
 class StorageWorkload(Workload):
