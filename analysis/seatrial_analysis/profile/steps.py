@@ -111,3 +111,4 @@ class JobSteps:
     memory_capacity_bytes: int | None = None
     recorded: Sequence[Recorded] = ()  # of the ranks that have it
     pipeline_stages: int = 1
+    loads_in_step: bool = False  # the loader has no workers, so its time adds to the rest of the step

@@ -98,6 +98,7 @@ def steps_from_traces(traces: Sequence[RankTrace]) -> JobSteps:
         peak_memory_bytes=fullest.peak_memory_bytes,
         memory_capacity_bytes=fullest.memory_capacity_bytes,
         recorded=[last for rank in by_rank if (last := traces_of[rank][-1].trace.recorded)],
+        loads_in_step=any(trace.loads_in_step for trace in traces),
     )
 
 

@@ -54,3 +54,4 @@ class RankTrace:
     memory_capacity_bytes: int | None = None
     recorded: Recorded | None = None
     remarks: Sequence[str] = ()
+    loads_in_step: bool = False  # its DataLoader has no workers, and so does not work ahead
