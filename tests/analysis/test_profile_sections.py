@@ -117,4 +117,4 @@ def test_a_noisy_or_single_step_is_given_room():
         found = section("compute", job(compute_s=1.0, step_noise=step_noise), samples_per_step=8)
         return next(each.noise for each in found.figures if each.key == "throughput")
 
-    assert [noise(each) for each in (0.001, 0.1, None)] == approx([0.05, 0.3, 0.2])
+    assert [noise(each) for each in (0.001, 0.1, None)] == approx([0.012, 0.1, 0.05])

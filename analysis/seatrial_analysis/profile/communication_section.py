@@ -11,7 +11,7 @@ from seatrial_analysis.profile.traffic import ALL_REDUCE, bus_factor
 from seatrial_analysis.wording import count
 
 _LISTED_CALLS, _LISTED_RANKS = 20, 64
-_SLOWDOWN_NOISE = 0.10
+_SLOWDOWN_NOISE = 0.025
 _CALL_COLUMNS = (
     Column("kind", "kind"),
     Column("group", "group"),

@@ -11,8 +11,7 @@ TRACE, RUN, TELEMETRY, JOBS, OPTIONS = "trace", "run", "telemetry", "jobs", "opt
 RECORD = "record a few steps of every rank with seatrial_recorder or the PyTorch profiler"
 
 # Steps of one trace are closer to each other than two launches of a job are.
-_GPU_NOISE, _CPU_NOISE, _ONE_STEP_NOISE = 0.05, 0.10, 0.20
-_STANDARD_ERRORS = 3
+_GPU_NOISE, _CPU_NOISE, _ONE_STEP_NOISE = 0.012, 0.025, 0.05
 
 
 @dataclass(slots=True)
@@ -102,10 +101,10 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 
 def step_noise(steps: JobSteps) -> float:
-    """How far what follows from the step's length may differ between two traces of one job."""
+    """The standard error of what follows from the step's length, as a share of it."""
     if steps.step_noise is None:
         return _ONE_STEP_NOISE
-    return max(_GPU_NOISE if steps.on_gpu else _CPU_NOISE, _STANDARD_ERRORS * steps.step_noise)
+    return max(_GPU_NOISE if steps.on_gpu else _CPU_NOISE, steps.step_noise)
 
 
 def seconds_text(seconds: float) -> str:

@@ -18,7 +18,7 @@ _PARTS = {
     "host_copy_s": "host copies",
     "host_idle_s": "other host time",
 }
-_ENERGY_NOISE = 0.10  # the counter moves in coarse steps, and power follows temperature
+_ENERGY_NOISE = 0.025  # the counter moves in coarse steps, and power follows temperature
 
 
 def efficiency_section(inputs: Inputs) -> Section:

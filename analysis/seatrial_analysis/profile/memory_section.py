@@ -9,7 +9,7 @@ from seatrial_analysis.profile.steps import JobSteps
 from seatrial_analysis.profile.usage import Usage
 
 _TIGHT_SHARE, _ROOMY_SHARE = 0.9, 0.5
-_PEAK_NOISE = 0.05  # the allocator's blocks differ between launches
+_PEAK_NOISE = 0.012  # the allocator's blocks differ between launches
 
 
 def memory_section(inputs: Inputs) -> Section:

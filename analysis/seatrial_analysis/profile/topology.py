@@ -50,7 +50,7 @@ def topology(inputs: Inputs, model: StepModel | None) -> Section:
     _counted(draft, inputs)
     if (fabric := inputs.questions.fabric) is None:
         draft.to_collect.append(
-            "To fit the traffic to a fabric, describe it: its NVLink domain, rails and oversubscription."
+            "To fit the traffic to a fabric, give --domain-gpus, --rails or --oversubscription."
         )
         return draft.section()
     rows: list[tuple[Cell, ...]] = []
