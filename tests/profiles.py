@@ -119,6 +119,7 @@ def any_steps(draw):
         "recorded": st.lists(recorded, max_size=2),
         "sees_waits": st.booleans(),
         "sees_data": st.booleans(),
+        "loads_in_step": st.booleans(),
         "device_model": _CARDS,
         "to_device_bytes": _RATES,
         "peak_memory_bytes": _BYTES,

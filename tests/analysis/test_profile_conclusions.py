@@ -35,6 +35,10 @@ def test_a_loader_that_sets_the_pace_leaves_nothing_to_gain_from_compute():
     assert next(iter(savings(job(compute_s=1.0, data_s=0.02)))) == "compute"
 
 
+def test_a_loader_with_no_workers_adds_to_the_step():
+    assert savings(job(compute_s=1.0, data_s=0.4, loads_in_step=True)) == approx({"compute": 1, "data": 0.4})
+
+
 def test_imbalance_is_not_counted_as_compute():
     saved = savings(job(compute_s=1.0, imbalance_s=1.1, bubble_s=0.2))
     assert saved == approx({"imbalance": 1.1, "compute": 1.0, "bubble": 0.2})

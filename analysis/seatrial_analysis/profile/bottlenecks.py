@@ -130,6 +130,8 @@ def _imbalance_remedy(inputs: Inputs) -> str:
 
 
 def _data_remedy(inputs: Inputs, model: StepModel) -> str:
+    if inputs.steps and inputs.steps.loads_in_step:
+        return "Give the DataLoader workers (num_workers), so that it loads beside the step"
     if not inputs.steps or all(each.loader_busy_share is None for each in inputs.steps.recorded):
         return "Add loader workers; if they are not busy, use faster storage or a local cache"
     if model.reading_share > 0.5:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from seatrial_analysis.profile.draft import RECORD, TRACE, Draft, ratio, scaled_text, seconds_text, share
+from seatrial_analysis.profile.amounts import amount
+from seatrial_analysis.profile.draft import RECORD, TRACE, Draft, ratio, seconds_text, share
 from seatrial_analysis.profile.facts import is_blind, traced, usages
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.report import SHARE, Basis, Better, Cell, Chart, Column, Section
@@ -78,9 +79,7 @@ def _totals(draft: Draft, steps: JobSteps) -> None:
             "" if len(sized) == len(reduces) else "Some all-reduces have no size, so this is a lower bound."
         )
         draft.measured("all_reduce_bytes", "All-reduced by a rank in a step", sum(sized), "B", TRACE, bound)
-        draft.summary.append(
-            f"It all-reduces {'at least ' * bool(bound)}{scaled_text(sum(sized), 'B')} a step."
-        )
+        draft.summary.append(f"It all-reduces {'at least ' * bool(bound)}{amount(sum(sized), 'B')} a step.")
     if any(each.size_bytes is None and each.kind != "barrier" for each in steps.collectives):
         draft.to_collect.append(
             "For the size and bandwidth of every collective, profile with record_shapes=True."

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from seatrial_analysis.profile.amounts import amount
 from seatrial_analysis.profile.draft import (
     RECORD,
     RUN,
@@ -9,7 +10,6 @@ from seatrial_analysis.profile.draft import (
     Draft,
     mean,
     ratio,
-    scaled_text,
     share,
     step_noise,
 )
@@ -114,7 +114,7 @@ def _model_flops(draft: Draft, inputs: Inputs, steps: JobSteps, roof: Roof | Non
     )
     draft.modelled("model_flop_s", "Model arithmetic of one device", flop_s, "FLOP/s", TRACE, why)
     of_peak = _utilization(draft, "mfu", flop_s, steps, roof, why)
-    draft.summary.append(f"Each device does {scaled_text(flop_s, 'FLOP/s')} of the model's work{of_peak}.")
+    draft.summary.append(f"Each device does {amount(flop_s, 'FLOP/s')} of the model's work{of_peak}.")
 
 
 def _executed_flops(draft: Draft, steps: JobSteps, roof: Roof | None) -> None:
@@ -138,7 +138,7 @@ def _executed_flops(draft: Draft, steps: JobSteps, roof: Roof | None) -> None:
     of_peak = _utilization(draft, "hfu", flop_s, steps, roof, _FROM_SHAPES)
     partial = known is not None and known < _WELL_KNOWN_SHARE
     draft.summary.append(
-        f"Each device executes {'at least ' * partial}{scaled_text(flop_s, 'FLOP/s')}{of_peak}"
+        f"Each device executes {'at least ' * partial}{amount(flop_s, 'FLOP/s')}{of_peak}"
         + (f"; FLOPs are known for {known:.0%} of its time." if partial else ".")
     )
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from seatrial_analysis.profile.amounts import amount
 from seatrial_analysis.profile.report import Basis, Better, Cell, Chart, Column, Figure, Section, Table
 from seatrial_analysis.profile.steps import JobSteps
 
@@ -108,15 +109,7 @@ def step_noise(steps: JobSteps) -> float:
 
 
 def seconds_text(seconds: float) -> str:
-    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:,.2f} s"
-
-
-def scaled_text(value: float, unit: str) -> str:
-    """Such as "1.5 GB/s"."""
-    for size, prefix in ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if value >= size * 0.9995:
-            return f"{value / size:.3g} {prefix}{unit}"
-    return f"{value:.3g} {unit}"
+    return amount(seconds, "s")
 
 
 def _once(sentences: Iterable[str]) -> tuple[str, ...]:

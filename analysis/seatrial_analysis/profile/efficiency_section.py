@@ -2,7 +2,8 @@
 
 from dataclasses import asdict
 
-from seatrial_analysis.profile.draft import RECORD, TRACE, Draft, mean, ratio, scaled_text, share, step_noise
+from seatrial_analysis.profile.amounts import amount
+from seatrial_analysis.profile.draft import RECORD, TRACE, Draft, mean, ratio, share, step_noise
 from seatrial_analysis.profile.facts import is_blind, model_name, run_models, samples_per_step, traced, usages
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.report import SHARE, Basis, Better, Chart, Column, Section
@@ -92,8 +93,8 @@ def _step_energy(draft: Draft, inputs: Inputs, steps: JobSteps) -> None:
     sample_j = ratio(step_j, samples_per_step(inputs))
     add("step_j", "Energy of the job's step", step_j, "J", source, why)
     add("sample_j", "Energy of a sample", sample_j, "J", source, why, better=Better.LOWER, noise=noise)
-    each = f", or {scaled_text(sample_j, 'J')} a sample" if sample_j else ""
-    draft.summary.append(f"The job's GPUs use {scaled_text(step_j, 'J')} a step{each}.")
+    each = f", or {amount(sample_j, 'J')} a sample" if sample_j else ""
+    draft.summary.append(f"The job's GPUs use {amount(step_j, 'J')} a step{each}.")
 
 
 def _readings(draft: Draft, inputs: Inputs) -> None:
@@ -104,9 +105,7 @@ def _readings(draft: Draft, inputs: Inputs) -> None:
                 f"{source}_power_w", f"Mean power of a GPU ({source})", usage.power_w.mean, "W", source
             )
         if usage.energy_j is not None:
-            draft.summary.append(
-                f"In {usage.source}, the GPUs used {scaled_text(usage.energy_j / 3600, 'Wh')}."
-            )
+            draft.summary.append(f"In {usage.source}, the GPUs used {amount(usage.energy_j, 'J')}.")
     columns = (
         Column("model", "model"),
         Column("gpus", "devices"),

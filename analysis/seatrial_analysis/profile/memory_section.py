@@ -1,6 +1,7 @@
 """How full and how busy the devices' memory is, and what crosses to and from the host."""
 
-from seatrial_analysis.profile.draft import RECORD, RUN, TRACE, Draft, ratio, scaled_text, share
+from seatrial_analysis.profile.amounts import amount
+from seatrial_analysis.profile.draft import RECORD, RUN, TRACE, Draft, ratio, share
 from seatrial_analysis.profile.facts import run_models, traced, usages
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.report import SHARE, Better, Section
@@ -46,10 +47,10 @@ def _capacity(draft: Draft, steps: JobSteps) -> None:
             "For peak memory, use seatrial_recorder, or the profiler with profile_memory=True."
         )
     elif (full := share(peak, capacity)) is None:
-        draft.summary.append(f"The fullest rank peaks at {scaled_text(peak, 'B')}.")
+        draft.summary.append(f"The fullest rank peaks at {amount(peak, 'B')}.")
     else:
         draft.measured("pressure", "Peak over capacity", full, SHARE, TRACE)
-        draft.summary.append(f"The fullest rank peaks at {scaled_text(peak, 'B')}, {_fullness(full)}.")
+        draft.summary.append(f"The fullest rank peaks at {amount(peak, 'B')}, {_fullness(full)}.")
 
 
 def _fullness(full: float) -> str:
@@ -88,7 +89,7 @@ def _copies(draft: Draft, steps: JobSteps) -> None:
     draft.measured("exposed_copy_s", "Copying that no compute hides", steps.budget.host_copy_s, "s", TRACE)
     copied = (steps.to_device_bytes or 0.0) + (steps.to_host_bytes or 0.0)
     draft.summary.append(
-        f"A rank copies {scaled_text(copied, 'B')} to and from its host in a step, which holds up "
+        f"A rank copies {amount(copied, 'B')} to and from its host in a step, which holds up "
         f"{ratio(steps.budget.host_copy_s, steps.step_s):.1%} of it."
     )
 

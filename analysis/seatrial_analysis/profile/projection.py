@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from seatrial_analysis.profile.draft import RUN, scaled_text
+from seatrial_analysis.profile.amounts import amount
+from seatrial_analysis.profile.draft import RUN
 from seatrial_analysis.profile.facts import read_bytes_per_step, run_storage, scaling_curve
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.questions import Fabric
@@ -72,7 +73,7 @@ def on_shared_storage(inputs: Inputs, now: StepModel, model: StepModel) -> StepM
     storage_s, why = 0.0, "Storage keeps up: no input shows its limit."
     if limit and limit.knee.max_gpus is not None and limit.read_b_s and read_bytes is not None:
         storage_s = read_bytes * model.gpus / limit.read_b_s
-        why = f"All reads come from {limit.target}, which gave {scaled_text(limit.read_b_s, 'B/s')} at most."
+        why = f"All reads come from {limit.target}, which gave {amount(limit.read_b_s, 'B/s')} at most."
     elif limit and limit.knee.max_gpus:
         storage_s = (now.step_s() - now.budget.checkpoint_s) * model.gpus / max(limit.knee.max_gpus, now.gpus)
         why = f"The job reads as the run did, whose knee on {limit.target} is {limit.knee.max_gpus:,}."

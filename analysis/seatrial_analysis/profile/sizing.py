@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-from seatrial_analysis.profile.draft import RECORD, RUN, TRACE, Draft, ratio, scaled_text, share
+from seatrial_analysis.profile.amounts import amount
+from seatrial_analysis.profile.draft import RECORD, RUN, TRACE, Draft, ratio, share
 from seatrial_analysis.profile.facts import (
     device_noun,
     read_bytes_per_step,
@@ -41,7 +42,8 @@ def sizing(inputs: Inputs, model: StepModel | None) -> Section:
     target, gpus = inputs.questions.target_throughput, inputs.questions.target_gpus
     scaling = _scaling(draft, inputs, model)
     if scaling is None:
-        _rates_now(draft, inputs)
+        if not target:  # else they would pass for an answer to it
+            _rates_now(draft, inputs)
         return draft.section()
     if target:
         gpus = _fewest(draft, scaling, target, device_noun(inputs))
@@ -161,7 +163,7 @@ def _interconnect(
         return
     sent_b_s = sum(size or 0.0 for size, _ in sent) / step_s
     draft.modelled("interconnect_b_s", "Sent by each, on average", sent_b_s, "B/s", TRACE, *assumptions)
-    sentence = f"Each sends {scaled_text(sent_b_s, 'B/s')} on average"
+    sentence = f"Each sends {amount(sent_b_s, 'B/s')} on average"
     if steps.on_gpu or inputs.questions.fabric:
         network_b_s = (
             sum((size or 0.0) * split_of(each, steps, gpus, fabric).network for size, each in sent) / step_s
@@ -193,7 +195,7 @@ def _storage(draft: Draft, inputs: Inputs, gpus: int, read_b_s: float | None) ->
         )
     else:
         draft.modelled("storage_b_s", "Read from storage, by all", read_b_s, "B/s", source, why)
-        draft.summary.append(f"Storage must give {scaled_text(read_b_s, 'B/s')}.")
+        draft.summary.append(f"Storage must give {amount(read_b_s, 'B/s')}.")
     load = ratio(gpus, limit.fed_gpus) if limit else None
     if limit and source == TRACE and read_b_s is not None and limit.feeding_b_s:
         load = read_b_s / limit.feeding_b_s

@@ -127,13 +127,10 @@ def _from_trace(inputs: Inputs, steps: JobSteps) -> StepModel:
             "Host time and device time add up. Where the GPU waits for launches, a faster one gains less."
         )
     model = StepModel(TRACE, max(steps.world_size, 1), budget, streams, (), memory_share)
-    busy = mean(each.loader_busy_share for each in steps.recorded)
-    if budget.data_s >= _PACED_SHARE * steps.step_s:
+    busy = None if steps.loads_in_step else mean(each.loader_busy_share for each in steps.recorded)
+    if budget.data_s >= _PACED_SHARE * steps.step_s and not steps.loads_in_step:
         model = replace(model, loader_s=model.step_s() - budget.checkpoint_s)
-        assumptions.append(
-            "The loader works ahead, beside the step, so the slower of the two sets the pace. With "
-            "num_workers=0 it does not, and the other parts would each save their own time."
-        )
+        assumptions.append("The loader works ahead, beside the step, so the slower of the two sets the pace.")
     if budget.data_s > 0:
         assumptions.append(
             "Waits for data are taken to be for storage. If the loader is decoding, storage gains less."

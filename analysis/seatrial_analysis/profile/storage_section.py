@@ -1,5 +1,6 @@
 """What a job reads, how long it waits for that, and what its checkpoints cost."""
 
+from seatrial_analysis.profile.amounts import amount
 from seatrial_analysis.profile.draft import (
     RECORD,
     RUN,
@@ -7,7 +8,6 @@ from seatrial_analysis.profile.draft import (
     Draft,
     mean,
     ratio,
-    scaled_text,
     seconds_text,
     share,
 )
@@ -33,9 +33,7 @@ def storage_section(inputs: Inputs) -> Section:
             f"{source}_written_b_s", f"Written by all nodes ({source})", written_b_s, "B/s", source
         )
         if read_b_s is not None:
-            draft.summary.append(
-                f"In {usage.source}, the nodes read {scaled_text(read_b_s, 'B/s')} on average."
-            )
+            draft.summary.append(f"In {usage.source}, the nodes read {amount(read_b_s, 'B/s')} on average.")
     return draft.section()
 
 
@@ -63,7 +61,7 @@ def _reads(draft: Draft, steps: JobSteps) -> None:
     missed = share(
         sum(each.fetched_bytes or 0 for each in both), sum(each.requested_bytes or 0 for each in both)
     )
-    sentence = f"A rank reads {scaled_text(rank_b_s, 'B/s')}"
+    sentence = f"A rank reads {amount(rank_b_s, 'B/s')}"
     if missed is not None:
         why = "By the kernel's count. Some network and FUSE file systems count nothing, and look cached."
         draft.measured("cache_hit_share", "Served by the page cache", 1 - missed, SHARE, TRACE, why)
@@ -100,7 +98,7 @@ def _checkpoints(draft: Draft, steps: JobSteps) -> None:
     draft.measured("checkpoint_s", "A checkpoint, on the slowest rank", seconds, "s", TRACE)
     draft.measured("checkpoint_bytes", "Written by the recorded ranks for one", volume, "B", TRACE)
     draft.measured("checkpoint_b_s", "Rate of that writing", ratio(volume, seconds), "B/s", TRACE)
-    sized = f" of {scaled_text(volume, 'B')}" if volume else ""
+    sized = f" of {amount(volume, 'B')}" if volume else ""
     sentence = f"A checkpoint{sized} takes {seconds_text(seconds)}"
     if every := mean(each.checkpoint_every_steps for each in steps.recorded):
         cost = share(seconds, seconds + every * max(steps.step_s - steps.budget.checkpoint_s, 0.0))
@@ -169,7 +167,7 @@ def _run(draft: Draft, inputs: Inputs) -> None:
         draft.measured("run_checkpoint_bytes", "The run's largest checkpoint", point.volume_bytes, "B", RUN)
         draft.measured("run_checkpoint_s", "Writing it, until synced", point.write_s, "s", RUN)
         draft.summary.append(
-            f"The run wrote a checkpoint of {scaled_text(point.volume_bytes, 'B')} to {name} "
+            f"The run wrote a checkpoint of {amount(point.volume_bytes, 'B')} to {name} "
             f"in {seconds_text(point.write_s)}."
         )
     for result in results:
