@@ -15,7 +15,7 @@ from seatrial_formats.readers.header import SPACES, Column, Header, find_header,
 from seatrial_formats.readers.job_records import JOB, MAX_DURATION_S, MAX_GPUS, JobFile, States
 from seatrial_formats.readers.job_times import UNIT_NAMES, UNIT_WORDS, UNITS_S
 from seatrial_formats.readers.numbers import DecimalMark, is_no_value, readings
-from seatrial_formats.readers.table import Table, _Builder, _Records
+from seatrial_formats.readers.table import Table, TableBuilder, TableRecords
 
 # The likeliest first. A unit may follow, as in duration_s or "Duration (min)".
 _USUAL = {
@@ -121,8 +121,8 @@ def _column(role: str, name: str, head: Sequence[str], header: Header) -> Column
 
 
 def _read(lines: Iterator[str], header: Header, file_name: str, given: JobColumns) -> Table:
-    builder = _Builder(file_name, header, DecimalMark(given.decimal) if given.decimal else None)
-    records = _Records(lines, header, file_name)
+    builder = TableBuilder(file_name, header, DecimalMark(given.decimal) if given.decimal else None)
+    records = TableRecords(lines, header, file_name)
     line, last, fewest = 0, None, None
     for line, cells in records:
         fewest, last = last if fewest is None else min(fewest, last or 0), len(cells)

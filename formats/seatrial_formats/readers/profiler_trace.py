@@ -13,7 +13,7 @@ from seatrial_formats.readers.kineto.header import Device, Header, read_header
 from seatrial_formats.readers.kineto.operators import device_operators, host_operators
 from seatrial_formats.readers.kineto.stream import FOREIGN, TraceStream
 from seatrial_formats.readers.kineto.tables import Tables, arrange
-from seatrial_formats.readers.text import STDIN, _decoded, display_name
+from seatrial_formats.readers.text import STDIN, decoded_chunks, display_name
 
 MAX_TRACE_BYTES = 8 * 10**9  # unpacked
 
@@ -28,7 +28,7 @@ def is_profiler_trace(path: str) -> bool:
     if path == STDIN or not Path(path).is_file():
         return False
     with suppress(InputError):
-        return bool(_JSON_START.match(next(_decoded(path, MAX_TRACE_BYTES), "")))
+        return bool(_JSON_START.match(next(decoded_chunks(path, MAX_TRACE_BYTES), "")))
     return False
 
 
@@ -39,7 +39,7 @@ def read_profiler_trace(path: str) -> RankTrace:
             raise InputError(
                 f"{name}: larger than the limit of {MAX_TRACE_BYTES:,} bytes; profile fewer steps"
             )
-    stream = TraceStream(_decoded(path, MAX_TRACE_BYTES), name)
+    stream = TraceStream(decoded_chunks(path, MAX_TRACE_BYTES), name)
     for batch in stream.batches():
         events.add(batch)
     header = read_header(stream.header, name)

@@ -52,8 +52,8 @@ def read_table(path: str, columns: Sequence[Column], *, decimal: DecimalMark | N
     lines = read_lines(path, limit_bytes=MAX_TABLE_BYTES)
     head = list(islice(lines, MAX_HEADER_LINE))
     header = find_header(head, columns, file_name)
-    builder = _Builder(file_name, header, decimal)
-    body = _Records(chain(head[header.line :], lines), header, file_name)
+    builder = TableBuilder(file_name, header, decimal)
+    body = TableRecords(chain(head[header.line :], lines), header, file_name)
     for line, cells in body:
         builder.add(line, cells)
     if body.commented_rows:
@@ -65,7 +65,7 @@ def _shown(text: str) -> str:
     return repr(text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "...")
 
 
-class _Records:
+class TableRecords:
     """The rows below the header. Comments are dropped only between rows, never inside a quoted cell."""
 
     def __init__(self, lines: Iterable[str], header: Header, file_name: str) -> None:
@@ -109,7 +109,7 @@ class _Records:
             yield self._record[-1]
 
 
-class _Builder:
+class TableBuilder:
     def __init__(self, file_name: str, header: Header, decimal: DecimalMark | None) -> None:
         self._file_name, self._header = file_name, header
         self._lines = array("q")

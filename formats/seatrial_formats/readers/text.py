@@ -55,13 +55,13 @@ def display_name(path: str) -> str:
 
 def read_text(path: str, *, limit_bytes: int) -> str:
     """The whole file, with "\\n" line ends. The limit is on the unpacked size."""
-    return "".join(_decoded(path, limit_bytes))
+    return "".join(decoded_chunks(path, limit_bytes))
 
 
 def read_lines(path: str, *, limit_bytes: int, is_log: bool = False) -> Iterator[str]:
     """The file's lines, each ending in "\\n", in constant memory."""
     rest, count = "", 0
-    for text in _decoded(path, limit_bytes, is_log):
+    for text in decoded_chunks(path, limit_bytes, is_log):
         *lines, rest = (rest + text).split("\n")
         if len(lines[0] if lines else rest) > MAX_LINE_CHARACTERS:
             raise InputError(
@@ -75,7 +75,7 @@ def read_lines(path: str, *, limit_bytes: int, is_log: bool = False) -> Iterator
         yield rest + "\n"
 
 
-def _decoded(path: str, limit_bytes: int, is_log: bool = False) -> Iterator[str]:
+def decoded_chunks(path: str, limit_bytes: int, is_log: bool = False) -> Iterator[str]:
     name, decoder, encoding = display_name(path), None, ""
     try:
         for chunk in _chunks(path, limit_bytes):
