@@ -91,6 +91,7 @@ def _rank_trace(name: str, events: Events, tables: Tables, header: Header) -> Ra
         memory_capacity_bytes=device.total_global_mem
         or (recorded.memory_capacity_bytes if recorded else None),
         recorded=recorded,
+        loads_in_step=any("#_SingleProcessDataLoaderIter" in each.name for each in events.signatures),
         remarks=_remarks(events, tables, backend, on_gpu),
     )
 
