@@ -23,7 +23,7 @@ _READERS = (Role.VIEWER, Role.OPERATOR)
 _OPEN_TO = {"GetInfo": tuple(Role)} | dict.fromkeys(
     (
         *("ListNodes", "ListClusters", "ListRuns", "ListAlerts", "PreviewRun", "PreviewRetest"),
-        *("GetRun", "GetRunRecord", "GetParts", "WatchRun"),
+        *("GetRun", "GetRunRecord", "GetParts", "GetUsage", "WatchRun"),
     ),
     _READERS,
 )

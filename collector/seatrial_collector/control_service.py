@@ -27,6 +27,8 @@ from seatrial_collector.state import Run
 from seatrial_collector.store.reader import Reader, reading
 from seatrial_collector.store.writer import Writer
 from seatrial_collector.task_control import TaskControl
+from seatrial_collector.usage.of_run import run_usage
+from seatrial_collector.usage.request import is_of_run, span_reading
 from seatrial_proto.convert import from_message, to_message
 from seatrial_proto.v1 import control_pb2 as control
 from seatrial_proto.v1 import types_pb2 as types
@@ -128,6 +130,20 @@ class ControlService:
 
     async def get_parts(self, request: control.GetRunRequest) -> types.PartList:
         return await self._read_ended(request, parts_of, types.PartList)
+
+    async def get_usage(self, request: control.UsageRequest) -> types.Usage:
+        if is_of_run(request):
+            stage = request.stage if request.HasField("stage") else None
+            interval_s = self._fleet.telemetry_interval_s
+            return await self._read_ended(
+                control.GetRunRequest(run=request.run),
+                lambda reader, run, _, judgement: run_usage(reader, run, judgement, stage, interval_s),
+                types.Usage,
+            )
+        read = span_reading(request, self._fleet, self._store)
+        async with self.reading_turn:
+            await self._writer.settle()
+            return await asyncio.to_thread(read)
 
     async def watch_run(self, request: control.RunName) -> AsyncGenerator[types.RunUpdate, None]:
         number = self._runs.find(request.run)

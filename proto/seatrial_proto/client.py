@@ -10,6 +10,7 @@ from seatrial_analysis.errors import InputError
 from seatrial_analysis.health import AlertList
 from seatrial_analysis.live import FleetUpdate, NodeDetail, Series, Template
 from seatrial_analysis.parts import PartList
+from seatrial_analysis.profile.usage import Usage
 from seatrial_analysis.records import RunRecord
 from seatrial_analysis.results import Cluster, NodeStatus, RunDetail, RunPreview, RunSummary, RunUpdate
 from seatrial_proto.channels import Endpoint
@@ -118,6 +119,27 @@ class Client:
 
     def parts(self, run: int | str, *, rule: str | None = None) -> PartList:
         return _read(self._call("GetParts", control.GetRunRequest(run=str(run), rule=rule)), PartList)
+
+    def usage(
+        self,
+        *,
+        run: int | str | None = None,
+        stage: str | None = None,
+        nodes: Sequence[str] = (),
+        cluster: str | None = None,
+        since_at: float | None = None,
+        until_at: float | None = None,
+    ) -> Usage:
+        """Of an ended run, or else of nodes: by default all, from their first stored reading until now."""
+        request = control.UsageRequest(
+            run=None if run is None else str(run),
+            stage=stage,
+            nodes=nodes,
+            cluster=cluster,
+            since_at=since_at,
+            until_at=until_at,
+        )
+        return _read(self._call("GetUsage", request), Usage)
 
     def watch(self, run: int | str) -> Iterator[RunUpdate]:
         """Updates until the run has ended."""

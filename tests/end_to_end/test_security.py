@@ -90,7 +90,7 @@ def test_every_route_is_closed_to_strangers_and_changes_to_viewers(rig):
     viewer = parse_access(rig.client().add_credential("guest", "viewer")).endpoint
     joiner, stranger = endpoint_in(rig.state / "join.toml"), replace(viewer, token=None)
     reads = {"GetInfo", "ListNodes", "ListClusters", "ListRuns", "PreviewRun", "GetRun", "WatchRun"}
-    reads |= {"PreviewRetest", "GetRunRecord", "GetParts"}
+    reads |= {"PreviewRetest", "GetRunRecord", "GetParts", "GetUsage"}
 
     for service in (AGENTS, CONTROL, WATCH, ACCESS):
         for route in service.methods_by_name:

@@ -24,6 +24,7 @@ from seatrial_analysis import (
     telemetry,
 )
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.profile import usage
 from seatrial_proto.channels import normalize_address
 from seatrial_proto.convert import from_message, to_message
 from seatrial_proto.v1 import types_pb2
@@ -44,6 +45,7 @@ MODULES = (
     results,
     storage_results,
     telemetry,
+    usage,
 )
 MIRRORS = [
     next(getattr(module, name) for module in MODULES if hasattr(module, name))

@@ -197,6 +197,22 @@ class GetRunRequest(_message.Message):
     rule: str
     def __init__(self, run: _Optional[str] = ..., rule: _Optional[str] = ...) -> None: ...
 
+class UsageRequest(_message.Message):
+    __slots__ = ("run", "stage", "nodes", "cluster", "since_at", "until_at")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    SINCE_AT_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_AT_FIELD_NUMBER: _ClassVar[int]
+    run: str
+    stage: str
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    cluster: str
+    since_at: float
+    until_at: float
+    def __init__(self, run: _Optional[str] = ..., stage: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., cluster: _Optional[str] = ..., since_at: _Optional[float] = ..., until_at: _Optional[float] = ...) -> None: ...
+
 class AlertQuery(_message.Message):
     __slots__ = ("history", "nodes", "card", "limit")
     HISTORY_FIELD_NUMBER: _ClassVar[int]

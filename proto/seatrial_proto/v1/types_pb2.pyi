@@ -591,7 +591,7 @@ class ReadPoint(_message.Message):
     def __init__(self, mode: _Optional[str] = ..., pattern: _Optional[str] = ..., block_bytes: _Optional[int] = ..., threads: _Optional[int] = ..., cached: bool = ..., nodes: _Optional[int] = ..., total_gb_s: _Optional[float] = ..., total_iops: _Optional[float] = ..., node_gb_s: _Optional[float] = ..., slowest_node_gb_s: _Optional[float] = ..., latency_p50_s: _Optional[float] = ..., latency_p95_s: _Optional[float] = ..., latency_p99_s: _Optional[float] = ...) -> None: ...
 
 class CheckpointPoint(_message.Message):
-    __slots__ = ("nodes", "ranks", "volume_bytes", "repeats", "write_s", "write_gb_s", "read_s", "read_gb_s", "slowest_write_s")
+    __slots__ = ("nodes", "ranks", "volume_bytes", "repeats", "write_s", "write_gb_s", "read_s", "read_gb_s", "slowest_write_s", "held_up_by", "others_write_s")
     NODES_FIELD_NUMBER: _ClassVar[int]
     RANKS_FIELD_NUMBER: _ClassVar[int]
     VOLUME_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -601,6 +601,8 @@ class CheckpointPoint(_message.Message):
     READ_S_FIELD_NUMBER: _ClassVar[int]
     READ_GB_S_FIELD_NUMBER: _ClassVar[int]
     SLOWEST_WRITE_S_FIELD_NUMBER: _ClassVar[int]
+    HELD_UP_BY_FIELD_NUMBER: _ClassVar[int]
+    OTHERS_WRITE_S_FIELD_NUMBER: _ClassVar[int]
     nodes: int
     ranks: int
     volume_bytes: int
@@ -610,7 +612,9 @@ class CheckpointPoint(_message.Message):
     read_s: float
     read_gb_s: float
     slowest_write_s: float
-    def __init__(self, nodes: _Optional[int] = ..., ranks: _Optional[int] = ..., volume_bytes: _Optional[int] = ..., repeats: _Optional[int] = ..., write_s: _Optional[float] = ..., write_gb_s: _Optional[float] = ..., read_s: _Optional[float] = ..., read_gb_s: _Optional[float] = ..., slowest_write_s: _Optional[float] = ...) -> None: ...
+    held_up_by: str
+    others_write_s: float
+    def __init__(self, nodes: _Optional[int] = ..., ranks: _Optional[int] = ..., volume_bytes: _Optional[int] = ..., repeats: _Optional[int] = ..., write_s: _Optional[float] = ..., write_gb_s: _Optional[float] = ..., read_s: _Optional[float] = ..., read_gb_s: _Optional[float] = ..., slowest_write_s: _Optional[float] = ..., held_up_by: _Optional[str] = ..., others_write_s: _Optional[float] = ...) -> None: ...
 
 class FeedPoint(_message.Message):
     __slots__ = ("target", "mode", "gpus", "nodes", "images_per_s", "read_gb_s", "utilization", "waiting_share", "reading_share", "cached")
@@ -1293,3 +1297,69 @@ class PartList(_message.Message):
     parts: _containers.RepeatedCompositeFieldContainer[Part]
     others: _containers.RepeatedCompositeFieldContainer[Finding]
     def __init__(self, run: _Optional[_Union[RunSummary, _Mapping]] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., others: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...
+
+class Spread(_message.Message):
+    __slots__ = ("mean", "p50", "p95", "most")
+    MEAN_FIELD_NUMBER: _ClassVar[int]
+    P50_FIELD_NUMBER: _ClassVar[int]
+    P95_FIELD_NUMBER: _ClassVar[int]
+    MOST_FIELD_NUMBER: _ClassVar[int]
+    mean: float
+    p50: float
+    p95: float
+    most: float
+    def __init__(self, mean: _Optional[float] = ..., p50: _Optional[float] = ..., p95: _Optional[float] = ..., most: _Optional[float] = ...) -> None: ...
+
+class Usage(_message.Message):
+    __slots__ = ("source", "nodes", "gpus", "cpu_devices", "seconds", "covered_share", "simulated", "gpu_model", "utilization", "idle_share", "memory_used", "memory_activity", "host_cpu", "host_memory", "power_w", "pcie_to_device_b_s", "pcie_to_host_b_s", "nvlink_sent_b_s", "energy_j", "rdma_sent_b_s", "network_sent_b_s", "storage_read_b_s", "storage_written_b_s", "remarks", "stages")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    GPUS_FIELD_NUMBER: _ClassVar[int]
+    CPU_DEVICES_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    COVERED_SHARE_FIELD_NUMBER: _ClassVar[int]
+    SIMULATED_FIELD_NUMBER: _ClassVar[int]
+    GPU_MODEL_FIELD_NUMBER: _ClassVar[int]
+    UTILIZATION_FIELD_NUMBER: _ClassVar[int]
+    IDLE_SHARE_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_USED_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_ACTIVITY_FIELD_NUMBER: _ClassVar[int]
+    HOST_CPU_FIELD_NUMBER: _ClassVar[int]
+    HOST_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    POWER_W_FIELD_NUMBER: _ClassVar[int]
+    PCIE_TO_DEVICE_B_S_FIELD_NUMBER: _ClassVar[int]
+    PCIE_TO_HOST_B_S_FIELD_NUMBER: _ClassVar[int]
+    NVLINK_SENT_B_S_FIELD_NUMBER: _ClassVar[int]
+    ENERGY_J_FIELD_NUMBER: _ClassVar[int]
+    RDMA_SENT_B_S_FIELD_NUMBER: _ClassVar[int]
+    NETWORK_SENT_B_S_FIELD_NUMBER: _ClassVar[int]
+    STORAGE_READ_B_S_FIELD_NUMBER: _ClassVar[int]
+    STORAGE_WRITTEN_B_S_FIELD_NUMBER: _ClassVar[int]
+    REMARKS_FIELD_NUMBER: _ClassVar[int]
+    STAGES_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    nodes: int
+    gpus: int
+    cpu_devices: int
+    seconds: float
+    covered_share: float
+    simulated: bool
+    gpu_model: str
+    utilization: Spread
+    idle_share: float
+    memory_used: Spread
+    memory_activity: Spread
+    host_cpu: Spread
+    host_memory: Spread
+    power_w: Spread
+    pcie_to_device_b_s: float
+    pcie_to_host_b_s: float
+    nvlink_sent_b_s: float
+    energy_j: float
+    rdma_sent_b_s: float
+    network_sent_b_s: float
+    storage_read_b_s: float
+    storage_written_b_s: float
+    remarks: _containers.RepeatedScalarFieldContainer[str]
+    stages: _containers.RepeatedCompositeFieldContainer[StageResult]
+    def __init__(self, source: _Optional[str] = ..., nodes: _Optional[int] = ..., gpus: _Optional[int] = ..., cpu_devices: _Optional[int] = ..., seconds: _Optional[float] = ..., covered_share: _Optional[float] = ..., simulated: bool = ..., gpu_model: _Optional[str] = ..., utilization: _Optional[_Union[Spread, _Mapping]] = ..., idle_share: _Optional[float] = ..., memory_used: _Optional[_Union[Spread, _Mapping]] = ..., memory_activity: _Optional[_Union[Spread, _Mapping]] = ..., host_cpu: _Optional[_Union[Spread, _Mapping]] = ..., host_memory: _Optional[_Union[Spread, _Mapping]] = ..., power_w: _Optional[_Union[Spread, _Mapping]] = ..., pcie_to_device_b_s: _Optional[float] = ..., pcie_to_host_b_s: _Optional[float] = ..., nvlink_sent_b_s: _Optional[float] = ..., energy_j: _Optional[float] = ..., rdma_sent_b_s: _Optional[float] = ..., network_sent_b_s: _Optional[float] = ..., storage_read_b_s: _Optional[float] = ..., storage_written_b_s: _Optional[float] = ..., remarks: _Optional[_Iterable[str]] = ..., stages: _Optional[_Iterable[_Union[StageResult, _Mapping]]] = ...) -> None: ...

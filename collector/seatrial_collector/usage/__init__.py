@@ -1,0 +1,1 @@
+"""Sums up stored telemetry, for a profile."""
