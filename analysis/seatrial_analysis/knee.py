@@ -42,6 +42,7 @@ def find_knee(
     tolerance: float = DEFAULT_TOLERANCE,
     storage_nodes: int | None = None,
     needed_gpus: int | None = None,
+    noun: str = "GPU",
 ) -> Answer | None:
     """None when the samples are too few to tell."""
     by_count: dict[int, list[Sample]] = defaultdict(list)
@@ -75,8 +76,10 @@ def find_knee(
         ),
     )
     estimated = [point.gpus for point in points if references and point.gpus not in references]
-    knee = without_sizing(knee) if idle_from_the_start(knee) else replace(knee, summary=summary_of(knee))
-    return Answer(knee, tuple(remarks_on(knee, estimated)))
+    knee = replace(knee, summary=summary_of(knee, noun))
+    if idle_from_the_start(knee):
+        knee = without_sizing(knee, noun)
+    return Answer(knee, tuple(remarks_on(knee, estimated, noun)))
 
 
 def _medians(by_count: dict[int, list[Sample]], name: str) -> dict[int, float]:

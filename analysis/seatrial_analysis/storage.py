@@ -19,7 +19,7 @@ from seatrial_analysis.storage_evidence import (
     TargetJudgement,
     Tried,
 )
-from seatrial_analysis.storage_failures import History
+from seatrial_analysis.storage_failures import History, RuledOut
 from seatrial_analysis.storage_feeding import judge_feeding
 from seatrial_analysis.storage_mounts import Mounts
 from seatrial_analysis.storage_reads import judge_reads
@@ -43,6 +43,7 @@ class StorageJudgement:
     trials: list[StorageTrial] = field(default_factory=list)  # next first
     measured: bool = False  # every target was, and no trial is left
     cut_short: bool = False  # if the run were to stop now
+    ruled_out: list[RuledOut] = field(default_factory=list)  # for the stages that follow
 
 
 def trials_at_first(setup: StorageSetup) -> list[StorageTrial]:
@@ -51,17 +52,24 @@ def trials_at_first(setup: StorageSetup) -> list[StorageTrial]:
 
 
 def judge_storage(
-    evidence: StorageEvidence, stage: str, rule: Rule, run_stopped: bool = False
+    evidence: StorageEvidence,
+    stage: str,
+    rule: Rule,
+    run_stopped: bool = False,
+    earlier: Sequence[RuledOut] = (),
 ) -> StorageJudgement:
     judgement = StorageJudgement()
     if not evidence.setup.ranks_by_node:
         return judgement
     case = _Case(evidence, stage, rule, run_stopped)
+    for history in case.histories.values():
+        history.leave_out(earlier)
     judged = case.judge_targets()
     for history in case.histories.values():
         remarks = history.remarks(case.sound(history))
         judgement.remarks.findings += remarks.findings
         judgement.remarks.notes += remarks.notes
+        judgement.ruled_out += history.ruled_out()
         judgement.cut_short |= any(each.cause is Ending.STOPPED for each in history.dropped.values())
     judgement.remarks.findings = _once(judgement.remarks.findings)
     states = {node_of(each.subject): each.state for each in judgement.remarks.findings}
@@ -79,7 +87,8 @@ def judge_storage(
     judgement.trials = case.trials_left(judged)
     judgement.cut_short |= bool(judgement.trials)
     whole = [case.histories[target.name].whole for target in evidence.setup.targets]
-    judgement.measured = bool(whole) and all(whole) and not judgement.cut_short
+    left_out = any(history.left_out for history in case.histories.values())
+    judgement.measured = bool(whole) and all(whole) and not (judgement.cut_short or left_out)
     return judgement
 
 
@@ -96,14 +105,16 @@ class _Case:
         for tried in evidence.tried:
             if history := self.histories.get(tried.trial.target):
                 known = len(history.whole)
-                history.add(tried)
+                history.add(tried, last=tried is evidence.tried[-1])
                 self._whole += history.whole[known:]
         dropped = (each for history in self.histories.values() for each in history.dropped.values())
         self._gone = {each.node for each in dropped if each.of_the_node}
         self._ran = len(evidence.tried)
 
     def sound(self, *histories: History) -> list[str]:
-        out = self._gone.union(*(each.dropped.keys() | each.strays.keys() for each in histories))
+        out = self._gone.union(
+            *(each.dropped.keys() | each.strays.keys() | each.left_out for each in histories)
+        )
         return [node for node in self._setup.ranks_by_node if node not in out]
 
     def needed_by(self, target: Target) -> list[History]:
@@ -112,7 +123,8 @@ class _Case:
         if reference is None or reference.name == target.name:
             return [own]
         other = self.histories[reference.name]
-        lost = other.failure or 2 * len(self.sound(own, other)) < max(1, len(self.sound(own)))
+        # With no node left, what the reference measured before still stands.
+        lost = other.failure or 2 * len(self.sound(own, other)) < max(not other.whole, len(self.sound(own)))
         return [own] if lost else [own, other]
 
     def judge_targets(self) -> list[TargetJudgement]:
@@ -160,6 +172,9 @@ class _Case:
         tried = [each for each in self._whole if each.trial.target in names]
         setup = replace(setup, ranks_by_node=ranks_by_node, reference=reference)
         judged = _JUDGES[setup.workload](setup, target, tried, self._stage, self._rule)
+        if (lost := self._setup.reference) and reference is None and judged.result.feeding:
+            why = f"The reference, {lost.name} at {lost.location}, failed: linear scaling takes its place."
+            judged.result = replace(judged.result, facts=(*judged.result.facts, why))
         if histories[0].failure or not sound:
             judged.trials = []
         return judged

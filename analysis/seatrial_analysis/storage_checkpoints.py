@@ -1,7 +1,7 @@
 """Judges checkpoints: all ranks of all nodes write at once, several times."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 
@@ -10,6 +10,8 @@ from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outliers import MIN_PEERS, Rule
 from seatrial_analysis.results import GroupResult, UnitResult
 from seatrial_analysis.storage_clients import (
+    IN_MEMORY,
+    ON_THE_STORAGE,
     commonest,
     detail,
     file_system_facts,
@@ -24,7 +26,6 @@ from seatrial_analysis.storage_readings import CACHED, DATA_BYTES, FILE_SYSTEM, 
 from seatrial_analysis.storage_results import CheckpointPoint, StorageResult
 from seatrial_analysis.wording import count, figure
 
-_IN_MEMORY = ("tmpfs", "ramfs")
 _LAGGING_SHARE = 0.5  # of the median node's rate
 _BEHIND_SHARE = 0.75  # the same, where a minimum is missed
 _MAX_LAGGING_NOTES = 8
@@ -48,15 +49,14 @@ def judge_checkpoints(
 
     repeats = max(covering or series.values(), key=len)
     point, clients = _point(repeats), repeats[-1].clients
-    points = tuple(_point(each) for each in series.values())
+    points = tuple(_with_laggards(each) for each in series.values())
     judgement.result = replace(judgement.result, facts=tuple(_facts(point, repeats)), checkpoints=points)
     judgement.groups.append(_group(setup, target, repeats))
     remarks = judgement.remarks
     file_systems = {each.node: detail(each, FILE_SYSTEM) for each in clients}
-    if in_memory := {node: f"it is on {name}" for node, name in file_systems.items() if name in _IN_MEMORY}:
+    if in_memory := {node: f"it is on {name}" for node, name in file_systems.items() if name in IN_MEMORY}:
         reason = f"checkpoints to {target.name} went to memory, so their rates are not the storage's"
-        remedy = "name a folder on the storage itself"
-        remarks.findings += unmeasured(target, in_memory, len(clients), reason, remedy, stage)
+        remarks.findings += unmeasured(target, in_memory, len(clients), reason, ON_THE_STORAGE, stage)
     elif left <= 0 and setup.minimum_gb_s and point.write_gb_s < setup.minimum_gb_s:
         remarks.findings += _missed_minimum(target, repeats, setup.minimum_gb_s, stage)
     if not any(finding.kind is Kind.SLOW for finding in remarks.findings):
@@ -80,9 +80,7 @@ def _missed_minimum(target: Target, repeats: Sequence[Tried], least_gb_s: float,
     times = ", ".join(figure(_slowest(each, WRITE_S)) for each in repeats)
     took = f"{size(point.volume_bytes)} took {times} s to write and sync"
     missed = under_minimum(target, "wrote", point.nodes, point.write_gb_s, least_gb_s, stage, took)
-    rest = _point(
-        [replace(each, clients=[c for c in each.clients if c.node not in lagging]) for each in repeats]
-    )
+    rest = _point(repeats, without=lagging)
     if not lagging or point.volume_bytes / rest.write_s / 1e9 < least_gb_s:
         return [missed]
     # One repeat may be chance, and the target was not seen to take what the lagging nodes would add.
@@ -127,7 +125,15 @@ def _cached(repeats: Sequence[Tried]) -> list[Client]:
     return [client for each in repeats for client in each.clients if CACHED in client.outcome.details]
 
 
-def _point(repeats: Sequence[Tried]) -> CheckpointPoint:
+def _with_laggards(repeats: Sequence[Tried]) -> CheckpointPoint:
+    if not (lagging := lagging_nodes(repeats, _LAGGING_SHARE)):
+        return _point(repeats)
+    return replace(_point(repeats), held_up_by=fold(lagging), others_write_s=_point(repeats, lagging).write_s)
+
+
+def _point(repeats: Sequence[Tried], without: Collection[str] = ()) -> CheckpointPoint:
+    if without:
+        repeats = [replace(r, clients=[c for c in r.clients if c.node not in without]) for r in repeats]
     trial = repeats[0].trial
     volume_bytes = median(sum(_figure(client, DATA_BYTES) for client in each.clients) for each in repeats)
     writes_s = [_slowest(each, WRITE_S) for each in repeats]

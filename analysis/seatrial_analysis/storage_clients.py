@@ -25,6 +25,8 @@ from seatrial_analysis.wording import count, figure, printable
 
 _LEAST_FIGURE, _MOST_FIGURE = 1e-12, 1e15  # sums and quotients of such stay finite
 _MAX_TEXT_LENGTH = 300
+IN_MEMORY = ("tmpfs", "ramfs")
+ON_THE_STORAGE = "name a folder on the storage itself"
 
 
 def trial_of(

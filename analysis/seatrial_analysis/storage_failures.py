@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.storage_clients import usable
 from seatrial_analysis.storage_evidence import TRAIN, Client, StorageSetup, Target, Tried
-from seatrial_analysis.storage_mishaps import Cause, Mishap, mishap_of, node_finding, target_finding
+from seatrial_analysis.storage_mishaps import LASTING, Cause, Mishap, mishap_of, node_finding, target_finding
 from seatrial_analysis.storage_mounts import Mounts
 from seatrial_analysis.storage_readings import Problem
 from seatrial_analysis.storage_results import StorageTrial
@@ -17,6 +17,15 @@ from seatrial_analysis.wording import count
 MAX_SPOILT_TRIALS = 16
 _MAX_LATE_STARTS = 3  # of one trial
 _SEVERAL = 3  # nodes, whose failing alike needs no second opinion
+
+
+@dataclass(frozen=True, slots=True)
+class RuledOut:
+    """A target, or one client of it, that later stages leave alone."""
+
+    target: str
+    node: str | None
+    why: str
 
 
 class History:
@@ -31,6 +40,9 @@ class History:
         self.whole: list[Tried] = []
         self.dropped: dict[str, Mishap] = {}
         self.failure: Finding | None = None  # of the target itself, which is then left alone
+        self.left_out: set[str] = set()  # for what an earlier stage found
+        self._left_out_notes: list[Note] = []
+        self._failure_cause: Cause | None = None
         self._setup, self._stage, self._run_stopped = setup, stage, run_stopped
         self._on_device = setup.workload == TRAIN and "emulated_step_seconds" not in setup.settings
         self._seen: set[str] = set()  # that were in a trial
@@ -41,7 +53,33 @@ class History:
         self._late: Counter[StorageTrial] = Counter()
         self._spoilt: list[StorageTrial] = []
 
-    def add(self, tried: Tried) -> None:
+    def leave_out(self, earlier: Iterable[RuledOut]) -> None:
+        """After its trials are added: a stored run may have tried them all the same."""
+        for each in earlier:
+            nodes = (
+                self._setup.ranks_by_node.keys() & {each.node}
+                if each.node
+                else set(self._setup.ranks_by_node)
+            )
+            if each.target == self.target.name and nodes and self._seen.isdisjoint(nodes):
+                self.left_out |= nodes
+                text = f"was left out of {self._stage}: {each.why}"
+                self._left_out_notes.append(Note(each.node or STORAGE + each.target, text, self._stage))
+
+    def ruled_out(self) -> list[RuledOut]:
+        """Not a node that hung in real training, where its card may be the cause."""
+        name = self.target.name
+        causes: dict[str | None, Cause | None] = {None: self._failure_cause}
+        for node, each in self.dropped.items():
+            if not (each.on_device and each.cause is Ending.HUNG):
+                causes[node] = each.cause
+        return [
+            RuledOut(name, node, f"{name if node else 'it'} {LASTING[cause]} in {self._stage}")
+            for node, cause in causes.items()
+            if cause is not None and cause in LASTING
+        ]
+
+    def add(self, tried: Tried, *, last: bool) -> None:
         trial = tried.trial
         # Those of `question`: they ask who works, and are no part of the workload's own series.
         asks = trial.confirms and (self._doubted or (self._spoilt and self._seen.isdisjoint(trial.nodes)))
@@ -51,7 +89,10 @@ class History:
         self._worked |= worked
         if worked:
             self._doubted, self._doubtful_trials = [], 0
-        if mishaps:
+        if last and self._run_stopped and any(each.cause is Ending.STOPPED for each in mishaps):
+            # The stop says nothing of its nodes, and must not undo what they measured before.
+            self._drop([each for each in mishaps if each.cause is not Ending.STOPPED], bool(worked))
+        elif mishaps:
             self._spoilt.append(trial)
             self._drop(mishaps, bool(worked))
         elif not self.strays.keys().isdisjoint(trial.nodes):
@@ -100,7 +141,7 @@ class History:
         return StorageTrial(self.target.name, tuple(ranks), tuple(ranks.values()), mode, confirms=True)
 
     def remarks(self, sound: Collection[str]) -> Remarks:
-        remarks = Remarks([self.failure] if self.failure else [], list(self._mount_notes))
+        remarks = Remarks([self.failure] if self.failure else [], [*self._mount_notes, *self._left_out_notes])
         remarks.findings += [each for node, each in self.strays.items() if node not in self.dropped]
         undecided = {each.node for each in self._doubted} if sound and not self.target.local else set()
         others = len(self._worked.difference(self.dropped))
@@ -131,7 +172,7 @@ class History:
                 failed[client.node].append(client)
         good = {client.node for client in clients}.difference(failed)
         bad = (node for node in tried.trial.nodes if node not in good)
-        return clients, [mishap_of(node, failed[node], self._on_device) for node in bad]
+        return clients, [mishap_of(node, failed[node], self._on_device, self._setup.workload) for node in bad]
 
     def _drop(self, mishaps: Sequence[Mishap], others_worked: bool) -> None:
         dropped = []
@@ -171,6 +212,7 @@ class History:
             return
         alike = [each for each in self.dropped.values() if each.cause is cause]
         answered = self._worked.union(node for node, each in self.dropped.items() if not each.of_the_node)
+        self._failure_cause = cause
         self.failure = target_finding(alike, len(answered), self.target, self._stage)
         if self._worked and not sound and cause is not Problem.FULL:
             since = "it had worked in earlier trials, and then on no node that tried it"

@@ -13,15 +13,20 @@ from seatrial_analysis.knee_wording import (
     unproven_finding,
 )
 from seatrial_analysis.outliers import Rule
+from seatrial_analysis.storage_clients import IN_MEMORY, ON_THE_STORAGE, commonest
 from seatrial_analysis.storage_evidence import StorageSetup, Target, TargetJudgement, Tried
 from seatrial_analysis.storage_feeding_runs import Cell, mode_label, mode_on
 from seatrial_analysis.storage_feeding_search import Search
 from seatrial_analysis.storage_feeding_waits import EMULATE
-from seatrial_analysis.storage_readings import READING_SHARE
+from seatrial_analysis.storage_readings import FILE_SYSTEM, READING_SHARE
 from seatrial_analysis.storage_results import FeedPoint, StorageResult
 from seatrial_analysis.wording import count, figure
 
 _UNIT = "images/s"
+_MORE_IMAGES = (
+    "raise `images` until one accelerator's data is larger than a node's memory, or than the "
+    "client's cache, whose size you state as `client_cache_mib`"
+)
 
 
 def judge_feeding(
@@ -80,6 +85,7 @@ def _facts(search: Search) -> Iterator[str]:
         yield f"The knee is that of {search.modes[0]} reads."
     if search.reference is None:
         return
+    yield f"The reference is {search.reference.name}, at {search.reference.location}."
     if any(cell.best and cell.best.cached is not None for *_, cell in _cells(search, search.reference)):
         yield (
             f"The nodes' memory served reads of {search.reference.name}, which is fine for a reference: "
@@ -108,9 +114,12 @@ class _Judge:
                 if text not in said:
                     self._note(text)
             if self._knee is None and not self._remarks.findings:
-                reason = "no knee can be found: that takes two GPU counts, or a reference"
+                reason = f"no knee can be found: that takes two {self._search.noun} counts, or a reference"
                 self._untested(Kind.TOO_FEW_NODES, reason, Action.FIX_CONFIGURATION)
         return self._remarks
+
+    def _counts(self, counts: Sequence[int]) -> str:
+        return gpu_counts(counts, self._search.noun)
 
     def _note(self, text: str) -> None:
         self._remarks.notes.append(Note(self._subject, text, self._stage))
@@ -144,13 +153,13 @@ class _Judge:
         return self._knee is None or (self._knee.max_gpus is None and gpus > self._knee.at_least_gpus)
 
     def _starvation(self, settled: bool) -> None:
-        knee, starved = self._knee, self._search.starved
+        knee, starved, noun = self._knee, self._search.starved, self._search.noun
         if knee is None or starved is None:
             return
         certain = settled or (knee.confirmed and starved.gpus <= (knee.needed_gpus or 0))
-        if certain and (finding := starved_finding(knee, self._subject, self._stage, _UNIT)):
+        if certain and (finding := starved_finding(knee, self._subject, self._stage, _UNIT, noun)):
             if peak := peak_past(knee):
-                evidence = (*finding.evidence, growth_text(peak))
+                evidence = (*finding.evidence, growth_text(peak, noun))
                 finding = replace(finding, action=Action.CHECK_NETWORK, evidence=evidence)
             self._remarks.findings.append(finding)
 
@@ -160,9 +169,9 @@ class _Judge:
         left = sorted({g for g in search.setup.gpus if g > available and g not in search.measured})
         if not left:
             return
-        text = f"{gpu_counts(left)} could not be tried: the nodes have {available:,}"
+        text = f"{self._counts(left)} could not be tried: the nodes have {available:,}"
         if self._is_open(left[-1]):
-            figures = (available, left[-1], "GPUs")
+            figures = (available, left[-1], f"{search.noun}s")
             remedy = "add nodes, or lower `gpus`"
             self._untested(Kind.TOO_FEW_NODES, text, Action.FIX_CONFIGURATION, remedy, figures=figures)
         else:
@@ -175,18 +184,20 @@ class _Judge:
         unknown = sorted(gpus for gpus in search.limits if self._is_open(gpus))
         counts = unknown or sorted(search.limits)
         limit, point = search.limits[counts[0]], search.points[counts[0]]
-        text = f"the hosts, not the storage, fall short at {gpu_counts(counts)}: {limit.cause}"
+        text = f"the hosts, not the storage, fall short at {self._counts(counts)}: {limit.cause}"
         if not unknown:
             self._note(text)
             return
         evidence = [
-            f"{count(point.gpus, 'GPU')}: {figure(point.throughput)} {_UNIT} against "
+            f"{count(point.gpus, search.noun)}: {figure(point.throughput)} {_UNIT} against "
             f"{figure(point.expected)} ({share(point):.1%})",
             f"to test the storage that far, {limit.remedy}",
             *[EMULATE] * search.on_cpus,
         ]
         if search.starved:
-            evidence.append(f"the storage falls short too, at {count(search.starved.gpus, 'GPU')} or before")
+            evidence.append(
+                f"the storage falls short too, at {self._counts([search.starved.gpus])} or before"
+            )
         figures = (point.throughput, point.expected, _UNIT)
         self._untested(Kind.CONFIGURATION, text, Action.FIX_CONFIGURATION, *evidence, figures=figures)
 
@@ -201,8 +212,7 @@ class _Judge:
                 where,
                 "say nothing of the storage, since the nodes' memory may have served them",
                 cached[0][2].cached or "",
-                "raise `images` until one accelerator's data is larger than a node's memory, or than the "
-                "client's cache, whose size you state as `client_cache_mib`",
+                ON_THE_STORAGE if commonest(cached[0][2].clients, FILE_SYSTEM) in IN_MEMORY else _MORE_IMAGES,
             )
         lost = "have no total: a worker gave no rate, or the nodes did not start together"
         if where := [(mode, gpus) for mode, gpus, cell in empty if not cell.cached]:
@@ -210,7 +220,7 @@ class _Judge:
         if search.reference and (
             counts := sorted({gpus for _, gpus, cell in _cells(search, search.reference) if not cell.runs})
         ):
-            reason = f"not compared with {search.reference.name}, which has no rate at {gpu_counts(counts)}"
+            reason = f"not compared with {search.reference.name}, which has no rate at {self._counts(counts)}"
             self._untested(Kind.NO_DATA, reason, Action.RETEST)
 
     def _gap(
@@ -218,7 +228,7 @@ class _Judge:
     ) -> None:
         modes = list(dict.fromkeys(mode for mode, _ in where))
         counts = sorted({gpus for _, gpus in where})
-        text = f"the trials of {' and '.join(modes)} reads at {gpu_counts(counts)} {what}"
+        text = f"the trials of {' and '.join(modes)} reads at {self._counts(counts)} {what}"
         knee_mode = mode_label(self._search.target, self._search.modes[0])
         if modes != [knee_mode] or self._is_open(counts[-1]):
             self._untested(kind, text, action, *filter(None, evidence))
@@ -239,6 +249,7 @@ class _Judge:
 
     def _needed_gpus(self) -> None:
         """Unless another finding says why they were not reached."""
-        stated = self._search.setup.needed_gpus and not self._remarks.findings
-        if stated and self._knee and (finding := unproven_finding(self._knee, self._subject, self._stage)):
+        if not (self._search.setup.needed_gpus and self._knee) or self._remarks.findings:
+            return
+        if finding := unproven_finding(self._knee, self._subject, self._stage, self._search.noun):
             self._remarks.findings.append(finding)

@@ -5,7 +5,9 @@ from seatrial_analysis.knee_drop import is_within
 from seatrial_analysis.model_results import Interval
 from seatrial_analysis.storage_feeding_runs import Run
 from seatrial_analysis.storage_results import RatioPoint
-from seatrial_analysis.storage_wording import ENOUGH_RATIO
+from seatrial_analysis.storage_wording import ENOUGH_RATIO, TOO_NOISY
+
+_WIDEST_INTERVAL = 0.25  # that still leans to one side, where it spans both
 
 
 def ratio_point(mode: str, run: Run, reference: Run) -> RatioPoint:
@@ -13,7 +15,8 @@ def ratio_point(mode: str, run: Run, reference: Run) -> RatioPoint:
     needed = not _keeps_up(ratio.value)
     bound = ratio.high if needed else ratio.low
     certain = bound is not None and _keeps_up(bound) != needed
-    return RatioPoint(mode, run.nodes, run.gpus, ratio, needed, certain)
+    noisy = not certain and (ratio.high or 0) - (ratio.low or 0) > _WIDEST_INTERVAL
+    return RatioPoint(mode, run.nodes, run.gpus, ratio, needed, certain, TOO_NOISY if noisy else "")
 
 
 def _keeps_up(ratio: float) -> bool:

@@ -14,6 +14,7 @@ from seatrial_analysis.storage_feeding_ratios import ratio_point
 from seatrial_analysis.storage_feeding_runs import BUFFERED, Run, Runs, mode_label, mode_on
 from seatrial_analysis.storage_feeding_waits import Waiting, waits
 from seatrial_analysis.storage_results import Knee, KneePoint, RatioPoint, StorageTrial
+from seatrial_analysis.storage_wording import EMULATED
 
 _RESOLUTION = 0.02  # of the count, where that is more than one GPU
 _MAX_ATTEMPTS = 2
@@ -25,6 +26,7 @@ class Search:
         self.reference = setup.reference if setup.reference and setup.reference.name != target.name else None
         self.emulated_step_s: float | None = setup.settings.get("emulated_step_seconds")
         self.on_cpus = setup.device_kind is DeviceKind.CPU and self.emulated_step_s is None
+        self.noun = "CPU device" if self.on_cpus else "GPU" if self.emulated_step_s is None else EMULATED
         modes = setup.settings.get("modes") or [BUFFERED]
         self.modes = list(dict.fromkeys(mode_on(target, mode) for mode in modes))
         self.runs = Runs(tried, self.reference)
@@ -97,20 +99,21 @@ class Search:
         if knee is None or point is None or not self._waits(point):
             return None
         other = self.runs.cell(self.reference, self.modes[0], point.gpus).best if self.reference else None
-        return Waiting(self.measured[point.gpus], other, knee.against, knee.tolerance, self.on_cpus)
+        return Waiting(
+            self.measured[point.gpus], other, knee.against, knee.tolerance, self.on_cpus, self.noun
+        )
 
     def _qualified(self, knee: Knee) -> Knee:
         """Storage is sized only from GPUs that asked for all that they can use, and from its own ceiling."""
         if self.waiting:
-            summary = f"How many GPUs it feeds is not known: {self.waiting.text}."
-            return replace(without_sizing(knee), summary=summary)
+            summary = f"How many {self.noun}s it feeds is not known: {self.waiting.text}."
+            return replace(without_sizing(knee, self.noun), summary=summary)
         if knee.max_gpus is None and any(gpus > knee.at_least_gpus for gpus in self.limits):
-            return without_sizing(knee)
+            return without_sizing(knee, self.noun)
         if peak_past(knee):
-            knee = without_sizing(knee)
-            return replace(
-                knee, summary=f"{knee.summary} More GPUs got far more, so it cannot be sized from that."
-            )
+            knee = without_sizing(knee, self.noun)
+            why = f"More {self.noun}s got far more, so it cannot be sized from that."
+            return replace(knee, summary=f"{knee.summary} {why}")
         return knee
 
     def _doubted(self, point: RatioPoint) -> RatioPoint:
@@ -152,6 +155,7 @@ class Search:
             tolerance=self.setup.tolerance,
             storage_nodes=self.target.storage_nodes,
             needed_gpus=self.setup.needed_gpus or max(self.measured, default=None),
+            noun=self.noun,
         )
 
     def _ratio(self, mode: str, gpus: int) -> RatioPoint | None:

@@ -32,12 +32,13 @@ class Waiting:
     reference_name: str
     tolerance: float
     on_cpus: bool  # it really trained there
+    noun: str
 
     @property
     def text(self) -> str:
         return (
-            f"{count(self.run.gpus, 'GPU')} waited for data {self.run.waiting_share:.1%} of the time, though "
-            f"within {self.tolerance * 100:g}% of {self.reference_name or 'linear scaling'}"
+            f"{count(self.run.gpus, self.noun)} waited for data {self.run.waiting_share:.1%} of the time, "
+            f"though within {self.tolerance * 100:g}% of {self.reference_name or 'linear scaling'}"
         )
 
     def finding(self, subject: str, stage: str) -> Finding:

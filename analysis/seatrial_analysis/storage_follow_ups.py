@@ -8,6 +8,7 @@ from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.outliers import MIN_PEERS
 from seatrial_analysis.results import Judgement, Resolution
+from seatrial_analysis.storage import trials_at_first
 from seatrial_analysis.storage_checkpoints import lagging_nodes
 from seatrial_analysis.storage_clients import usable
 from seatrial_analysis.storage_evidence import CHECKPOINT
@@ -23,6 +24,7 @@ def of_target(earlier: Finding, evidence: RunEvidence, judgement: Judgement) -> 
     absent |= meant & {
         f.subject for f in judgement.findings if f.stage == stage and f.state is not State.WARNING
     }
+    absent |= meant & _left_out(stage, target, evidence)
     if absent:
         return Resolution.UNTESTED, f"{fold(absent)} was not measured"
     return Resolution.CLEARED, f"not found again in {stage}"
@@ -51,6 +53,16 @@ def of_client(earlier: Finding, evidence: RunEvidence, judgement: Judgement) -> 
     if earlier.kind is Kind.SLOW and earlier.subject in _lagging(stage, target, evidence):
         return Resolution.UNTESTED, "it still lags behind its peers"
     return Resolution.CLEARED, f"passed {stage}, on {target}"
+
+
+def _left_out(stage: str, target: str, evidence: RunEvidence) -> set[str]:
+    """Nodes that were to try the target, and did not: it may have hung in an earlier stage."""
+    nodes: set[str] = set()
+    for storage in (each.storage for each in evidence.stages if each.name == stage and each.storage):
+        planned, ran = trials_at_first(storage.setup), [each.trial for each in storage.tried]
+        nodes |= {node for trial in planned if trial.target == target for node in trial.nodes}
+        nodes -= {node for trial in ran if trial.target == target for node in trial.nodes}
+    return nodes
 
 
 def _lagging(stage: str, target: str, evidence: RunEvidence) -> dict[str, float]:

@@ -8,9 +8,8 @@ from seatrial_analysis.failures import MEANINGS
 from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, State
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, RAISED, Ending, defect_of
-from seatrial_analysis.storage_evidence import Client, Target
+from seatrial_analysis.storage_evidence import CHECKPOINT, READ, TRAIN, Client, Target
 from seatrial_analysis.storage_readings import PROBLEM, Problem
-from seatrial_analysis.wording import count
 
 Cause = Problem | Ending  # FINISHED: with nothing usable
 
@@ -33,6 +32,14 @@ _OF_THE_NODE = (
     Ending.BUSY,
     Ending.PEER_FAILED,
 )
+_SIZES = {READ: "data_mib", CHECKPOINT: "rank_mib", TRAIN: "images"}
+# A later stage would only meet these again.
+LASTING: dict[Cause, str] = {
+    Ending.HUNG: "hung",
+    Problem.MISSING: "was missing",
+    Problem.NOT_ALLOWED: "was not allowed",
+    Problem.DENIED: "denied access",
+}
 _TRIES: dict[Cause, int] = {Ending.INTERRUPTED: 3, Ending.PEER_FAILED: 3, Ending.BUSY: 2, Ending.FINISHED: 2}
 
 
@@ -42,6 +49,7 @@ class Mishap:
     cause: Cause
     client: Client | None = None  # None if the node reported nothing
     on_device: bool = False  # it really trained, so its card had a part
+    workload: str = ""
 
     @property
     def tries(self) -> int:
@@ -64,9 +72,9 @@ class Mishap:
         return self.client.outcome.message or f"it failed ({self.cause.replace('_', ' ')})"
 
 
-def mishap_of(node: str, failed: Sequence[Client], on_device: bool) -> Mishap:
+def mishap_of(node: str, failed: Sequence[Client], on_device: bool, workload: str) -> Mishap:
     """The one that speaks for a node: the rest of its workers may only have followed."""
-    mishaps = [Mishap(node, _cause_of(client), client, on_device) for client in failed]
+    mishaps = [Mishap(node, _cause_of(client), client, on_device, workload) for client in failed]
     return min(
         mishaps,
         key=lambda each: (_meaning(each)[0].rank, each.cause is Ending.PEER_FAILED, each.tries),
@@ -95,7 +103,8 @@ def target_finding(alike: Sequence[Mishap], of_nodes: int, target: Target, stage
     first = alike[0]
     state, kind, action = _meaning(first)
     where = fold(each.node for each in alike)
-    evidence = [f"on {len(alike):,} of the {count(of_nodes, 'node')} that tried {target.location}: {where}"]
+    who = "the only node" if of_nodes == 1 else f"{len(alike):,} of the {of_nodes:,} nodes"
+    evidence = [f"on {who} that tried {target.location}: {where}"]
     if len(alike) == 1:
         evidence.append("no other node could try it, so the cause may lie with this client")
     if first.cause is Ending.CRASHED:
@@ -125,4 +134,7 @@ def _task(mishap: Mishap) -> tuple[str, ...]:
     if mishap.client is None or mishap.cause in (Ending.STOPPED, Ending.OFFLINE):
         return ()
     expected = "to read back what it wrote" if mishap.cause is Problem.CORRUPT else "it to finish"
-    return (f"expected {expected}; see task {mishap.client.task}",)
+    task = f"expected {expected}; see task {mishap.client.task}"
+    if mishap.cause is Problem.FULL:
+        return f"free some space, or lower `{_SIZES[mishap.workload]}` in the stage's parameters", task
+    return (task,)

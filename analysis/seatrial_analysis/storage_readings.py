@@ -1,5 +1,6 @@
 """The names under which storage workers report, in an outcome's `details` and `figures`."""
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
@@ -16,6 +17,13 @@ class Problem(StrEnum):
     UNREACHABLE = "unreachable"  # the object store does not answer
     IO_ERROR = "io_error"
     CORRUPT = "corrupt"  # what was read back differs
+
+
+def at_endpoint(error: Exception) -> str:
+    """The host of a botocore error. An address may hold a password, so one in any doubt gives nothing."""
+    url = getattr(error, "kwargs", {}).get("endpoint_url")
+    found = re.fullmatch(r"https?://(?:[^/?#]*@)?([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?(?:[/?#][^@]*)?", str(url))
+    return f" at {found[1]}{found[2] or ''}" if found else ""
 
 
 # Details of one that finished.

@@ -195,7 +195,7 @@ def _setting_of(point: ReadPoint) -> str:
 def _facts(clients: Sequence[Client]) -> list[str]:
     facts = file_system_facts(clients)
     if engine := commonest(clients, ENGINE):
-        facts.append(f"The {engine} engine measured")
+        facts.append(f"The reads were made by the {engine} engine")
     if all(volumes := [positive(each, DATA_BYTES) or 0 for each in clients]):
         facts.append(
             f"{count(len(clients), 'node')} read {size(sum(volumes))} of data over and over: "
@@ -223,9 +223,9 @@ def _search_facts(search: ClientSearch) -> Iterator[str]:
         if least_gb_s >= _NOTHING_HIDDEN * search.lone_gb_s:
             return
         yield (
-            f"Clients were compared {search.batch_nodes:,} at a time: one that can read only "
-            f"{figure(least_gb_s)} GB/s, against {figure(search.lone_gb_s)} GB/s for a node that "
-            "the target does not hold back, could have passed"
+            f"Clients were compared {search.batch_nodes:,} at a time, and the target held some to "
+            f"{figure(least_gb_s)} GB/s. So a client that is no faster than that could have passed, "
+            f"though a good one reads {figure(search.lone_gb_s)} GB/s"
         )
 
 
@@ -245,6 +245,9 @@ def _group(setup: StorageSetup, target: Target, search: ClientSearch, all_: Sequ
     if not (medians := [unit.median for unit in units if unit.median is not None]):
         return GroupResult(title, setup.hardware, 0, units=tuple(units))
     middle = comparison.baseline or sorted(medians)[(len(medians) - 1) // 2]
-    facts = (f"Each node's own rate, with {count(search.batch_nodes, 'node')} reading at a time",)
+    facts = (
+        f"Each node's median iteration, with {count(search.batch_nodes, 'node')} reading at a time. "
+        "The totals use its mean, so that stalls count",
+    )
     bounds = comparison.low, comparison.high
     return GroupResult(title, setup.hardware, len(medians), middle, *bounds, None, tuple(units), facts)

@@ -49,6 +49,8 @@ class CheckpointPoint:
     read_s: float
     read_gb_s: float | None  # None where the nodes' caches served it
     slowest_write_s: float  # of the repeats
+    held_up_by: str = ""  # as a host list: nodes with under half the median rate in every repeat
+    others_write_s: float | None = None  # of the rest, where there are such
 
 
 @dataclass(frozen=True, slots=True)

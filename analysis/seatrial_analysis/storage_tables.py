@@ -118,13 +118,13 @@ def _checkpoints(points: Sequence[CheckpointPoint], *, brief: bool) -> Table:
         "volume": lambda point: size_text(point.volume_bytes),
         "write s": lambda point: written(point.write_s),
         "write GB/s": lambda point: written(point.write_gb_s),
-        "slowest s": lambda point: written(point.slowest_write_s),
+        "slowest s" if brief else "slowest repeat s": lambda point: written(point.slowest_write_s),
         "read s": lambda point: "cached" if point.read_gb_s is None else written(point.read_s),
         "read GB/s": lambda point: "cached" if point.read_gb_s is None else written(point.read_gb_s),
     }
     if not brief:
         columns["repeats"] = lambda point: f"{point.repeats:,}"
-    return _table("Checkpoints, until synced, and read back", points, columns)
+    return _table("Checkpoints, synced and read back: the median repeat, and the slowest", points, columns)
 
 
 def _feeding(points: Sequence[FeedPoint], noun: str, *, brief: bool) -> Table:
@@ -150,7 +150,8 @@ def _ratios(result: StorageResult, noun: str) -> Table:
         [p.mode, f"{p.nodes:,}", f"{p.gpus:,}", interval_text(p.ratio, share_text), cache_verdict(p)]
         for p in sorted(result.ratios, key=lambda point: (point.mode, point.nodes, point.gpus))
     ]
-    title = f"Training from {result.target} against {reference_of(result)}: {ENOUGH_RATIO:.0%} needs no cache"
+    enough = f"a cache is needed under {ENOUGH_RATIO:.0%}"
+    title = f"Training from {result.target} against {reference_of(result)}: {enough}"
     return Table(title, ["reads", "nodes", f"{noun}s", "ratio (95% interval)", "local cache"], rows)
 
 

@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from seatrial_analysis.bus_bandwidth import size_text
+from seatrial_analysis.findings import STORAGE
 from seatrial_analysis.model_results import Interval
-from seatrial_analysis.results import RunSummary
-from seatrial_analysis.storage_results import Knee, RatioPoint, ReadPoint, StorageResult
+from seatrial_analysis.results import RunDetail, RunSummary
+from seatrial_analysis.storage_results import CheckpointPoint, Knee, RatioPoint, ReadPoint, StorageResult
 from seatrial_analysis.wording import count, figure
 
 ENOUGH_RATIO = 0.97
+EMULATED = "emulated GPU"
+TOO_NOISY = "the rates are too noisy"
 CACHED_WARNING = "from the nodes' memory: not the storage's speed"
 
 
@@ -34,7 +38,7 @@ def setting_text(point: ReadPoint) -> str:
 
 def accelerator_noun(result: StorageResult, run: RunSummary) -> str:
     if result.emulated_step_s is not None:
-        return "emulated GPU"
+        return EMULATED
     return "GPU" if not run.cpu_devices else "device" if run.gpus else "CPU device"
 
 
@@ -57,12 +61,14 @@ def method_marks(result: StorageResult, run: RunSummary) -> list[str]:
     marks = ["simulated"] if run.simulated else []
     if result.emulated_step_s is not None:
         marks.append(f"emulated accelerators, {figure(1000 * result.emulated_step_s)} ms a step")
+    elif result.feeding and run.cpu_devices and not run.gpus:
+        marks.append("training on CPU devices says nothing about GPUs")
     return marks + ([f"engine: {result.engine}"] if result.engine else [])
 
 
 def cache_verdict(point: RatioPoint) -> str:
     if point.doubt:
-        return "unknown"
+        return "could not tell" if point.doubt == TOO_NOISY else "unknown"
     verdict = "needed" if point.cache_needed else "not needed"
     return verdict if point.certain else f"{verdict} (unsure)"
 
@@ -73,15 +79,48 @@ def answers(result: StorageResult) -> list[str]:
     if result.ratios:
         said.append(_ratio_answer(result))
     if cold := [point for point in result.totals if not point.cached]:
-        best = max(cold, key=lambda point: point.total_gb_s)
-        said.append(f"Cold reads reach {written(best.total_gb_s)} GB/s, on {count(best.nodes, 'node')}.")
+        said.append(_read_answer(cold, [point for point in result.sweep if not point.cached]))
     elif result.totals:
         said.append("The speed of cold reads is unknown: the nodes' memory may have served them.")
     if result.checkpoints:
-        widest = max(result.checkpoints, key=lambda point: point.ranks)
-        said.append(
-            f"A checkpoint of {size_text(widest.volume_bytes)} from {count(widest.ranks, 'rank')} is written "
-            f"and synced in {written(widest.write_s)} s, at {written(widest.write_gb_s)} GB/s."
+        said.append(_checkpoint_answer(max(result.checkpoints, key=lambda point: point.ranks)))
+    return said
+
+
+def answers_by_target(detail: RunDetail) -> dict[str, list[str]]:
+    """Of all stages, under each target's title. A stage's name carries the state of a finding there."""
+    said: dict[str, list[str]] = {}
+    for stage in detail.judgement.stages:
+        states = {f.subject: f.state for f in reversed(detail.judgement.findings) if f.stage == stage.name}
+        for result in stage.storage:
+            state = states.get(STORAGE + result.target)
+            marks = [*([state] if state else []), *method_marks(replace(result, engine=""), detail.run)]
+            name = f"{stage.name} ({'; '.join(marks)})" if marks else stage.name
+            first, *others = answers(result) or ["Not measured."]
+            lines = said.setdefault(target_title(result), [])
+            lines += [f"{name}: {first}", *(f"{stage.name}: {each}" for each in others)]
+    return said
+
+
+def _read_answer(totals: Sequence[ReadPoint], sweep: Sequence[ReadPoint]) -> str:
+    def rate(point: ReadPoint) -> str:
+        setting = f"{setting_text(point)}, {count(point.threads, 'thread')}"
+        return f"{written(point.total_gb_s)} GB/s on {count(point.nodes, 'node')} ({setting})"
+
+    headline = max(totals, key=lambda point: point.total_gb_s)
+    best = max((headline, *sweep), key=lambda point: point.total_gb_s)
+    more = f" The sweep's best setting gave {rate(best)}." if best is not headline else ""
+    return f"Cold reads reach {rate(headline)}.{more}"
+
+
+def _checkpoint_answer(point: CheckpointPoint) -> str:
+    said = (
+        f"A checkpoint of {size_text(point.volume_bytes)} from {count(point.ranks, 'rank')} is written "
+        f"and synced in {written(point.write_s)} s, at {written(point.write_gb_s)} GB/s."
+    )
+    if point.held_up_by:
+        said += (
+            f" It was held up by {point.held_up_by}: the other nodes took {written(point.others_write_s)} s."
         )
     return said
 
@@ -99,7 +138,14 @@ def _cache_answer(ratios: Sequence[RatioPoint]) -> str:
         said.append(f"No local cache {'is' if certain else 'seems'} needed, up to {most}")
     if doubted:
         where = count(doubted.nodes, "node")
-        said.append(f"Whether a local cache is needed is not known at {where}, where {doubted.doubt}")
+        if doubted.doubt == TOO_NOISY:
+            said.append(
+                f"Could not tell whether a local cache is needed at {where}: {doubted.doubt}, with a ratio "
+                f"of {interval_text(doubted.ratio, share_text)}. Stop other work on the nodes and the "
+                "storage, raise `iterations`, and run it again"
+            )
+        else:
+            said.append(f"Whether a local cache is needed is not known at {where}, where {doubted.doubt}")
     return ". ".join(said)
 
 

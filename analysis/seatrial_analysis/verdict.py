@@ -39,6 +39,7 @@ from seatrial_analysis.results import GroupResult, Judgement, StageResult, UnitR
 from seatrial_analysis.run_health import add_health, regraded
 from seatrial_analysis.slowness import Handicap, Slowness, first_finished, judge_slowness, link_handicaps
 from seatrial_analysis.storage import judge_storage
+from seatrial_analysis.storage_failures import RuledOut
 from seatrial_analysis.wording import count, listed
 
 _SLOW_KINDS = (Kind.SLOW, Kind.STRAGGLER, Kind.DECAY)
@@ -49,13 +50,16 @@ def judge_run(evidence: RunEvidence) -> Judgement:
     delivered = not remarks.findings
     remarks.notes += evidence.notes
     handicaps: dict[str, Handicap] = {}
+    ruled_out: list[RuledOut] = []
     results = []
     cut_short = []
     begun = [stage for stage in evidence.stages if stage.begun]
     for stage in evidence.stages:
         if stage.begun:
             whole = delivered and not (evidence.in_progress and stage is begun[-1])
-            result, stage_remarks, stopped = _judge_stage(stage, evidence, handicaps, remarks.findings, whole)
+            result, stage_remarks, stopped = _judge_stage(
+                stage, evidence, handicaps, ruled_out, remarks.findings, whole
+            )
             results.append(result)
             _merge(remarks, stage_remarks)
         if evidence.stopped and (not stage.begun or stopped):
@@ -86,10 +90,11 @@ def _judge_stage(
     stage: StageEvidence,
     evidence: RunEvidence,
     handicaps: dict[str, Handicap],
+    ruled_out: list[RuledOut],
     found_before: Sequence[Finding],
     whole: bool,
 ) -> tuple[StageResult, Remarks, bool]:
-    """Also says whether the run's stop cut it short. Adds the slow cards that it finds to `handicaps`.
+    """Also says whether the run's stop cut it short. Adds what it finds to `handicaps` and `ruled_out`.
 
     Only a `whole` stage can pass: one that has ended, with nothing amiss in the inventory.
     """
@@ -157,7 +162,8 @@ def _judge_stage(
         measured_any = any(group.peers for group in links.groups) and not links.next_round
         stopped = evidence.stopped and links.cut_short
     if stage.storage:
-        storage = judge_storage(stage.storage, stage.name, evidence.rule, evidence.stopped)
+        storage = judge_storage(stage.storage, stage.name, evidence.rule, evidence.stopped, ruled_out)
+        ruled_out += storage.ruled_out
         remarks.findings += storage.remarks.findings
         remarks.notes += storage.remarks.notes
         result = replace(result, storage=tuple(storage.results), next_trials=tuple(storage.trials))

@@ -15,6 +15,7 @@ from seatrial_workloads.storage.locations import check_location
 
 # No node can have this name.
 AUTOMATIC = "_automatic"
+MOST_ALLOWED_LOCATIONS = 64
 _ALLOWED_STORAGE = "allowed-storage"
 _FLOCK = struct.Struct("hhqqi4x")  # on 64-bit Linux
 _STOP_PATIENCE_S = 30.0
@@ -41,8 +42,9 @@ def claim(name: str, address: str) -> Iterator[Path]:
 
 
 def allow_storage_here(locations: Sequence[str]) -> None:
-    """Replaces where the automatic agent may write. An agent that was started by hand never reads it."""
-    text = "".join(f"{check_location(location)}\n" for location in locations)
+    """Adds to where the automatic agent may write. An agent that was started by hand never reads it."""
+    latest = dict.fromkeys([*map(check_location, locations), *storage_allowed_here()])
+    text = "".join(f"{location}\n" for location in list(latest)[:MOST_ALLOWED_LOCATIONS])
     folder = private_folder(state_folder() / "agents" / AUTOMATIC)
     draft = folder / f"{_ALLOWED_STORAGE}.{os.getpid()}"
     try:

@@ -1,15 +1,24 @@
 """A storage target in the terminal: the answers, and then brief tables."""
 
-from seatrial_analysis.results import RunSummary
+from seatrial_analysis.results import RunDetail, RunSummary
 from seatrial_analysis.storage_results import StorageResult
 from seatrial_analysis.storage_tables import storage_tables
 from seatrial_analysis.storage_wording import (
     accelerator_noun,
     answers,
+    answers_by_target,
     method_marks,
     target_title,
 )
 from seatrial_cli.output import print_table, say
+
+
+def print_storage_answers(detail: RunDetail) -> None:
+    for title, lines in answers_by_target(detail).items():
+        say("")
+        say(title, "bold")
+        for line in lines:
+            say(f"  {line}")
 
 
 def print_storage(result: StorageResult, run: RunSummary) -> None:

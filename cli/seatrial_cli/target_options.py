@@ -5,12 +5,13 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 from seatrial_analysis.errors import InputError
 from seatrial_cli.plan_files import PlanFile
 from seatrial_collector.plans import TARGET_NAME, Plan, parse_plan
 from seatrial_workloads.catalogue import STORAGE
-from seatrial_workloads.storage.locations import check_location
+from seatrial_workloads.storage.locations import check_location, contains
 
 
 def lacks_targets(plan_file: PlanFile) -> bool:
@@ -47,6 +48,12 @@ def with_targets(
                 lines.append("local = true")
             elif storage_nodes is not None:
                 lines.append(f"storage_nodes = {storage_nodes}")
+    for target, own in product(locations[: len(shared)], locations[len(shared) :]):
+        if contains(target, own) or contains(own, target):
+            raise InputError(
+                f"--target {target} and --local-target {own} are the same folder, or one is inside the "
+                "other, so the storage would be compared with itself: name each node's own disk"
+            )
     plan_file = replace(plan_file, text="\n".join(lines) + "\n")
     _parsed(plan_file)
     return plan_file, locations

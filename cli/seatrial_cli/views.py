@@ -23,7 +23,7 @@ from seatrial_cli.output import (
     say,
     stdout,
 )
-from seatrial_cli.storage_view import print_storage
+from seatrial_cli.storage_view import print_storage, print_storage_answers
 from seatrial_formats.reports.json_report import document
 
 _LISTED_UNITS = 16
@@ -59,6 +59,7 @@ def conclude(detail: RunDetail, *, json: bool, all_units: bool = False) -> NoRet
         print_remarks(judgement.findings, judgement.notes)
         if causes := cause_tally(judgement.findings):
             say(f"Causes: {causes}{_other_kinds(judgement)}")
+        print_storage_answers(detail)
         print_verdict(judgement.verdict, judgement.summary)
     raise typer.Exit(EXIT_STATUS[judgement.verdict])
 

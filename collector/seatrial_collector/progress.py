@@ -73,13 +73,29 @@ def _stage_progress(run: Run, index: int, tasks: Sequence[Task]) -> StageProgres
     else:
         state, activity = StageState.RUNNING, _activity(wave)
     fraction = sum(_fraction(run, task) for task in tasks) / len(tasks) if tasks else 1.0
-    stage, under_way = run.stages[index], index == len(run.stages) - 1 and run.state is RunState.RUNNING
-    if stage.clients and wave and under_way:
+    stage = run.stages[index]
+    if stage.clients and index == len(run.stages) - 1 and run.state is not RunState.COMPLETED:
+        return _trials_progress(run, wave, len(tasks), ended)
+    if stage.clients and not tasks:
+        activity = "left out"
+    return StageProgress(plan.name, plan.workload, state, activity, len(tasks), ended, round(fraction, 3))
+
+
+def _trials_progress(run: Run, wave: Sequence[Task], tasks: int, ended: int) -> StageProgress:
+    """Of the storage stage that is under way, or in which the run was stopped."""
+    stage, plan = run.stages[-1], run.stage_plan
+    assert stage.clients
+    state, fraction, activity = StageState.RUNNING, 0.0, "preparing"
+    if wave:
         trials = stage.wave + len(stage.clients.later_s)
         fraction = (stage.wave - 1 + sum(_fraction(run, task) for task in wave) / len(wave)) / trials
         doing = "measuring" if any(task.go for task in wave) else "preparing"
-        state, activity = StageState.RUNNING, f"trial {stage.wave} of {trials}: {doing}"
-    return StageProgress(plan.name, plan.workload, state, activity, len(tasks), ended, round(fraction, 3))
+        activity = f"trial {stage.wave} of {trials}: {doing}"
+    if run.state is RunState.STOPPING:
+        activity = "stopping"
+    elif run.state is RunState.STOPPED:
+        state, activity = StageState.STOPPED, ""
+    return StageProgress(plan.name, plan.workload, state, activity, tasks, ended, round(fraction, 3))
 
 
 def _activity(wave: Sequence[Task]) -> str:

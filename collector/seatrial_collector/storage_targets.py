@@ -10,7 +10,13 @@ def check_targets(plan: Plan) -> None:
     """A template has none, so this waits until a plan is run."""
     for stage in plan.stages:
         if stage.workload in STORAGE:
-            targets_of(plan, stage)
+            targets, reference = targets_of(plan, stage)
+            for target in targets:
+                if reference and reference.location == target.location:
+                    raise InputError(
+                        f"stage {stage.name}: {target.name} and its reference, {reference.name}, are both "
+                        f"{target.location}, so it would be compared with itself"
+                    )
 
 
 def targets_of(plan: Plan, stage: StagePlan) -> tuple[list[Target], Target | None]:

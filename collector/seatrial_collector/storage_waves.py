@@ -18,19 +18,30 @@ from seatrial_workloads.catalogue import STORAGE, Unsupported
 
 
 def first_trial(run: Run, judgement: Judgement) -> list[Task]:
+    choose_clients(run, judgement)
+    if not run.stages[-1].clients:
+        return []
+    return next_trial(run, trials_at_first(setup_of(run, len(run.stages) - 1)))
+
+
+def may_leave_out(judgement: Judgement) -> bool:
+    """Whether a target hung or was missing before. Only the judge can then name even the first trial."""
+    return any(each.kind in (Kind.HANG, Kind.SETUP) for each in judgement.findings)
+
+
+def choose_clients(run: Run, judgement: Judgement) -> None:
     stage, plan = run.stages[-1], run.stage_plan
     workload = STORAGE[plan.workload]
     if not (nodes := _like_nodes(run, judgement)):
-        return []
+        return
     devices = run.sound_devices(nodes[0])
     try:
         settings = workload.resolve(plan.parameters, devices)
     except Unsupported as error:
         stage.omissions += [Omission(node, None, str(error), unsupported=True) for node in nodes]
-        return []
+        return
     ranks = {node: workload.ranks_per_node(settings, run.sound_devices(node)) for node in nodes}
     stage.clients = Clients(ranks, f"{len(devices)} x {devices[0].model}", devices[0].kind, settings)
-    return next_trial(run, trials_at_first(setup_of(run, len(run.stages) - 1)))
 
 
 def setup_of(run: Run, index: int) -> StorageSetup:

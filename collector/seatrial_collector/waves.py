@@ -12,7 +12,7 @@ from seatrial_collector.job_waves import first_jobs, further_jobs
 from seatrial_collector.link_waves import first_round, round_of
 from seatrial_collector.plans import StagePlan
 from seatrial_collector.state import MAX_TRIES, Assignment, Omission, PeerGroup, Run, Stage, Task, Worker
-from seatrial_collector.storage_waves import first_trial, next_trial
+from seatrial_collector.storage_waves import choose_clients, first_trial, may_leave_out, next_trial
 from seatrial_workloads.catalogue import LINKS, STORAGE, WORKLOADS, Needless, Unsupported
 
 _RAMP_S_PER_NODE = 0.25
@@ -42,6 +42,9 @@ def next_wave(run: Run, judgement: Judgement, is_online: Callable[[str], bool]) 
     if len(run.stages) == len(run.plan.stages):
         return None
     run.stages.append(Stage())
+    if run.stage_plan.workload in STORAGE and may_leave_out(judgement):
+        choose_clients(run, judgement)
+        return []
     return first_tasks(run, judgement)
 
 

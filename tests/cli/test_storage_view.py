@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import typer
 
 from seatrial_cli.output import stdout
 from seatrial_cli.views import conclude
-from tests.formats.storage_runs import CACHED_GB_S, stored
+from tests.formats.runs import run_of
+from tests.formats.storage_runs import CACHED_GB_S, stage_of, stored, training
 
 
 def printed(detail):
@@ -35,3 +38,22 @@ def test_a_targets_name_stays_text():
     text = printed(stored("[red]\x1b[2J"))
     assert r"Storage [red]\x1b[2J at" in text
     assert "\x1b[2J" not in text
+
+
+def test_the_output_ends_with_each_targets_answers():
+    end = " ".join(printed(stored()).rpartition("Storage scratch at")[2].split())
+    for part in (
+        "read: Cold reads",
+        "save: A checkpoint",
+        "train (warning;",
+        "It feeds",
+        "cache is",
+        "Verdict",
+    ):
+        end = end[end.index(part) :]
+
+
+def test_real_training_on_cpu_devices_is_said_to_say_nothing_about_gpus():
+    stage = stage_of("train", "images/s", replace(training(), emulated_step_s=None))
+    assert "says nothing about GPUs" in printed(run_of(stage, gpus=0, cpu_devices=2))
+    assert "says nothing about GPUs" not in printed(run_of(stage))

@@ -1,6 +1,7 @@
 import pytest
 
 from seatrial_analysis.errors import InputError
+from seatrial_cli.agent_folders import MOST_ALLOWED_LOCATIONS, allow_storage_here, storage_allowed_here
 from seatrial_cli.plan_files import load_plan
 from seatrial_cli.target_options import with_targets
 from seatrial_collector.plans import parse_plan
@@ -83,3 +84,26 @@ def test_the_command_lines_targets_stay_text_in_the_plan():
 def test_options_that_do_not_fit_are_refused(plan, shared, nodes, message):
     with pytest.raises(InputError, match=message):
         with_targets(load_plan(plan), shared, [], nodes)
+
+
+@pytest.mark.parametrize(("shared", "local"), [("/a", "/a/"), ("/a", "n=/a/b"), ("/a/b", "/a")])
+def test_a_target_is_not_held_against_itself(shared, local):
+    with pytest.raises(InputError, match="compared with itself"):
+        with_targets(load_plan("storage"), [shared], [local], None)
+    assert with_targets(load_plan("storage"), ["/ab"], [local], None)[1][0] == "/ab"
+
+
+def test_nor_is_it_in_a_plan():
+    tables = '[targets.a]\nlocation = "/a"\n[targets.b]\nlocation = "/a"\nlocal = true'
+    with pytest.raises(InputError, match="compared with itself"):
+        check_targets(parse_plan(f"{load_plan('storage').text}\n{tables}", "p"))
+
+
+def test_this_machine_allows_the_latest_locations_that_were_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEATRIAL_HOME", str(tmp_path))
+    allow_storage_here(["/first", "/dropped"])
+    allow_storage_here([f"/{number}" for number in range(MOST_ALLOWED_LOCATIONS - 2)])
+    allow_storage_here(["/first/", "/new"])
+    allowed = storage_allowed_here()
+    assert len(allowed) == MOST_ALLOWED_LOCATIONS
+    assert {"/first", "/0", "/new"} <= set(allowed) and "/dropped" not in allowed

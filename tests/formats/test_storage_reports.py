@@ -32,7 +32,7 @@ def test_a_reader_gets_each_targets_method_and_answers_before_its_tables(read):
     text = read(stored(simulated=True)).text
     assert "No results" not in text
     in_order = [
-        *("scratch at /mnt/scratch, 3 storage nodes (simulated; engine: fio)", "reach 7.5 GB/s, on 4 nodes"),
+        *("scratch at /mnt/scratch, 3 storage nodes (simulated; engine: fio)", "reach 7.5 GB/s on 4 nodes"),
         *("scratch is Lustre.", "as nodes are added", "mmap random 128 KiB", "not the storage's speed"),
         *("77.77", "Reads from scratch", "IOPS", "1,812", "8.7", "21.3"),
         *("32 GiB from 32 ranks", "emulated accelerators, 100 ms a step", "It feeds 21 GPUs."),
@@ -55,6 +55,28 @@ def test_a_reader_gets_each_targets_method_and_answers_before_its_tables(read):
 def test_the_answer_on_a_cache_is_as_sure_as_its_intervals(needed, certain, said):
     ratio = RatioPoint("mmap", 2, 16, Interval(0.97), needed, certain)
     assert answers(StorageResult("t", "/t", ratios=(ratio,)))[0].startswith(said)
+
+
+@pytest.mark.parametrize("read", [page, markdown])
+def test_each_targets_answers_stand_above_the_findings(read):
+    top = read(stored()).text.partition("Findings")[0]
+    for part in (
+        "nvme at",
+        "scratch at",
+        "Cold reads reach",
+        "A checkpoint of",
+        "It feeds 21",
+        "cache is needed",
+    ):
+        top = top[top.index(part) :]
+
+
+def test_a_doubted_ratio_is_no_advice_in_a_chart_or_a_spreadsheet():
+    ratio = RatioPoint("mmap", 1, 8, Interval(0.917, 0.0, 3.235), True, False, "the rates are too noisy")
+    result = StorageResult("t", "/t", ratios=(ratio,))
+    (row,) = records(showing(result), "ratio")
+    assert (row["doubt"], row["cache_needed"]) == (ratio.doubt, "")
+    assert not plots(result, "GPU")[0].curves["mmap"][0].short
 
 
 def test_training_that_memory_fed_clears_no_storage():

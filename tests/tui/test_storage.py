@@ -84,4 +84,4 @@ def test_from_a_starved_target_to_its_knee_on_a_simulated_fleet(rig):
         await top.sees("1 of 2  checkpoint  shared", "simulated", "write GB/s")
 
     drive(rig, script)
-    assert page(client.run(1)).text.count("of its rate from nvme") == 1
+    assert page(client.run(1)).text.count("of its rate from nvme") == 2

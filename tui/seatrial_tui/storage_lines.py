@@ -107,6 +107,8 @@ def _ratios(result: StorageResult) -> Drawing | None:
             if ratio.low is not None and ratio.high is not None and math.isfinite(ratio.low + ratio.high):
                 curves.append(Curve([x, x], [100 * ratio.low, 100 * ratio.high], colour, "│"))
         curves.append(Curve(xs, [100 * point.ratio.value for point in own], colour, marker, False))
+        if doubted := {x: 100 * p.ratio.value for x, p in zip(xs, own, strict=True) if p.doubt}:
+            curves.append(Curve(list(doubted), list(doubted.values()), colour, "?", False))
     ticks = dict.fromkeys(ends, "") | {index: f"{nodes:,}" for index, nodes in enumerate(counts)}
     legend = _legend(*keys, (f"- {ENOUGH_RATIO:.0%}", "green"))
     return Drawing(f"% of {reference_of(result)} by nodes", legend, curves, ticks, (enough - 1, 100))

@@ -57,7 +57,7 @@ def run(
       seatrial run --plan storage --target /mnt/shared --local-target /scratch
     """
     from seatrial_analysis.hostlists import expand
-    from seatrial_cli.agent_folders import allow_storage_here, storage_allowed_here
+    from seatrial_cli.agent_folders import allow_storage_here
     from seatrial_cli.following import Follower
     from seatrial_cli.local import ensure_agent, local_address
     from seatrial_cli.plan_files import load_plan
@@ -87,8 +87,7 @@ def run(
                 print_preview(planned, as_progress=False)
             return
         if locations and not collector:
-            still_needed = storage_allowed_here() if any(not r.state.ended for r in client.runs()) else []
-            allow_storage_here([*still_needed, *locations])
+            allow_storage_here(locations)
         if earlier:
             started = start_retest(client, earlier.id, names, rule)
         else:

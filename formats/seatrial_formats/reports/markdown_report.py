@@ -13,6 +13,7 @@ from seatrial_analysis.storage_tables import storage_tables
 from seatrial_analysis.storage_wording import (
     accelerator_noun,
     answers,
+    answers_by_target,
     method_marks,
     target_title,
 )
@@ -40,6 +41,9 @@ def _blocks(detail: RunDetail, release: str) -> Iterator[str]:
     for mark, sentence in content.cautions(run).items():
         yield f"> **{mark.upper()}.** {sentence}"
     yield f"**Verdict: {_state(judgement.verdict).upper()}.** {_text(judgement.summary)}"
+    for title, lines in answers_by_target(detail).items():
+        yield f"**{_text(title)}**"
+        yield "\n".join(f"- {_paragraph(line)}" for line in lines)
     yield _facts(content.run_facts(detail, release))
     if judgement.retest_of is not None:
         yield f"## {retest_tally(judgement)}"

@@ -100,7 +100,7 @@ def _ratio_plot(result: StorageResult) -> Plot | None:
     for point, value, pair in zip(points, values, ends, strict=True):
         x = round(x_of(point.nodes) + _MODE_GAP * (modes.index(point.mode) - (len(modes) - 1) / 2), 2)
         whisker = (_down(axis, pair[0]), _down(axis, pair[1])) if len(pair) == 2 else None
-        curves[point.mode].append(Dot(x, _down(axis, value), whisker, point.cache_needed))
+        curves[point.mode].append(Dot(x, _down(axis, value), whisker, point.cache_needed and not point.doubt))
     enough = _down(axis, 100 * ENOUGH_RATIO)
     return Plot(
         f"Training against {reference_of(result)}, %, with 95% intervals",

@@ -22,6 +22,7 @@ STORAGE_COLUMNS = (
     *("ratio", "ratio_low", "ratio_high", "cache_needed", "certain"),
     *("fed", "tolerance", "max_gpus", "at_least_gpus", "confirmed", "supported"),
     *("gpus_per_storage_node", "needed_gpus", "storage_nodes_needed"),
+    *("doubt", "held_up_by", "others_write_s"),
 )
 # The released columns `nodes` and `target` mean something else: a host list, and the far end of a link.
 _RENAMED = {"nodes": "node_count", "total_iops": "iops"}
@@ -53,6 +54,7 @@ def _target_rows(result: StorageResult) -> Iterator[_Row]:
         yield from _knee_rows(result.knee)
     for ratio in result.ratios:
         figures = asdict(ratio) | _bounded("ratio", ratio.ratio)
+        figures |= {"cache_needed": None} if ratio.doubt else {}
         yield {"record": "ratio", "reference": reference_of(result), **figures}
     for point in result.feeding:
         figures = asdict(point) | _bounded("samples_per_s", point.images_per_s)
