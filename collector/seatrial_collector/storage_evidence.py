@@ -16,6 +16,7 @@ _LARGEST_VALUE = 1e12
 _SKEW_SHARE = 0.05  # of the time that is measured
 # The word go reaches one node after another.
 _LEAST_SKEW_S, _LEAST_SKEW_S_PER_NODE = 1.0, 0.001
+_SIMULATED_SKEW_S_PER_NODE = 0.05  # its agents take turns in one process, whose work has its own clock
 
 
 def gather_storage(run: Run, index: int, blocks: Iterable[list[tuple[int, bytes]]]) -> StorageEvidence:
@@ -29,7 +30,7 @@ def gather_storage(run: Run, index: int, blocks: Iterable[list[tuple[int, bytes]
             clients = [each for task in tasks for each in _clients(run, task, records)]
             began_at = [at for task in tasks if (at := task.assignments[0].began_at) is not None]
             measured_s = statistics.median(float(each.seconds.sum()) for each in clients)
-            tried.append(Tried(trial, clients, began_together(began_at, measured_s)))
+            tried.append(Tried(trial, clients, began_together(began_at, measured_s, simulated=run.simulated)))
     return StorageEvidence(setup_of(run, index), tried)
 
 
@@ -53,6 +54,7 @@ def _clients(run: Run, task: Task, records: dict[int, bytearray]) -> Iterator[Cl
         )
 
 
-def began_together(began_at: Sequence[float], measured_s: float) -> bool:
-    allowed_s = max(_SKEW_SHARE * measured_s, _LEAST_SKEW_S + _LEAST_SKEW_S_PER_NODE * len(began_at))
+def began_together(began_at: Sequence[float], measured_s: float, *, simulated: bool = False) -> bool:
+    per_node_s = _SIMULATED_SKEW_S_PER_NODE if simulated else _LEAST_SKEW_S_PER_NODE
+    allowed_s = max(_SKEW_SHARE * measured_s, _LEAST_SKEW_S + per_node_s * len(began_at))
     return not began_at or max(began_at) - min(began_at) <= allowed_s

@@ -38,6 +38,7 @@ BATCH, IMAGE_KIB, STEP_S = 1, 256, 0.4
 EMULATED = f"""
 [[stages]]
 workload = "storage-train"
+gpus = [1, 4, 6]
 [stages.parameters]
 emulated_step_seconds = {STEP_S}
 emulated_per_node = 3
