@@ -45,12 +45,12 @@ def test_the_narrowest_allowance_gives_the_profile():
     assert "hush" not in str(caught.value)
 
 
-def test_the_automatic_agents_list_is_replaced(tmp_path, monkeypatch):
+def test_the_automatic_agents_list_keeps_what_was_named(tmp_path, monkeypatch):
     monkeypatch.setenv("SEATRIAL_HOME", str(tmp_path))
     assert storage_allowed_here() == []
     allow_storage_here(["/mnt/a"])
     allow_storage_here(["/mnt/b c/", "s3://data"])
-    assert storage_allowed_here() == ["/mnt/b c", "s3://data"]
+    assert storage_allowed_here() == ["/mnt/b c", "s3://data", "/mnt/a"]
 
 
 def test_no_worker_starts_unless_its_place_is_allowed_and_recorded(tmp_path):

@@ -10,7 +10,7 @@ import boto3
 from botocore import exceptions
 from botocore.config import Config
 
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage_readings import Problem, at_endpoint
 from seatrial_workloads.storage.store import StorageError
 
 _CONFIG = Config(
@@ -112,5 +112,5 @@ def _explain(error: Exception) -> tuple[Problem, str]:
     if isinstance(error, exceptions.SSLError):
         return Problem.UNREACHABLE, "TLS failed; AWS_CA_BUNDLE names a private certificate authority"
     if isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError):
-        return Problem.UNREACHABLE, f"the store does not answer ({name})"
+        return Problem.UNREACHABLE, f"the store does not answer{at_endpoint(error)} ({name})"
     return Problem.IO_ERROR, name
