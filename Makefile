@@ -14,8 +14,8 @@ demo: .venv/.installed  ## The dashboard, on a simulated fleet with a few faults
 
 install: .venv/.installed
 
-test: .venv/.installed-dev
-	$(BIN)/pytest
+test: .venv/.installed-dev  ## Three at a time, since most tests wait for their processes
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -105,7 +105,10 @@ class History:
                 reason = (
                     f"{count(len(trial.nodes), 'node')} did not start together in {_MAX_LATE_STARTS} tries"
                 )
-                self.give_up(reason, "some took far longer than the rest to write their data or warm up")
+                self.give_up(
+                    reason,
+                    "some agents heard the word go late: look for a paused agent, or a poor link to the collector",
+                )
         elif not asks:
             self.whole.append(replace(tried, clients=clients))
 
