@@ -372,6 +372,19 @@ def check_overhead(name, bench):
     return detail
 
 
+def check_recorder(bench):
+    script = [str(CHECKOUT / "benchmarks" / "recorder_overhead.py"), "--json", "--rounds=40"]
+    if bench.on_gpu:
+        status, result = bench.json_of(45, *script, CUDA_VISIBLE_DEVICES=bench.device.uuid)
+    else:
+        status, result = bench.json_of(90, *script, "--cpu")
+    require(result["trace_on_gpu"] == bench.on_gpu, "its trace has no kernels")
+    detail = f"{result['before']:.3f} of a bare loop before the window, {result['after']:.3f} after it"
+    detail += f" (±{2 * result['after_error']:.3f})"
+    require(status == 0, detail)
+    return detail
+
+
 def check_busy_probe(bench):
     before = bench.ask(bench.machine.busy_devices()).get(bench.device.uuid)
     require(before is None, f"busy before any load: {before}")
@@ -427,6 +440,7 @@ CHECKS = [
     ("busy worker", check_busy_worker),
     ("overhead of matmul", partial(check_overhead, "matmul_overhead.py")),
     ("overhead of training", partial(check_overhead, "training_overhead.py")),
+    ("recorder", check_recorder),
     ("quick plan", check_quick_plan),
     # Last, because compiling may take what time is left.
     ("compiled llama-7b", partial(check_llama, {"compile": True, "activation_checkpointing": True})),

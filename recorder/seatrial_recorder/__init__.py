@@ -1,1 +1,5 @@
 """Records a window of a training loop's steps, for `seatrial profile`."""
+
+from seatrial_recorder.recorder import Recorder
+
+__all__ = ["Recorder"]

@@ -1,5 +1,6 @@
 """Adds up nodes' readings, weighted by time, in memory that does not grow with their number."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -118,6 +119,7 @@ class Series:
 
     def interrupt(self) -> None:
         """No rate is taken across this point."""
+        self._last_s = -math.inf
         self._counters: dict[str, tuple[float, list[float | None]]] = {}
         self._traffic: dict[str, Traffic] = {}
         self._known_until_s: dict[str, float] = {}
@@ -129,6 +131,9 @@ class Series:
     def add(self, frame: types.Frame, seconds: float) -> None:
         """The reading stands for the `seconds` before it. With none, it only sets the counters."""
         tally, host = self._tally, frame.host
+        if frame.monotonic_s < self._last_s:
+            self.restart()
+        self._last_s = frame.monotonic_s
         if seconds > 0 and (frame.devices or frame.HasField("host")):
             tally.covered_s[self._node] += seconds
             tally.host_cpu.add(_read(host, "cpu_percent"), seconds)
