@@ -313,3 +313,9 @@ def test_tables_that_make_no_sense_are_refused():
 )
 def test_usual_names(name, work):
     assert meaning_of(name).work is work
+
+
+@pytest.mark.parametrize(("stages", "slow"), [(1, 4), (1, 6), (2, 6)])
+def test_slow_ranks_are_found_though_they_are_most_of_their_stage(stages, slow):
+    steps = judge(Job(stages=stages, replicas=8, slow_ranks=dict.fromkeys(range(slow), 1.2)))
+    assert {finding.subject for finding in steps.findings} == {f"rank{rank}" for rank in range(slow)}

@@ -108,3 +108,30 @@ def test_with_no_submit_times_it_says_what_to_collect():
     section, values = size([(np.nan, 100, 8)], target_wait_s=60)
     assert not values
     assert "submit time" in section.to_collect[0]
+
+
+def test_an_old_job_that_was_still_alive_does_not_stretch_the_history():
+    week = [(hour * 3600, 3600, 64) for hour in range(168)]
+    jobs = [(-28 * 86_400, 30 * 86_400, 1), *week]
+    section, values = size(jobs, [job[0] for job in jobs], target_wait_s=0)
+    assert (values["queue_gpus"], values["queue_utilisation"]) == (65, pytest.approx(0.99, abs=0.005))
+    assert [row[-1] for row in section.tables[1].rows] == [values["queue_utilisation"]] * 2
+
+
+@pytest.mark.parametrize("target_s", [None, 60])
+def test_a_backlog_makes_the_headline_a_lower_bound(target_s):
+    waits = np.array([False, True, True, True])
+    history = JobHistory(
+        source="x",
+        gpus=np.array([8.0, 64, 32, 512]),
+        duration_s=np.where(waits, 0, 3600.0),
+        submit_s=np.zeros(4),
+        start_s=np.where(waits, np.nan, 0),
+        outcomes=waits.astype(np.int16),
+        outcome_names=["COMPLETED", "PENDING"],
+        has_calendar=False,
+        never_started=waits,
+        eligible_s=np.array([0, 0, 0, np.nan]),  # the last is held
+    )
+    headline = sizing.queue_sizing(Inputs(Questions(target_wait_s=target_s), history)).summary[0]
+    assert all(words in headline for words in ("lower bound", "2 pending jobs", "96 GPUs"))

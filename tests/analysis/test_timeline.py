@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.profile.steps import Operator
 from seatrial_analysis.profile.timeline import steps_from_traces
 from seatrial_analysis.profile.timeline_cover import Cover, shared_out
 from seatrial_analysis.profile.trace import Call, Spans
@@ -214,3 +215,83 @@ def test_missing_ranks_are_said_to_be_unjudged():
 def test_traces_of_different_jobs_are_refused(other, words):
     with pytest.raises(InputError, match=words):
         steps_from_traces([job([1, 1])[0], other])
+
+
+@pytest.mark.parametrize(("ranks", "slow"), [(16, 8), (16, 12), (32, 16), (4, 2)])
+def test_a_slow_node_is_found_though_it_moves_the_median(ranks, slow):
+    compute_s = np.random.default_rng(0).lognormal(0, 0.02, (20, ranks))
+    compute_s[:, :slow] *= 1.2
+    traces = [replace(one, host="b" if one.rank < slow else "a") for one in job(compute_s, steps=20)]
+    steps = steps_from_traces(traces)
+    assert {finding.subject for finding in steps.findings} == {f"rank{rank}" for rank in range(slow)}
+    assert f"{slow} ranks are stragglers, all on b" in steps.imbalance
+
+
+def test_one_fast_rank_does_not_condemn_the_rest():
+    assert not steps_from_traces(job([0.7, *[1] * 7])).findings
+
+
+@pytest.mark.parametrize("steps", [1, 3])
+def test_among_many_ranks_none_is_accused_for_a_few_unlucky_steps(steps):
+    random = np.random.default_rng(0)
+    for _ in range(5):
+        assert not steps_from_traces(job(random.lognormal(0, 0.15, (steps, 128)), steps=steps)).findings
+
+
+def test_two_ranks_over_three_steps_still_show_a_glaring_straggler():
+    (finding,) = steps_from_traces(job([[1, 1.6], [1, 2], [1, 1.7]], steps=3)).findings
+    assert finding.subject == "rank1"
+
+
+def test_attention_on_packed_sequences_is_not_the_same_work_but_the_rest_is():
+    attention_s = [0.5, 1, 0.5, 0.5]
+    traces = []
+    for trace, seconds in zip(job(np.add(attention_s, [1, 1, 1, 1.3])), attention_s, strict=True):
+        (product,) = trace.operators
+        packed = Operator(
+            "aten::_flash_attention_forward", f"32768x32x128, {trace.rank + 5}", None, 8, 8 * seconds
+        )
+        traces.append(
+            replace(trace, operators=[replace(product, seconds=product.seconds - packed.seconds), packed])
+        )
+    steps = steps_from_traces(traces)
+    assert [(each.subject, each.measured) for each in steps.findings] == [("rank3", approx(1.3))]
+    assert "rank1 computes" in said(steps) and "packed sequences" in said(steps)
+
+
+def even_pipeline(stages, size_bytes):
+    """Four micro-batches go forward and back at 10 s a pass and 1 s a message. All ranks then all-reduce."""
+    half_s = (3 + stages) * 11
+    began = (2 * half_s + 1) * np.arange(4.0)
+    for stage, trace in enumerate(job([1.0] * stages, steps=4)):
+        compute, collectives, now_s = [], [], 0
+        for from_s, depth in ((0, stage), (half_s, stages - 1 - stage)):
+            for start_s in from_s + 11 * (depth + np.arange(4)):
+                collectives += [(min(now_s, start_s - 1), start_s)] * (depth > 0)
+                compute.append((start_s, start_s + 10))
+                collectives += [(start_s + 10, start_s + 11)] * (depth < stages - 1)
+                now_s = start_s + 10 + (depth < stages - 1)
+        collectives.append((now_s, 2 * half_s + 1))
+        yield replace(
+            trace,
+            steps=Spans(began, began + 2 * half_s + 1),
+            compute=spans([(at + start, at + end) for at in began for start, end in compute]),
+            collectives=spans([(at + start, at + end) for at in began for start, end in collectives]),
+            call_of=np.tile([1] * (len(collectives) - 1) + [0], 4).astype(np.int32),
+            calls=[*trace.calls, Call("send-recv", size_bytes)],
+            data_waits=spans([]),
+        )
+
+
+@pytest.mark.parametrize("stages", [2, 4])
+def test_an_even_pipeline_has_a_bubble_and_no_imbalance_with_or_without_sizes(stages):
+    sized, coalesced = (steps_from_traces(list(even_pipeline(stages, size))) for size in (1000, None))
+    assert budget(coalesced) == approx(budget(sized))
+    assert sized.slowdown == approx(1, abs=0.005)
+    assert sized.budget.bubble_s == approx(22 * (stages - 1), rel=0.1)
+
+
+def test_sends_with_no_size_that_end_together_are_an_all_to_all():
+    compute_s = np.random.default_rng(0).uniform(1, 1.5, (8, 4))
+    steps = steps_from_traces([replace(trace, calls=[Call("send-recv")]) for trace in job(compute_s)])
+    assert budget(steps) == approx(budget(steps_from_traces(job(compute_s))))

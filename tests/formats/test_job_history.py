@@ -1,4 +1,5 @@
 import json
+import time
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -7,6 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.profile.inputs import Inputs
+from seatrial_analysis.profile.job_mix import job_mix
+from seatrial_analysis.profile.questions import Questions
+from seatrial_analysis.profile.queue_sizing import queue_sizing
 from seatrial_formats.readers.jobs import JobColumns, read_jobs
 
 FIELDS = ["JobID", "JobName", "AllocTRES", "ReqTRES", "Submit", "Start", "Elapsed", "State"]
@@ -151,7 +156,7 @@ def test_overlapping_exports_keep_the_furthest_record_and_each_requeue(read):
 
 def test_epochs_are_read_and_relative_times_refused(read):
     history = read(f"JobID|AllocTRES|Start|End\n1|gres/gpu=2|{MONDAY_S}|{MONDAY_S + 90}\n")
-    assert (history.duration_s[0], "UTC" in history.remarks[0]) == (90, True)
+    assert history.duration_s[0] == 90
     with pytest.raises(InputError, match="SLURM_TIME_FORMAT"):
         read("JobID|AllocTRES|Start|End\n1|gres/gpu=2|Ystday 12:00|12:00:00\n")
 
@@ -218,3 +223,45 @@ def test_tables_spell_ninety_seconds_many_ways(read, text, columns):
 def test_bad_files_are_named_with_the_cause(read, text, cause):
     with pytest.raises(InputError, match=f"jobs0.txt.*{cause}"):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("field", "last", "is_flagged"),
+    [
+        ("AllocTRES", "cpu=8,gres/gpu=51", True),
+        ("AllocTRES", "cpu=8,gres/gpu=51\n", False),
+        ("AllocTRES", "cpu=8,gres/gpu=512,node=64", False),
+        ("Elapsed", "10:00", True),
+        ("Elapsed", "10:00:00", False),
+        ("State", "COMPLETED", False),
+    ],
+)
+def test_a_last_cell_that_may_be_cut_is_flagged_and_still_read(read, field, last, is_flagged):
+    history = read(f"JobID|ReqTRES|{field}\n1|gres/gpu=8|{last}")
+    assert len(history.gpus) == 1
+    assert any("may be cut off" in remark for remark in history.remarks) == is_flagged
+
+
+@pytest.fixture
+def new_york():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "EST5EDT,M3.2.0,M11.1.0")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def test_seconds_survive_the_clock_change_and_keep_local_hours(read, new_york):
+    def export(*starts):
+        rows = [
+            [str(job), "x", tres(8), "", start, start, "10:00:00", "COMPLETED"]
+            for job, start in enumerate(starts)
+        ]
+        return read(parsable(rows))
+
+    assert "SLURM_TIME_FORMAT=%s" in export("2025-11-01T20:00:00", "2025-11-02T05:00:00").remarks[0]
+    inputs = Inputs(Questions(), export("1762041600", "1762077600"))
+    assert "EDT and EST; set TZ" in inputs.history.remarks[0]
+    assert [each.value for each in queue_sizing(inputs).figures if each.key == "queue_no_wait_gpus"] == [8]
+    (hours,) = (table for table in job_mix(inputs).tables if table.key == "arrivals_by_hour")
+    assert [row[0] for row in hours.rows if row[1]] == ["05:00", "20:00"]

@@ -222,6 +222,8 @@ def _arrivals(history: JobHistory, hours: Floats) -> Iterator[Table]:
         title = f"Arrivals by {'day' if step == 1 else count(step, 'day')}, from the first"
         yield _shares("arrivals_by_day", title, Column("day", "Day"), _share_rows(names, groups, hours))
         return
+    if history.utc_offset_s is not None:
+        submit_s = submit_s + history.utc_offset_s[known]
     names = [f"{hour:02}:00" for hour in range(24)]
     rows = _share_rows(names, (submit_s // _HOUR_S % 24).astype(np.int64), hours)
     yield _shares("arrivals_by_hour", "Arrivals by hour", Column("hour", "Hour"), rows)

@@ -8,6 +8,7 @@ import numpy as np
 from seatrial_analysis.medians import median
 from seatrial_analysis.profile.operation_layout import Layout
 from seatrial_analysis.profile.operations import Ints, Seconds, Work, labels, medians, ordinals
+from seatrial_analysis.profile.timeline_pace import faster_group, normal_score
 
 MIN_SLOWER = 0.05
 MIN_SHARE = 0.75  # of the micro-batches
@@ -61,10 +62,10 @@ def paces(layout: Layout) -> list[Pace]:
 
 
 def _compare(layout: Layout, seconds: Seconds, step_of: Ints, witness_s: Seconds) -> list[Pace]:
-    expected_s = _among(layout.stage, seconds)
+    expected_s, peers = _expected(layout.stage, seconds)
     excess = np.log(seconds / expected_s)
     # A longer micro-batch is longer on every stage, so the other stages show how much is the batch's.
-    shared = _among(layout.pipeline, np.log(witness_s / _among(layout.stage, witness_s)))
+    shared = _among(layout.pipeline, np.log(witness_s / _expected(layout.stage, witness_s)[0]))
     own = excess - np.nan_to_num(shared)
     by_step = {}
     for rank in range(layout.ranks):
@@ -94,7 +95,7 @@ def _compare(layout: Layout, seconds: Seconds, step_of: Ints, witness_s: Seconds
         result.append(
             Pace(
                 rank=rank,
-                peers=int(sizes[stage]) - 1,
+                peers=int(peers[rank]),
                 steps=len(series),
                 micro_batches=int(seen.sum()),
                 measured_s=float(seconds[rank, seen].mean()),
@@ -123,6 +124,21 @@ def _micro_batches(layout: Layout) -> tuple[Seconds, Ints]:
     return np.where(seconds > 0, seconds, np.nan), step_of
 
 
+def _expected(stage: Ints, seconds: Seconds) -> tuple[Seconds, Ints]:
+    """The median of each rank's peers, and their count. Where most are slow, the others are the peers."""
+    expected_s, peers = _among(stage, seconds), np.bincount(stage)[stage] - 1
+    for members in (np.flatnonzero(stage == each) for each in np.unique(stage)):
+        block_s = seconds[members]
+        whole_s = block_s[:, ~np.isnan(block_s).any(axis=0)]
+        faster = faster_group(np.median(whole_s, axis=1)) if whole_s.size else None
+        if faster is not None and len(faster) < len(members) / 2:
+            seen = ~np.isnan(block_s[faster]).all(axis=0)
+            usual_s = np.full(seconds.shape[1], np.nan)
+            usual_s[seen] = np.nanmedian(block_s[faster][:, seen], axis=0)
+            expected_s[members], peers[members] = np.where(np.isnan(block_s), np.nan, usual_s), len(faster)
+    return expected_s, peers
+
+
 def _among(team: Ints, values: Seconds) -> Seconds:
     """For each value, the median of its column over the other rows of its team."""
     result = np.full(values.shape, np.nan)
@@ -140,8 +156,4 @@ def _among(team: Ints, values: Seconds) -> Seconds:
 
 
 def _z_score(series: Seconds, variance: float, freedom: float) -> float:
-    """Student's t of the mean, as a normal score by Wallace's approximation."""
-    if series.mean() <= 0:
-        return 0.0
-    t_squared = series.mean() ** 2 * len(series) / max(variance, 1e-12)
-    return math.sqrt(freedom * math.log1p(t_squared / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)
+    return normal_score(float(series.mean()), variance / len(series), freedom)

@@ -39,7 +39,7 @@ class _Replays:
 
     def __init__(self, history: JobHistory, percentile: float) -> None:
         queued_s = history.queued_s
-        ran = history.started & (history.gpus != 0)
+        ran = history.started & ~history.pending & (history.gpus != 0)
         rows = np.flatnonzero(ran & np.isfinite(history.gpus + history.duration_s + queued_s))
         rows = rows[np.argsort(queued_s[rows], kind="stable")]
         self.jobs, self.left_out = len(rows), int(ran.sum()) - len(rows)
@@ -49,9 +49,11 @@ class _Replays:
             return
         self._parts = _PARTS if (history.gpus[rows] % 1).any() else 1
         self._sizes = np.maximum(np.rint(history.gpus[rows] * self._parts), 1).astype(np.int64)
-        self._arrivals_s = queued_s[rows] - queued_s[rows[0]]
+        ends_s = np.fmax(history.start_s[rows], queued_s[rows]) + history.duration_s[rows]
+        opening_s = _opening_s(queued_s[rows], float(ends_s.min()))
+        self._arrivals_s = queued_s[rows] - opening_s
         self._durations_s = np.maximum(history.duration_s[rows], _SHORTEST_S)
-        self._real_starts_s = history.start_s[rows] - queued_s[rows[0]]
+        self._real_starts_s = history.start_s[rows] - opening_s
         self._lists = (self._arrivals_s.tolist(), self._durations_s.tolist(), self._sizes.tolist())
         self.largest = math.ceil(self._sizes.max() / self._parts)
         self.no_wait = self._peak(self._arrivals_s)
@@ -83,7 +85,7 @@ class _Replays:
         )
 
     def _mean_busy(self, starts_s: Floats) -> float:
-        """Until the last job starts: after that the cluster only drains, since the history has ended."""
+        """From the opening until the last job starts: after that the cluster only drains."""
         ends_s = starts_s + self._durations_s
         span_s = max(float(np.nanmax(starts_s)), 0) or float(np.nanmax(np.abs(ends_s))) or 1
         busy_s = np.clip(ends_s, 0, span_s) - np.clip(starts_s, 0, span_s)
@@ -96,6 +98,22 @@ class _Replays:
         # Ends come first, so a job may start on the GPUs that another leaves.
         most = int(changes[np.argsort(moments_s, kind="stable")].cumsum().max())
         return max(math.ceil(most / self._parts), self.largest)
+
+
+def _opening_s(arrivals_s: Floats, first_end_s: float) -> float:
+    """Where the history begins. sacct adds older jobs that were alive then, but none that had ended."""
+    early = int(np.searchsorted(arrivals_s, first_end_s))
+    return float(arrivals_s[early - 1 if 0 < early <= len(arrivals_s) / 2 else 0])
+
+
+def _backlog(history: JobHistory) -> str:
+    gpus = history.gpus[history.pending]
+    if not len(gpus):
+        return ""
+    return (
+        f"the replay leaves out {count(len(gpus), 'pending job')} with no run time yet, asking for "
+        f"{count(math.ceil(gpus.sum()), 'GPU')} in all and up to {math.ceil(gpus.max()):,} each"
+    )
 
 
 def queue_sizing(inputs: Inputs) -> Section:
@@ -113,6 +131,10 @@ def queue_sizing(inputs: Inputs) -> Section:
         assumptions += (
             f"{count(replays.left_out, 'job')} with no GPU count, duration or submit time left out",
         )
+    bound = ""
+    if backlog := _backlog(history):
+        assumptions += (f"sizes and waits are lower bounds: {backlog}",)
+        bound = f" That is a lower bound: {backlog}."
     label = f"p{percentile:g} wait"
     summary, to_collect, tables = [], [], []
     figures: list[Figure] = []
@@ -131,14 +153,14 @@ def queue_sizing(inputs: Inputs) -> Section:
         outcome = replays.at(needed)
         summary.append(
             f"{count(needed, 'GPU')} would start {percentile:g}% of jobs within {duration(target_s)}, "
-            f"at {outcome.utilisation:.0%} utilisation. " + _why_no_fewer(replays, missed, needed)
+            f"at {outcome.utilisation:.0%} utilisation.{bound} " + _why_no_fewer(replays, missed, needed)
         )
         model("queue_gpus", f"GPUs for a {label} of {duration(target_s)}", needed, "GPUs")
         model("queue_wait_s", f"{label} on those", outcome.wait_s, "s")
         model("queue_utilisation", "Utilisation of those", outcome.utilisation, SHARE)
     summary.append(
-        f"No job would wait on {count(replays.no_wait, 'GPU')}; "
-        f"{figure(replays.mean_busy)} would be busy on average."
+        f"No job {'that ran ' if bound else ''}would wait on {count(replays.no_wait, 'GPU')}; "
+        f"{figure(replays.mean_busy)} would be busy on average.{'' if summary else bound}"
     )
     model("queue_no_wait_gpus", "GPUs on which no job waits", replays.no_wait, "GPUs")
 

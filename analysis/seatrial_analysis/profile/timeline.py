@@ -36,7 +36,9 @@ def steps_from_traces(traces: Sequence[RankTrace]) -> JobSteps:
         by_rank[one.traced.rank].append(one)
     for traced in each:
         traces_of[traced.rank].append(traced)
-    works = {rank: work_of(traces_of[rank]) for rank in by_rank}
+    works = {
+        rank: work_of(traces_of[rank], sends=any(one.sends for one in own)) for rank, own in by_rank.items()
+    }
     roles = roles_of(works)
 
     def mean_s(by_step: Iterable[Seconds]) -> float:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, State
-from seatrial_analysis.intervals import mean_interval
 from seatrial_analysis.profile.timeline_cover import Seconds
+from seatrial_analysis.profile.timeline_pace import ENOUGH_STEPS, Scatter, faster_group
 from seatrial_analysis.profile.timeline_work import Work, has_same_task, is_near
 from seatrial_analysis.wording import count, figure
 
 _SLOWER_GPU, _SLOWER_HOST = 1.1, 1.25  # a host's cores are shared, and so noisier
-_ENOUGH_STEPS = 3
 _SLOWER_IN_FEW_STEPS = 1.5
+_FEW_PEERS = 3
 _MOST = 0.75
 _MATTERS = 0.03  # of the step
 _WORTH_A_NOTE = 0.05
@@ -35,6 +35,12 @@ class Rank:
     source: str
     host: str | None
 
+    @property
+    def comparable_s(self) -> Seconds:
+        """Its compute by step, less the mean share of it whose amount of work is unknown."""
+        compute_s = self.own["compute_s"]
+        return compute_s * max(0.0, 1 - self.work.unsized_s / max(float(compute_s.mean()), 1e-9))
+
 
 def blame(ranks: Sequence[Rank], step_s: float, *, on_gpu: bool, remarks: Remarks) -> str:
     """Adds findings and notes, and returns the largest cause in a sentence."""
@@ -44,13 +50,24 @@ def blame(ranks: Sequence[Rank], step_s: float, *, on_gpu: bool, remarks: Remark
     roles: dict[str, list[Rank]] = {}
     for rank in ranks:
         roles.setdefault(rank.role, []).append(rank)
-    accused = set()
-    for alike in (alike for alike in roles.values() if len(alike) > 1):
-        for finding in _stragglers(alike, step_s, on_gpu):
-            remarks.findings.append(finding)
-            accused.add(finding.subject)
-            excess_s = (finding.measured or 0) - (finding.expected or 0)
-            causes.append((excess_s, f"Rank {finding.subject[4:]} is a straggler: it {finding.reason}."))
+    found = [
+        finding
+        for alike in roles.values()
+        if len(alike) > 1
+        for finding in _stragglers(alike, len(ranks), step_s, on_gpu)
+    ]
+    remarks.findings += found
+    accused = {finding.subject for finding in found}
+    if found:
+        excess_s, subject, reason = max(
+            ((f.measured or 0) - (f.expected or 0), f.subject, f.reason) for f in found
+        )
+        who = f"Rank {subject[4:]} is a straggler: it"
+        if len(found) > 1:
+            hosts = {rank.host for rank in ranks if f"rank{rank.rank}" in accused}
+            where = f", all on {host}" if len(hosts) == 1 and (host := hosts.pop()) else ""
+            who = f"{len(found):,} ranks are stragglers{where}: rank {subject[4:]}"
+        causes.append((excess_s, f"{who} {reason}."))
     # The others are measured against a rank that waits as long as most do, or longer.
     usual = int(np.argsort(means_s["waiting_s"], kind="stable")[len(ranks) // 2])
     for index, rank in enumerate(ranks):
@@ -75,6 +92,10 @@ def blame(ranks: Sequence[Rank], step_s: float, *, on_gpu: bool, remarks: Remark
 def _why_longer(rank: Rank, usual: Rank) -> str:
     ours, theirs = rank.work, usual.work
     if rank.role == usual.role:
+        if ours.unsized_s - theirs.unsized_s > (rank.comparable_s - usual.comparable_s).mean():
+            return (
+                "mostly in attention, whose lengths are not recorded: uneven batches, as of packed sequences"
+            )
         return "at the same work, but not clearly enough to call it a straggler: trace more steps"
     if ours.device_model != theirs.device_model:
         return f"on another model of device: {ours.device_model} against {theirs.device_model}"
@@ -97,22 +118,28 @@ def _why_longer(rank: Rank, usual: Rank) -> str:
     return "with other shapes or counts of operators: the work is uneven, so their speeds cannot be compared"
 
 
-def _stragglers(alike: Sequence[Rank], step_s: float, on_gpu: bool) -> list[Finding]:
-    compute_s = np.array([rank.own["compute_s"] for rank in alike])
+def _stragglers(alike: Sequence[Rank], judged: int, step_s: float, on_gpu: bool) -> list[Finding]:
+    compute_s = np.array([rank.comparable_s for rank in alike])
     waiting_s = np.array([rank.own["waiting_s"].mean() for rank in alike])
-    medians_s = np.median(compute_s, axis=0)
+    faster = faster_group(np.median(compute_s, axis=1))
+    standard = np.arange(len(alike)) if faster is None else faster
+    medians_s, scatter = np.median(compute_s[standard], axis=0), Scatter(compute_s, judged)
     findings = []
     for index, rank in enumerate(alike):
-        ours_s, peers_s = compute_s[index], medians_s
-        if len(alike) < _ALL_ARE_PEERS:
-            peers_s = np.median(np.delete(compute_s, index, axis=0), axis=0)
+        peers = standard[standard != index]
+        ours_s = compute_s[index]
+        peers_s = np.median(compute_s[peers], axis=0) if len(standard) < _ALL_ARE_PEERS else medians_s
         measured_s, expected_s = float(ours_s.mean()), float(peers_s.mean())
-        held_up_s = float(np.median(np.delete(waiting_s, index)) - waiting_s[index])
+        held_up_s = float(np.median(waiting_s[peers]) - waiting_s[index])
         if min(held_up_s, measured_s - expected_s) < _MATTERS * step_s or not (peers_s > 0).all():
             continue
         ratios = ours_s / peers_s
         limit = _SLOWER_GPU if on_gpu else _SLOWER_HOST
-        if not _is_clearly_slower(ratios, limit, rank.work.shaped):
+        if not _is_steadily_slower(ratios, limit, rank.work.shaped):
+            continue
+        # So few ranks hardly show their scatter, which leaves it to the size of the excess.
+        is_glaring = ratios.min() >= limit and np.median(ratios) >= _SLOWER_IN_FEW_STEPS
+        if not ((is_glaring and len(peers) <= _FEW_PEERS) or scatter.is_beyond_chance(index, peers)):
             continue
         same = "the same operators, shapes and collectives"
         if not rank.work.shaped:
@@ -120,14 +147,15 @@ def _stragglers(alike: Sequence[Rank], step_s: float, on_gpu: bool) -> list[Find
                 "the same operators and collectives; no shapes were recorded, so equal batches are assumed: "
                 "trace with record_shapes=True to check that"
             )
+        apart = ", without attention, whose lengths are not recorded" if rank.work.unsized_s else ""
         evidence = (
-            f"it computes for {_ms(measured_s)} a step, and they for {_ms(expected_s)}",
+            f"it computes for {_ms(measured_s)} a step, and they for {_ms(expected_s)}{apart}",
             f"they wait in collectives for {_ms(held_up_s)} a step longer than it does",
             f"they run {same}",
             f"from {rank.source}" + (f", recorded on {rank.host}" if rank.host else ""),
         )
         reason = (
-            f"takes {measured_s / expected_s:.2f} times as long as {count(len(alike) - 1, 'peer')} over "
+            f"takes {measured_s / expected_s:.2f} times as long as {count(len(peers), 'peer')} over "
             f"{'the same' if rank.work.shaped else 'what is assumed to be the same'} work, "
             f"and is slower in {(ratios > limit**0.5).sum()} of {count(len(ratios), 'step')}"
         )
@@ -147,13 +175,10 @@ def _stragglers(alike: Sequence[Rank], step_s: float, on_gpu: bool) -> list[Find
     return findings
 
 
-def _is_clearly_slower(ratios: Seconds, limit: float, shaped: bool) -> bool:
-    if len(ratios) < _ENOUGH_STEPS:
+def _is_steadily_slower(ratios: Seconds, limit: float, shaped: bool) -> bool:
+    if len(ratios) < ENOUGH_STEPS:
         return bool(ratios.min() >= _SLOWER_IN_FEW_STEPS) and (shaped or len(ratios) > 1)
-    if np.median(ratios) < limit or (ratios > limit**0.5).mean() < _MOST:
-        return False
-    low = mean_interval(np.log(np.maximum(ratios, 1e-3))).low
-    return bool(ratios.min() >= limit) or (low is not None and low > 0)
+    return bool(np.median(ratios) >= limit and (ratios > limit**0.5).mean() >= _MOST)
 
 
 def _ms(seconds: float) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from seatrial_analysis.profile.timeline_cover import Cover, Seconds, shared_out
-from seatrial_analysis.profile.timeline_matching import Transfers, is_point_to_point, match
+from seatrial_analysis.profile.timeline_matching import Transfers, match
 from seatrial_analysis.profile.timeline_windows import Traced, Window
 from seatrial_analysis.profile.trace import Spans
 
@@ -32,7 +32,7 @@ class Spent:
     budget: dict[str, Seconds]  # by step: `Budget`'s fields, with the waiting put down to its causes
     by_call: Seconds  # for each of the trace's calls, in all those steps: calls, seconds, transfer, exposed
     matched_s: float  # of those seconds, how many are of collectives that another rank shows too
-    pipelined: float  # the share of its waiting that is for a send or a receive
+    sends: bool  # to single ranks, as a pipeline stage does
 
     @property
     def step_s(self) -> Seconds:
@@ -45,18 +45,21 @@ def spend(window: Window) -> list[Spent]:
     # All wait, directly or through others, for the rank that has most to do in that step.
     latest = own_s.sum(axis=1).argmax(axis=0)
     latest_s = own_s[latest, :, np.arange(len(latest))].T
+    # Late stages sit out a pipeline's draining in whatever collective comes next, and not in a receive.
+    rest = "bubble_s" if any(spent.sends for spent in ranks) else "imbalance_s"
     return [
-        replace(spent, budget=_with_causes(spent, np.maximum(latest_s - ours_s, 0)))
+        replace(spent, budget=_with_causes(spent, np.maximum(latest_s - ours_s, 0), rest))
         for spent, ours_s in zip(ranks, own_s, strict=True)
     ]
 
 
-def _with_causes(spent: Spent, excess_s: Seconds) -> dict[str, Seconds]:
+def _with_causes(spent: Spent, excess_s: Seconds, rest: str) -> dict[str, Seconds]:
+    """`rest` is the part for waiting that no rank's extra work explains."""
     budget = dict(spent.own)
     waiting_s, total_s = budget.pop("waiting_s"), excess_s.sum(axis=0)
     explained_s = np.minimum(waiting_s, total_s)
-    budget["bubble_s"] = (waiting_s - explained_s) * spent.pipelined
-    budget["imbalance_s"] = (waiting_s - explained_s) * (1 - spent.pipelined)
+    budget["bubble_s"] = budget["imbalance_s"] = np.zeros_like(waiting_s)
+    budget[rest] = waiting_s - explained_s
     scale = np.divide(explained_s, total_s, out=np.zeros_like(total_s), where=total_s > 0)
     for part, more_s in zip(_WAITING_FOR.values(), excess_s, strict=True):
         budget[part] = budget[part] + more_s * scale
@@ -93,7 +96,5 @@ def _own_time(traced: Traced, transfers: Transfers) -> Spent:
     begun = (step >= 0) & (collectives.start_s < counted.end_s[step])
     columns = (begun, transfer_s + waiting_s, transfer_s, shared_out(moving, Cover.of(outside, hiding)))
     by_call = np.stack([np.bincount(trace.call_of, each, len(trace.calls)) for each in columns], axis=1)
-    sends = np.array([is_point_to_point(call) for call in trace.calls], np.bool_)[trace.call_of]
-    pipelined = float(waiting_s[sends].sum() / waiting_s.sum()) if waiting_s.any() else 0.0
     matched_s = float((transfer_s + waiting_s)[transfers.matched].sum())
-    return Spent(traced, own, {}, by_call.astype(np.float64), matched_s, min(pipelined, 1.0))
+    return Spent(traced, own, {}, by_call.astype(np.float64), matched_s, transfers.sends)

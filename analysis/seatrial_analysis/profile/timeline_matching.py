@@ -11,16 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.profile.timeline_cover import Seconds
+from seatrial_analysis.profile.timeline_cover import Cover, Seconds
 from seatrial_analysis.profile.timeline_windows import ONE_JOB, Traced, Window
-from seatrial_analysis.profile.trace import Call
+from seatrial_analysis.profile.trace import Call, Spans
 
 SEND_RECV = "send-recv"
 _SIZE_MAY_DIFFER = ("all-to-all", "other")  # from rank to rank
 _SAMPLED = 128
+_RESOLUTION_S = 1e-6
 _MIN_PAIRS = 5  # to overrule the step numbers
 _CLEARLY_BETTER = 0.2
 _PACE_RATIO = 1.25
+_ENDS_APART = 0.5  # of the transfer
+_HEAD_START, _NO_START = 0.01, 0.1  # of the step; and of that head start
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +32,7 @@ class Transfers:
 
     transfer_s: Seconds
     matched: NDArray[np.bool_]  # else its transfer may hold waiting
+    sends: bool = False  # some are sends or receives
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,19 +58,43 @@ def match(window: Window) -> list[Transfers]:
         for call, series in _series(member, traced).items():
             like[call].append(series)
     _refuse_strangers(window, like)
+    senders: set[int] = set()
     for call, peers in like.items():
+        is_send = call.kind == SEND_RECV and (call.size_bytes is not None or not _is_all_to_all(peers))
+        if is_send:
+            senders.update(series.member for series in peers)
         if len(peers) < 2 or call.group_size == 1:
             continue
-        if is_point_to_point(call):
+        if is_send:
             _by_the_quickest(peers, found)
         else:
             _by_order(call, peers, found)
-    return found
+    return [replace(transfers, sends=member in senders) for member, transfers in enumerate(found)]
 
 
-def is_point_to_point(call: Call) -> bool:
-    """Traces that give no sizes show an all-to-all as a send-recv too."""
-    return call.kind == SEND_RECV and call.size_bytes is not None
+def _is_all_to_all(peers: list[_Series]) -> bool:
+    """With no size, it has the kernel of a pipeline's batched sends. But it ends on all ranks at once."""
+    lead = _lead(peers)
+    for series in (series for series in peers if series is not lead):
+        ours, theirs = _paired(lead, series)
+        if abs(series.counted - lead.counted) > _slack(lead) or not len(ours):
+            return False
+        apart_s = series.end_s[theirs] - lead.end_s[ours]
+        transfer_s = np.median(np.minimum(series.duration_s[theirs], lead.duration_s[ours]))
+        if np.quantile(np.abs(apart_s - np.median(apart_s)), 0.75) > _ENDS_APART * transfer_s:
+            return False
+    # So do the messages between just two stages. But the second has nothing to do until the first of them.
+    before = [_computed_before(series) for series in peers]
+    return max(before) < _HEAD_START or min(before) > _NO_START * max(before)
+
+
+def _computed_before(series: _Series) -> float:
+    """The share of its median step for which the rank computes before the step's first of these."""
+    steps, start_s = series.traced.steps, series.end_s - series.duration_s
+    first_s = np.append(start_s, np.inf)[np.searchsorted(start_s, steps.start_s - _RESOLUTION_S)]
+    opening = Spans(steps.start_s, np.clip(first_s, steps.start_s, steps.end_s))
+    step_s = np.maximum(steps.end_s - steps.start_s, _RESOLUTION_S)
+    return float(np.median(Cover.of(series.traced.trace.compute).within(opening) / step_s))
 
 
 def _series(member: int, traced: Traced) -> dict[Call, _Series]:
@@ -85,24 +113,35 @@ def _series(member: int, traced: Traced) -> dict[Call, _Series]:
     return series
 
 
-def _by_order(call: Call, peers: list[_Series], found: list[Transfers]) -> None:
-    lead = sorted(peers, key=lambda series: series.counted)[len(peers) // 2]
-    # A GPU lags its host, so a step's last collectives may fall on either side of its end.
+def _lead(peers: list[_Series]) -> _Series:
+    return sorted(peers, key=lambda series: series.counted)[len(peers) // 2]
+
+
+def _slack(lead: _Series) -> int:
+    """A GPU lags its host, so a step's last collectives may fall on either side of its end."""
     slack = max(1, lead.counted // (2 * len(lead.traced.numbers)))
-    if not lead.traced.trace.step_numbers:
-        slack = max(slack, lead.counted // 4)
+    return slack if lead.traced.trace.step_numbers else max(slack, lead.counted // 4)
+
+
+def _paired(lead: _Series, other: _Series) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    shift = 0 if other is lead else _shift(lead, other)
+    ours = np.arange(max(0, -shift), min(len(lead.at), len(other.at) - shift))
+    return ours, ours + shift
+
+
+def _by_order(call: Call, peers: list[_Series], found: list[Transfers]) -> None:
+    lead = _lead(peers)
     shortest_s, takers = np.full(len(lead.at), np.inf), np.zeros(len(lead.at), np.intp)
     pairs = []
     for series in peers:
-        if abs(series.counted - lead.counted) > slack:
+        if abs(series.counted - lead.counted) > _slack(lead):
             continue
-        shift = 0 if series is lead else _shift(lead, series)
-        ours = np.arange(max(0, -shift), min(len(lead.at), len(series.at) - shift))
+        ours, theirs = _paired(lead, series)
         if call.group_ranks and call.kind == "all-reduce":
-            _refuse_another_pace(lead, series, ours, ours + shift)
-        shortest_s[ours] = np.minimum(shortest_s[ours], series.duration_s[ours + shift])
+            _refuse_another_pace(lead, series, ours, theirs)
+        shortest_s[ours] = np.minimum(shortest_s[ours], series.duration_s[theirs])
         takers[ours] += 1
-        pairs.append((found[series.member], series.at[ours + shift], ours))
+        pairs.append((found[series.member], series.at[theirs], ours))
     for transfers, at, ours in pairs:
         transfers.transfer_s[at] = shortest_s[ours]
         transfers.matched[at] = takers[ours] > 1
@@ -121,8 +160,9 @@ def _shift(lead: _Series, other: _Series) -> int:
     apart_s = other.end_s[ours + shifts[:, None]] - lead.end_s[ours]
     scatter_s = np.abs(np.diff(apart_s, axis=1)).mean(axis=1)
     best = int(scatter_s.argmin())
-    # A microsecond is the traces' resolution.
-    return int(shifts[best]) if scatter_s[best] + 1e-6 < _CLEARLY_BETTER * scatter_s[reach] else guess
+    return (
+        int(shifts[best]) if scatter_s[best] + _RESOLUTION_S < _CLEARLY_BETTER * scatter_s[reach] else guess
+    )
 
 
 def _by_the_quickest(peers: list[_Series], found: list[Transfers]) -> None:

@@ -1,16 +1,17 @@
 """What work a rank does in a step, and which ranks do the same."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from seatrial_analysis.profile.steps import Operator
-from seatrial_analysis.profile.timeline_matching import is_point_to_point
 from seatrial_analysis.profile.timeline_windows import Traced
 
 # Rank 0 also logs, and a trace's edges cut through a step.
 _TOLERANCE = 0.03
 _TRAFFIC_TOLERANCE = 0.25
+_ATTENTION = re.compile(r"attention|attn|fmha|flash_[fb]wd", re.IGNORECASE)
 _Key = tuple[str, str, str | None]
 
 
@@ -24,13 +25,14 @@ class Work:
     sends: bool  # to single ranks, as a pipeline stage does
     shaped: bool  # the shapes of most of its compute are known
     flops: float
+    unsized_s: float  # in attention whose shapes do not tell its work, as on packed sequences
     samples: float | None
     to_device_bytes: float | None
     to_host_bytes: float | None
     device_model: str | None
 
 
-def work_of(traces: Sequence[Traced]) -> Work:
+def work_of(traces: Sequence[Traced], *, sends: bool) -> Work:
     """From all of one rank's windows."""
     steps = sum(traced.steps_held for traced in traces)
     whole = [traced.trace for traced in traces]
@@ -48,9 +50,10 @@ def work_of(traces: Sequence[Traced]) -> Work:
         operators=operators,
         launches=sum(len(trace.compute.start_s) for trace in whole) / steps,
         traffic=traffic,
-        sends=any(is_point_to_point(call) for trace in whole for call in trace.calls),
+        sends=sends,
         shaped=sum(each.seconds for each in operators.values() if each.shapes) > compute_s / 2,
         flops=sum(each.flops or 0 for each in operators.values()),
+        unsized_s=sum(each.seconds for each in operators.values() if _is_unsized(each)),
         samples=next((trace.recorded.samples_per_step for trace in whole if trace.recorded), None),
         to_device_bytes=per_step([trace.to_device_bytes for trace in whole]),
         to_host_bytes=per_step([trace.to_host_bytes for trace in whole]),
@@ -133,9 +136,13 @@ def _is_within(one: Work, other: Work) -> bool:
     extra_s = 0.0
     for key, operator in one.operators.items():
         theirs = other.operators[key].calls if key in other.operators else 0
-        if operator.calls > theirs:
+        if operator.calls > theirs and not _is_unsized(operator):
             extra_s += operator.seconds * (1 - theirs / operator.calls)
     return extra_s <= _TOLERANCE * _seconds(one)
+
+
+def _is_unsized(operator: Operator) -> bool:
+    return operator.flops is None and bool(_ATTENTION.search(operator.name))
 
 
 def _seconds(work: Work) -> float:

@@ -40,6 +40,7 @@ class JobFile:
     has_calendar: bool
     from_slurm: bool
     remarks: list[str]
+    in_epochs: bool = False  # Slurm gave seconds since 1970, and not local times
 
 
 @lru_cache(maxsize=4096)
@@ -87,10 +88,10 @@ class Gatherer:
         self._numbers.extend((gpus, *times_s, never_started, self._states.index(state), component))
         self._keys.append(hash(identity) if identity else 0)
 
-    def finish(self, remarks: list[str]) -> JobFile:
+    def finish(self, remarks: list[str], *, in_epochs: bool) -> JobFile:
         jobs = np.zeros(len(self._keys), JOB)
         names = [name for name in JOB.names or () if name != "key"]
         for name, values in zip(names, np.frombuffer(self._numbers).reshape(-1, len(names)).T, strict=True):
             jobs[name] = values
         jobs["key"] = self._keys
-        return JobFile(self._name, jobs, list(self._states.indices), True, True, remarks)
+        return JobFile(self._name, jobs, list(self._states.indices), True, True, remarks, in_epochs)

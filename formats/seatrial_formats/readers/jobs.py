@@ -11,6 +11,7 @@ from seatrial_analysis.errors import InputError
 from seatrial_analysis.profile.history import JobHistory
 from seatrial_analysis.wording import count
 from seatrial_formats.readers.header import MAX_HEADER_LINE
+from seatrial_formats.readers.job_clocks import local_offsets_s, may_cross_clock_change
 from seatrial_formats.readers.job_records import JobFile
 from seatrial_formats.readers.job_table import JobColumns, read_job_table
 from seatrial_formats.readers.sacct import read_sacct
@@ -53,6 +54,7 @@ def read_jobs(paths: Sequence[str], columns: JobColumns | None = None) -> JobHis
         )
     if "RUNNING" in states and (running := int((jobs["state"] == states.index("RUNNING")).sum())):
         remarks.append(f"{count(running, 'job')} still running, counted with the time so far")
+    utc_offset_s = _local_time(files, jobs, remarks)
     return JobHistory(
         source=", ".join(file.name for file in files),
         gpus=jobs["gpus"].copy(),
@@ -65,19 +67,42 @@ def read_jobs(paths: Sequence[str], columns: JobColumns | None = None) -> JobHis
         remarks=tuple(remarks),
         never_started=jobs["never_started"].copy(),
         eligible_s=jobs["eligible_s"].copy() if np.isfinite(jobs["eligible_s"]).any() else None,
+        utc_offset_s=utc_offset_s,
     )
+
+
+def _local_time(files: list[JobFile], jobs: Jobs, remarks: list[str]) -> NDArray[np.float64] | None:
+    remarks += [
+        f"{file.name}: its local times may cross the night when clocks go back, which makes jobs seem to "
+        "overlap and overstates the GPUs needed; export it with SLURM_TIME_FORMAT=%s"
+        for file in files
+        if file.from_slurm
+        and not file.in_epochs
+        and may_cross_clock_change(file.jobs["start_s"], file.jobs["duration_s"])
+    ]
+    timed = [file for file in files if np.isfinite(file.jobs["submit_s"]).any()]
+    in_epochs = [file.name for file in timed if file.in_epochs]
+    if not in_epochs or len(in_epochs) < len(timed):
+        remarks += [
+            f"{name}: times are seconds since 1970, so hours and weekdays are in UTC" for name in in_epochs
+        ]
+        return None
+    offsets_s, zones = local_offsets_s(jobs["submit_s"])
+    remarks.append(f"hours and weekdays are in this machine's time, {zones}; set TZ if the site's differs")
+    return offsets_s
 
 
 def _read_file(path: str, columns: JobColumns) -> JobFile:
     name = display_name(path)
-    lines = read_lines(path, limit_bytes=MAX_HISTORY_BYTES)
+    unended: list[bool] = []
+    lines = read_lines(path, limit_bytes=MAX_HISTORY_BYTES, if_unended=lambda: unended.append(True))
     head = list(islice(lines, MAX_HEADER_LINE))
     if _JSON.match("".join(head[:5])):
         return read_sacct_json(chain(head, lines), name)
     layout = find_layout(head)
     # Another column of GPUs makes it a table, whatever else it has.
     if layout and not (columns.gpus and not columns.gpus.lower().endswith(("tres", "gres"))):
-        return read_sacct(chain(head[layout.line :], lines), layout, name)
+        return read_sacct(chain(head[layout.line :], lines), layout, name, lambda: bool(unended))
     return read_job_table(head, lines, name, columns)
 
 

@@ -1,8 +1,9 @@
 """Jobs from sacct's text output."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import itemgetter
 
 from seatrial_analysis.errors import InputError
@@ -15,6 +16,14 @@ _MOMENTS = ("submit", "eligible", "start", "end")
 # Steps leave these empty.
 _JOBS_ONLY = ("partition", "user", "reqtres", "timelimit", "qos")
 _UNSTARTED = ("PENDING", "CANCELLED", "DEADLINE", "REVOKED")
+_TRES_WHOLE = re.compile(r"gres/gpu=[^,]+,|node=")
+# What shows that a cell has all that is read from it.
+_WHOLE = {
+    **dict.fromkeys(("alloctres", "reqtres"), _TRES_WHOLE),
+    **dict.fromkeys(_MOMENTS, re.compile(r":\d\d:\d\d|\d{10}|Unknown|None")),
+    **dict.fromkeys(("elapsed", "elapsedraw"), re.compile(r":\d\d:\d\d")),
+    "allocgres": re.compile(r"gpu[^,]*,"),
+}
 _REMARKS = {
     "step": "{} left out: a step is part of its job",
     "cut job": "{} had the list of resources cut off (+) before the GPUs; use -P, or AllocTRES%200",
@@ -22,8 +31,10 @@ _REMARKS = {
 }
 
 
-def read_sacct(lines: Iterable[str], layout: Layout, file_name: str) -> JobFile:
-    """`lines` begin below the header."""
+def read_sacct(
+    lines: Iterable[str], layout: Layout, file_name: str, is_unended: Callable[[], bool]
+) -> JobFile:
+    """`lines` begin below the header. Once they are read, `is_unended` says if the last had no line end."""
     reader = _Reader(layout, file_name)
     line, cells = layout.line, list[str]()
     for line, cells in rows(lines, layout, file_name):
@@ -35,7 +46,14 @@ def read_sacct(lines: Iterable[str], layout: Layout, file_name: str) -> JobFile:
     # A file that is cut in its last cell still has every cell.
     if cells and layout.fields[-1] == "state" and _is_cut_state(cells[-2]):
         raise InputError(f"{file_name}, line {line}: the file is cut off in the last state; export it again")
-    return reader.finish()
+    file = reader.finish()
+    # sacct ends every line, but an editor or a shell may drop the last end, so this is no error.
+    if cells and is_unended() and (whole := _WHOLE.get(layout.fields[-1])) and not whole.search(cells[-2]):
+        file.remarks.append(
+            f"line {line} has no line end, so the file may be cut off in {layout.names[-1]}, at "
+            f"{cells[-2][-60:]!r}; if so, that value is wrong and later jobs are missing: export it again"
+        )
+    return file
 
 
 def _is_cut_state(text: str) -> bool:
@@ -47,7 +65,7 @@ def _bad_value(cells: list[str], layout: Layout, where: str) -> InputError:
         try:
             PARSERS.get(name.lower(), str)(cell)
         except ValueError:
-            fix = ", with SLURM_TIME_FORMAT=standard" if name.lower() in _MOMENTS else ""
+            fix = ", with SLURM_TIME_FORMAT=%s" if name.lower() in _MOMENTS else ""
             return InputError(
                 f"{where}: {cell[:60]!r} is not a value of {name}: the file is cut off there, or not as "
                 f"sacct prints it; export it again with -P{fix}"
@@ -108,11 +126,9 @@ class _Reader:
 
     def finish(self) -> JobFile:
         remarks = [_REMARKS[what].format(count(n, what)) for what, n in self._counts.items() if n]
-        if self._has_epochs:
-            remarks.append("times are seconds since 1970, so hours and weekdays are in UTC")
         if self._id < 0 and self._jobs_only < 0:
             remarks.append("with no JobID, numbered steps count as jobs unless sacct ran with -X")
-        return self._gatherer.finish(remarks)
+        return self._gatherer.finish(remarks, in_epochs=self._has_epochs)
 
     def _is_step(self, name: str, cells: list[str]) -> bool:
         """For a row whose ID is absent, or cut off before any dot."""

@@ -28,7 +28,7 @@ def read_sacct_json(lines: Iterator[str], file_name: str) -> JobFile:
                 f"{file_name}: job {number} lacks the ID, times, state or resources that sacct --json gives; "
                 "this is other JSON"
             ) from error
-    return gatherer.finish(["times are seconds since 1970, so hours and weekdays are in UTC"])
+    return gatherer.finish([], in_epochs=True)
 
 
 def _jobs(lines: Iterator[str], file_name: str) -> Iterator[Any]:

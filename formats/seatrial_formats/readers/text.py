@@ -6,7 +6,7 @@ import io
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
@@ -58,8 +58,10 @@ def read_text(path: str, *, limit_bytes: int) -> str:
     return "".join(decoded_chunks(path, limit_bytes))
 
 
-def read_lines(path: str, *, limit_bytes: int, is_log: bool = False) -> Iterator[str]:
-    """The file's lines, each ending in "\\n", in constant memory."""
+def read_lines(
+    path: str, *, limit_bytes: int, is_log: bool = False, if_unended: Callable[[], None] | None = None
+) -> Iterator[str]:
+    """The file's lines, each ending in "\\n", in constant memory. `if_unended` hears if the last did not."""
     rest, count = "", 0
     for text in decoded_chunks(path, limit_bytes, is_log):
         *lines, rest = (rest + text).split("\n")
@@ -72,6 +74,8 @@ def read_lines(path: str, *, limit_bytes: int, is_log: bool = False) -> Iterator
         for line in lines:
             yield line + "\n"
     if rest:
+        if if_unended:
+            if_unended()
         yield rest + "\n"
 
 

@@ -116,7 +116,7 @@ def jobs(
 
     \b
     Example:
-      sacct -a -X -D -P -S now-90days \\
+      SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S now-90days \\
         -o JobID,AllocTRES,ReqTRES,Submit,Eligible,Start,Elapsed,State > jobs.txt
       seatrial analyze jobs jobs.txt --target-wait 30m
     """
