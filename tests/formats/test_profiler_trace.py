@@ -351,3 +351,9 @@ def test_real_traces(shared_data):
     kinds = Counter(call.kind for call in calls_of(traces["sampled_rank-0"]))
     assert kinds == {"all-to-all": 4, "all-reduce": 4, "all-gather": 2}
     assert "ProfilerActivity.CUDA" in traces["rank_not_found"].remarks[0]
+
+
+def test_the_groups_descriptions_are_kept(read):
+    groups = [{"pg_name": "1", "pg_desc": "mesh_tp", "pg_size": 2}, {"pg_name": "2", "pg_size": 2}]
+    trace = read(STEP, distributedInfo={"rank": 0, "world_size": 4, "pg_config": groups})
+    assert trace.described_groups == {"mesh_tp": 2}

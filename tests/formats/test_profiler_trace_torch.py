@@ -139,3 +139,10 @@ def test_bytes_count_each_tensor_once_and_no_view(operators_of):
     found = operators_of(lambda: (a + b, torch.mul(a, b, out=out), a.relu(), a.t(), out.copy_(a)))
     moved = {each.name: each.moved_bytes for each in found if each.moved_bytes}
     assert moved == {"aten::add": 1200, "aten::mul": 1200, "aten::relu": 800, "aten::copy_": 800}
+
+
+def test_causal_attention_counts_half(operators_of):
+    shape, attend = (2, 4, 8, 16), functional.scaled_dot_product_attention
+    found = operators_of(lambda: attend(*(ones(*shape) for _ in range(3)), is_causal=True).sum().backward())
+    scores = 2 * 4 * 8 * 8 // 2  # each is in two products forward, and five backward
+    assert sorted(each.flops for each in found if each.flops) == [2 * scores * 16 * 2, 2 * scores * 16 * 5]

@@ -22,7 +22,8 @@ from seatrial_analysis.profile.steps import JobSteps, Operator
 _LISTED = 15
 _WELL_KNOWN_SHARE = 0.9
 _FROM_SHAPES = (
-    "FLOPs follow from the operators' shapes. Those with none count as no work, so this is a lower bound."
+    "FLOPs follow from the operators' shapes. Those with none count as no work. Attention counts half where "
+    "the trace records it as causal, and otherwise in full, which is twice too much for a causal mask."
 )
 _LEAST_BYTES = "Bytes are each input and output once, which is the least, so intensity is an upper bound."
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from seatrial_analysis.model_results import ModelResult, ScalePoint
 from seatrial_analysis.profile.draft import RUN, TELEMETRY, mean, ratio
 from seatrial_analysis.profile.inputs import Inputs
+from seatrial_analysis.profile.parallelism import parallelism_of
 from seatrial_analysis.profile.steps import JobSteps
 from seatrial_analysis.profile.usage import Usage
 from seatrial_analysis.storage_results import StorageResult
@@ -75,11 +76,27 @@ def scaling_curve(inputs: Inputs) -> Curve | None:
 
 
 def samples_per_step(inputs: Inputs) -> float | None:
-    """Of the whole traced job. The stages of a pipeline see the same samples."""
+    """Of the whole traced job. The ranks of one copy of the model see the same samples."""
     if inputs.questions.samples_per_step or not inputs.steps:
         return inputs.questions.samples_per_step
     own = mean(each.samples_per_step for each in inputs.steps.recorded)
-    return own * inputs.steps.world_size / max(inputs.steps.pipeline_stages, 1) if own else None
+    shape = parallelism_of(inputs.steps, inputs.questions)
+    return own * shape.world / shape.model_gpus if own and shape.known else None
+
+
+def lacks_layout(inputs: Inputs) -> bool:
+    """Whether the traced job cannot be projected to another scale."""
+    steps = traced(inputs)
+    return steps is not None and not parallelism_of(steps, inputs.questions).known
+
+
+def target_gpus(inputs: Inputs) -> int | None:
+    """Rounded up to whole copies of the traced model."""
+    gpus, steps = inputs.questions.target_gpus, traced(inputs)
+    if not gpus or not steps:
+        return gpus
+    shape = parallelism_of(steps, inputs.questions)
+    return math.ceil(gpus / shape.model_gpus) * shape.model_gpus if shape.known else None
 
 
 def read_bytes_per_step(steps: JobSteps) -> float | None:

@@ -1,6 +1,6 @@
 """An operator's FLOPs, and the least bytes that it can move, from its inputs as the profiler records them.
 
-FLOPs are those of matrix products, two for a multiply and add. Attention gets no discount for a causal mask.
+FLOPs are those of matrix products, two for a multiply and add. Attention recorded as causal counts half.
 """
 
 import re
@@ -117,7 +117,7 @@ def _convolution_backward(inputs: Sequence[Input]) -> _Work:
     return flops, _like(image, wants_image * prod(image.shape) + wants_weight * prod(weight.shape)), image
 
 
-def _attention(inputs: Sequence[Input], *, backward: bool, keys_axis: int) -> _Work:
+def _attention(inputs: Sequence[Input], *, backward: bool, keys_axis: int, causal_at: int) -> _Work:
     query, key, value = inputs[backward : backward + 3]
     # Packed sequences, in three axes or in a batch of one, have lengths that are not recorded.
     batch, one, other, width = query.shape
@@ -126,6 +126,8 @@ def _attention(inputs: Sequence[Input], *, backward: bool, keys_axis: int) -> _W
         raise ValueError
     queries, value_width = batch * one * other, value.shape[3]
     scores = queries * key.shape[keys_axis]
+    if causal_at < len(inputs) and inputs[causal_at].value in ("True", "1", "2"):
+        scores //= 2  # the kernels skip the masked half
     if backward:  # it works out the scores again
         written = sum(prod(each.shape) for each in (query, key, value))
         return 2 * scores * (3 * width + 2 * value_width), _like(query, written), query
@@ -148,21 +150,31 @@ def _aten(names: str, formula: _Formula, endings: Sequence[str] = ("",)) -> dict
 
 _ALSO_IN_PLACE = ("", "_")
 _UNARY = "sqrt rsqrt exp log neg abs tanh sigmoid relu gelu silu"
-_FUSED = (
-    "_scaled_dot_product_flash_attention _scaled_dot_product_efficient_attention "
-    "_scaled_dot_product_cudnn_attention _scaled_dot_product_flash_attention_for_cpu"
-)
-_SEQUENCE_FIRST = "_flash_attention _efficient_attention"
+# The axis of the keys, and where is_causal (or custom_mask_type) stands, forward and backward.
+_ATTENTIONS = {
+    "_scaled_dot_product_flash_attention": (2, 4, 11),
+    "_scaled_dot_product_flash_attention_for_cpu": (2, 4, 7),
+    "_scaled_dot_product_efficient_attention": (2, 6, 11),
+    "_scaled_dot_product_cudnn_attention": (2, 6, 14),
+    "_flash_attention_forward": (1, 8, 11),
+    "_efficient_attention_forward": (1, 9, 14),
+}
 # Others, such as a view or a look-up, touch less than their inputs, so shapes do not give their bytes.
 _FORMULAS = {
     **_aten("mm bmm _scaled_mm _scaled_mm_v2", _product),
     **_aten("addmm addmm_ _addmm_activation baddbmm baddbmm_", partial(_product, first=1)),
     **_aten("convolution _convolution", _convolution),
     **_aten("convolution_backward", _convolution_backward),
-    **_aten(_FUSED, partial(_attention, backward=False, keys_axis=2)),
-    **_aten(_FUSED, partial(_attention, backward=True, keys_axis=2), ["_backward"]),
-    **_aten(_SEQUENCE_FIRST, partial(_attention, backward=False, keys_axis=1), ["_forward"]),
-    **_aten(_SEQUENCE_FIRST, partial(_attention, backward=True, keys_axis=1), ["_backward"]),
+    **{
+        f"aten::{name}": partial(_attention, backward=False, keys_axis=axis, causal_at=at)
+        for name, (axis, at, _) in _ATTENTIONS.items()
+    },
+    **{
+        f"aten::{name.removesuffix('_forward')}_backward": partial(
+            _attention, backward=True, keys_axis=axis, causal_at=at
+        )
+        for name, (axis, _, at) in _ATTENTIONS.items()
+    },
     **_aten(_UNARY, partial(_pointwise, operands=1), _ALSO_IN_PLACE),
     **_aten("add sub mul div pow clamp_min", partial(_pointwise, operands=2), _ALSO_IN_PLACE),
     **_aten("addcmul addcdiv lerp clamp masked_fill", partial(_pointwise, operands=3), _ALSO_IN_PLACE),
@@ -180,4 +192,4 @@ _FORMULAS = {
     ),
 }
 COSTED = frozenset(_FORMULAS)
-NEEDS_VALUES = frozenset(name for name in COSTED if "convolution" in name)
+NEEDS_VALUES = frozenset(name for name in COSTED if "convolution" in name or "attention" in name)

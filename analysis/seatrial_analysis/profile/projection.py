@@ -6,13 +6,18 @@ from seatrial_analysis.profile.amounts import amount
 from seatrial_analysis.profile.draft import RUN
 from seatrial_analysis.profile.facts import read_bytes_per_step, run_storage, scaling_curve
 from seatrial_analysis.profile.inputs import Inputs
-from seatrial_analysis.profile.questions import Fabric
+from seatrial_analysis.profile.parallelism import parallelism_of
+from seatrial_analysis.profile.questions import Fabric, Questions
 from seatrial_analysis.profile.step_model import StepModel, Stream, Transfer, latency_s
 from seatrial_analysis.profile.steps import JobSteps
 from seatrial_analysis.profile.traffic import bus_factor, layout_of, sent_bytes, split_of
 from seatrial_analysis.storage_results import Knee
 
 _USUAL_LINK_GBIT_S = 400.0
+ONE_COPY = (
+    "The trace is of one copy of the model, so the cost of reducing gradients between copies is missing: "
+    "this is the best case."
+)
 _WEAK_SCALING = (
     "The job grows by data parallelism: each device keeps its batch, its compute, its loader and its waits "
     "for other ranks. Whether the larger batch trains as well is not judged."
@@ -48,19 +53,22 @@ def storage_limit(inputs: Inputs) -> StorageLimit | None:
 
 def project(inputs: Inputs, model: StepModel, gpus: int) -> StepModel:
     """With storage that keeps up."""
+    asked = inputs.questions
+    has_link = asked.fabric is not None and asked.fabric.link_gbit_s is not None
     if gpus == model.gpus:
-        return model
+        on_link = has_link and model.source != RUN
+        return _scaled(model, inputs.steps, gpus, asked) if on_link and inputs.steps else model
     curve = scaling_curve(inputs)
     if curve and model.source == RUN:
         last = curve.points[-1].gpus
         how = "follows its measured points" if gpus <= last else "carries on as between its last two points"
         return _lengthened(model, gpus, curve.slowing(model.gpus, gpus), f"The run's scaling {how}.")
     assert inputs.steps, "a model is of a run or of a trace"
-    modelled = _scaled(model, inputs.steps, gpus, inputs.questions.fabric)
+    modelled = _scaled(model, inputs.steps, gpus, asked)
     if curve and curve.points[0].gpus <= min(model.gpus, gpus) and model.gpus < curve.points[-1].gpus:
         reach = min(gpus, curve.points[-1].gpus)
         slowing = curve.slowing(model.gpus, reach)
-        if reach == gpus or model.step_s() * slowing > modelled.step_s():
+        if (reach == gpus and not has_link) or model.step_s() * slowing > modelled.step_s():
             why = f"Transfers make the job scale as the run's {curve.name} did, up to {reach:,} devices."
             return _lengthened(model, gpus, slowing, why)
     return modelled
@@ -99,25 +107,28 @@ def _lengthened(model: StepModel, gpus: int, slowing: float, why: str) -> StepMo
     return model.with_transfers(lambda t: Transfer(t.wire_s * kept, t.latency_s * kept, t.of))
 
 
-def _scaled(model: StepModel, steps: JobSteps, gpus: int, stated: Fabric | None) -> StepModel:
-    fabric = stated or Fabric()
+def _scaled(model: StepModel, steps: JobSteps, gpus: int, asked: Questions) -> StepModel:
+    fabric, shape = asked.fabric or Fabric(), parallelism_of(steps, asked)
     assumptions = [
+        shape.sentence if shape.known else "",
         _WEAK_SCALING,
         "Collectives keep their measured bus bandwidth; their volume follows the new bus factor, "
         "and their latency its hops. Tensor, expert and pipeline groups keep their size.",
     ]
     if not steps.collectives:
         assumptions.append("The trace has no collectives, so their cost is missing: this is the best case.")
+    elif shape.model_gpus == shape.world < gpus:
+        assumptions.append(ONE_COPY)
 
     def scaled(transfer: Transfer) -> Transfer:
         if (each := transfer.of) is None:
             return transfer
-        before, after = (layout_of(each, steps, count, fabric).size for count in (model.gpus, gpus))
+        before, after = (layout_of(each, shape, count, fabric).size for count in (model.gpus, gpus))
         factor = bus_factor(each.kind, before)
         wire_s = transfer.wire_s * (bus_factor(each.kind, after) / factor if factor else 1.0)
         fixed_s = max(transfer.latency_s + latency_s(each, after) - latency_s(each, before), 0.0)
-        split = split_of(each, steps, gpus, fabric)
-        leaves_domain = steps.on_gpu and split_of(each, steps, model.gpus, fabric).network == 0
+        split = split_of(each, shape, gpus, fabric)
+        leaves_domain = steps.on_gpu and split_of(each, shape, model.gpus, fabric).network == 0
         if split.network > 0 and (leaves_domain or fabric.link_gbit_s):
             gbit_s = fabric.link_gbit_s or _USUAL_LINK_GBIT_S
             if (sent := sent_bytes(each, after)) is None:
@@ -134,4 +145,4 @@ def _scaled(model: StepModel, steps: JobSteps, gpus: int, stated: Fabric | None)
         return Transfer(wire_s, fixed_s if after > 1 else 0.0, each)
 
     grown = model.with_transfers(scaled)
-    return replace(grown, gpus=gpus, assumptions=(*model.assumptions, *assumptions))
+    return replace(grown, gpus=gpus, assumptions=(*model.assumptions, *filter(None, assumptions)))

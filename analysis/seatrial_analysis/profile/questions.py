@@ -39,11 +39,16 @@ class Questions:
     target_wait_s: float | None = None
     wait_percentile: float = 95.0
     fabric: Fabric | None = None
+    # How the traced job was laid out, where its trace does not show it, or misleads.
+    tensor_parallel: int | None = None
+    pipeline_parallel: int | None = None
 
     def __post_init__(self) -> None:
         if self.dtype is not None and self.dtype not in DTYPES:
             raise InputError(f"the type must be one of {', '.join(DTYPES)}, not {self.dtype!r}")
         _check("the target GPUs", self.target_gpus, 1, MOST_GPUS)
+        _check("the tensor-parallel degree", self.tensor_parallel, 1, MOST_GPUS)
+        _check("the pipeline's stages", self.pipeline_parallel, 1, MOST_GPUS)
         for name, value in (
             ("the samples of a step", self.samples_per_step),
             ("the model's FLOPs for a sample", self.model_flops_per_sample),

@@ -1,8 +1,9 @@
 """The gain from doubling compute, memory bandwidth, the interconnect or storage."""
 
 from seatrial_analysis.profile.draft import RECORD, RUN, Draft, seconds_text
-from seatrial_analysis.profile.facts import device_noun, is_blind
+from seatrial_analysis.profile.facts import device_noun, is_blind, lacks_layout, target_gpus
 from seatrial_analysis.profile.inputs import Inputs
+from seatrial_analysis.profile.parallelism import STATE_LAYOUT
 from seatrial_analysis.profile.projection import on_shared_storage, project
 from seatrial_analysis.profile.report import Basis, Cell, Chart, Column, Section
 from seatrial_analysis.profile.step_model import Change, StepModel
@@ -27,9 +28,11 @@ def sensitivity(inputs: Inputs, model: StepModel | None) -> Section:
         return draft.section()
     keys = _supported(draft, inputs, model)
     scales = {"": model}
-    if gpus := inputs.questions.target_gpus:
+    if gpus := target_gpus(inputs):
         projected = project(inputs, model, gpus)
-        scales["target_"] = model if gpus == model.gpus else on_shared_storage(inputs, model, projected)
+        scales["target_"] = projected if gpus == model.gpus else on_shared_storage(inputs, model, projected)
+    elif lacks_layout(inputs):
+        draft.to_collect.append(STATE_LAYOUT)
     else:
         draft.to_collect.append("For the same at another scale, give --target-gpus.")
 

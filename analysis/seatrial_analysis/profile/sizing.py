@@ -10,13 +10,16 @@ from seatrial_analysis.profile.amounts import amount
 from seatrial_analysis.profile.draft import RECORD, RUN, TRACE, Draft, ratio, share
 from seatrial_analysis.profile.facts import (
     device_noun,
+    lacks_layout,
     read_bytes_per_step,
     samples_per_step,
     scaling_curve,
+    target_gpus,
     usages,
 )
 from seatrial_analysis.profile.inputs import Inputs
-from seatrial_analysis.profile.projection import on_shared_storage, project, storage_limit
+from seatrial_analysis.profile.parallelism import STATE_LAYOUT, parallelism_of
+from seatrial_analysis.profile.projection import ONE_COPY, on_shared_storage, project, storage_limit
 from seatrial_analysis.profile.questions import Fabric
 from seatrial_analysis.profile.report import SHARE, Basis, Chart, Column, Section
 from seatrial_analysis.profile.step_model import StepModel
@@ -39,7 +42,7 @@ class _Scaling:
 
 def sizing(inputs: Inputs, model: StepModel | None) -> Section:
     draft = Draft("sizing", "Sizing")
-    target, gpus = inputs.questions.target_throughput, inputs.questions.target_gpus
+    target, gpus = inputs.questions.target_throughput, target_gpus(inputs)
     scaling = _scaling(draft, inputs, model)
     if scaling is None:
         if not target:  # else they would pass for an answer to it
@@ -52,23 +55,29 @@ def sizing(inputs: Inputs, model: StepModel | None) -> Section:
     if gpus:
         _at(draft, inputs, model, scaling, gpus)
     _curve(draft, scaling, gpus or scaling.gpus, device_noun(inputs))
+    if scaling.source == TRACE and inputs.steps and (target or gpus):
+        draft.summary.append(parallelism_of(inputs.steps, inputs.questions).sentence)
     return draft.section()
 
 
 def _scaling(draft: Draft, inputs: Inputs, model: StepModel | None) -> _Scaling | None:
     if model and model.source == TRACE and inputs.steps:
+        if lacks_layout(inputs):
+            draft.to_collect.append(STATE_LAYOUT)
+            return None
         if not (samples := samples_per_step(inputs)):
             draft.to_collect.append(
                 "To size for a throughput, give --samples-per-step: the job's global batch."
             )
             return None
+        shape = parallelism_of(inputs.steps, inputs.questions)
         at = cache(lambda gpus: project(inputs, model, gpus))
         return _Scaling(
             TRACE,
             model.gpus,
-            replica_gpus(inputs.steps, inputs.questions.fabric or Fabric()),
+            replica_gpus(inputs.steps.collectives, shape, inputs.questions.fabric or Fabric()),
             lambda gpus: samples * gpus / model.gpus / at(gpus).step_s(),
-            lambda gpus: (*at(gpus).assumptions, _STORAGE_GROWS),
+            lambda gpus: (shape.sentence, *at(gpus).assumptions, _STORAGE_GROWS),
         )
     if curve := scaling_curve(inputs):
         last = curve.points[-1].gpus
@@ -126,6 +135,8 @@ def _at(draft: Draft, inputs: Inputs, model: StepModel | None, scaling: _Scaling
         )
     if source == TRACE and inputs.steps and not inputs.steps.collectives and gpus > scaling.gpus:
         draft.summary.append("That is the best case: the trace has no collectives, so their cost is missing.")
+    if ONE_COPY in assumptions:
+        draft.summary.append(ONE_COPY)
     read_b_s = None
     if model and source == TRACE and inputs.steps:
         projected = project(inputs, model, gpus)
@@ -154,7 +165,8 @@ def _interconnect(
 ) -> None:
     steps, fabric = inputs.steps, inputs.questions.fabric or Fabric()
     assert steps
-    sent = [(sent_bytes(each, layout_of(each, steps, gpus, fabric).size), each) for each in steps.collectives]
+    shape = parallelism_of(steps, inputs.questions)
+    sent = [(sent_bytes(each, layout_of(each, shape, gpus, fabric).size), each) for each in steps.collectives]
     unsized_s = sum(each.transfer_s for size, each in sent if size is None)
     if not sent or (share(unsized_s, sum(each.transfer_s for each in steps.collectives)) or 0.0) > 0.1:
         draft.to_collect.append(
@@ -166,7 +178,7 @@ def _interconnect(
     sentence = f"Each sends {amount(sent_b_s, 'B/s')} on average"
     if steps.on_gpu or inputs.questions.fabric:
         network_b_s = (
-            sum((size or 0.0) * split_of(each, steps, gpus, fabric).network for size, each in sent) / step_s
+            sum((size or 0.0) * split_of(each, shape, gpus, fabric).network for size, each in sent) / step_s
         )
         domain = f"{count(fabric.domain_gpus, 'GPU')} share NVLink, and each has a network port."
         rule = f"At this rate the network takes {_NETWORK_SHARE:.0%} of a step, if nothing hides it."

@@ -16,6 +16,7 @@ from seatrial_analysis.wording import count
 _HOP_S = 5e-6
 _TINY_BYTES = 4096  # all latency, on any link
 _BACKWARD_SHARE = 2 / 3  # of compute: what gradients can hide behind
+_QUEUED_CALLS = 1.5  # exposed; midway between one and two, so that no noise decides
 _BLOCKING_SHARE = 0.05  # hidden, under which a job is taken not to overlap at all
 _PACED_SHARE = 0.10  # of the step; shorter waits are the cost of handing batches over
 
@@ -53,8 +54,11 @@ class Stream:
     window_s: float = 0.0  # of the compute that can hide them
     tail_share: float = 1.0  # of them, which nothing hides however fast they are
 
+    def total_s(self, change: Change) -> float:
+        return sum(t.wire_s * change.bandwidth + t.latency_s * change.latency for t in self.transfers)
+
     def exposed_s(self, change: Change, compute: float) -> float:
-        total_s = sum(t.wire_s * change.bandwidth + t.latency_s * change.latency for t in self.transfers)
+        total_s = self.total_s(change)
         return max(total_s - self.window_s * compute, total_s * self.tail_share)
 
 
@@ -69,6 +73,7 @@ class StepModel:
     reading_share: float = 1.0  # of the loader's time; the rest is decoding
     loader_s: float | None = None  # for a batch, where it runs beside the step and sets its pace
     storage_s: float = 0.0  # for which shared storage is busy with each step's data
+    window_s: float = 0.0  # of the compute that hides transfers, which all streams share
 
     def step_s(self, change: Change | None = None) -> float:
         change, budget, memory = change or Change(), self.budget, self.memory_share or 0.0
@@ -78,7 +83,10 @@ class StepModel:
         busy_s = (
             budget.compute_s * compute
             + waits_s * (compute if change.waits_follow_compute else 1.0)
-            + sum(stream.exposed_s(change, compute) for stream in self.streams)
+            + max(
+                sum(stream.exposed_s(change, compute) for stream in self.streams),
+                sum(stream.total_s(change) for stream in self.streams) - self.window_s * compute,
+            )
             + budget.host_copy_s * change.host_copy
             + budget.host_idle_s * change.host_idle
         )
@@ -126,7 +134,9 @@ def _from_trace(inputs: Inputs, steps: JobSteps) -> StepModel:
         assumptions.append(
             "Host time and device time add up. Where the GPU waits for launches, a faster one gains less."
         )
-    model = StepModel(TRACE, max(steps.world_size, 1), budget, streams, (), memory_share)
+    hidden_s = sum(each.total_s(Change()) - each.exposed_s(Change(), 1.0) for each in streams)
+    window_s = max([hidden_s, *(each.window_s for each in streams)])
+    model = StepModel(TRACE, max(steps.world_size, 1), budget, streams, (), memory_share, window_s=window_s)
     busy = None if steps.loads_in_step else mean(each.loader_busy_share for each in steps.recorded)
     if budget.data_s >= _PACED_SHARE * steps.step_s and not steps.loads_in_step:
         model = replace(model, loader_s=model.step_s() - budget.checkpoint_s)
@@ -183,9 +193,11 @@ def _stream(calls: Sequence[Collectives], steps: JobSteps, fit: float, hidden_fi
     hidden_s = total_s - exposed_s
     if hidden_s <= _BLOCKING_SHARE * total_s:
         return Stream(tuple(transfers), hidden_s, exposed_s / total_s if total_s > 0 else 1.0)
-    if exposed_s > last_s or (exposed_s > hidden_s):  # calls had queued up when compute ended
+    if exposed_s > _QUEUED_CALLS * min(last_s, hidden_s):  # calls had queued up when compute ended
         return Stream(tuple(transfers), hidden_s, min(last_s, exposed_s) / total_s)
-    window_s = max(hidden_s, _BACKWARD_SHARE * steps.budget.compute_s)
+    # Parameters are gathered ahead of both passes.
+    window_share = 1.0 if calls[0].kind == "all-gather" else _BACKWARD_SHARE
+    window_s = max(hidden_s, window_share * steps.budget.compute_s)
     return Stream(tuple(transfers), window_s, exposed_s / total_s)
 
 

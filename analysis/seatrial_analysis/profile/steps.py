@@ -112,3 +112,5 @@ class JobSteps:
     recorded: Sequence[Recorded] = ()  # of the ranks that have it
     pipeline_stages: int = 1
     loads_in_step: bool = False  # the loader has no workers, so its time adds to the rest of the step
+    tensor_parallel: int = 1  # ranks of a stage that work on the same samples
+    layout_described: bool = False  # by the job's own names for its groups

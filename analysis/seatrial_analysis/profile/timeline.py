@@ -9,6 +9,7 @@ import numpy as np
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET, Note, Remarks
+from seatrial_analysis.profile.parallelism import traced_degrees
 from seatrial_analysis.profile.steps import Budget, Collectives, JobSteps, RankSteps
 from seatrial_analysis.profile.timeline_blame import Rank, blame
 from seatrial_analysis.profile.timeline_budget import Spent, spend
@@ -65,6 +66,8 @@ def steps_from_traces(traces: Sequence[RankTrace]) -> JobSteps:
     method = _method(on_gpu, bool(imbalance), any(work.sends for work in works.values()))
     operators = merged([each for work in works.values() for each in work.operators.values()], 1 / len(works))
     fullest = max(traces, key=lambda trace: trace.peak_memory_bytes or 0)
+    collectives = _collectives(by_rank)
+    tensor, stages, described = traced_degrees(each[0].trace, each[0].steps_held, collectives, world_size)
     return JobSteps(
         source=traces[0].source if len(each) == 1 else f"{len(each):,} traces, the first {traces[0].source}",
         world_size=world_size,
@@ -85,7 +88,7 @@ def steps_from_traces(traces: Sequence[RankTrace]) -> JobSteps:
             )
             for rank, own in by_rank.items()
         ],
-        collectives=_collectives(by_rank),
+        collectives=collectives,
         slowdown=step_s / even_s if imbalance and (even_s := step_s - parts_s["imbalance_s"]) > 0 else None,
         imbalance=imbalance,
         findings=remarks.findings,
@@ -100,6 +103,9 @@ def steps_from_traces(traces: Sequence[RankTrace]) -> JobSteps:
         peak_memory_bytes=fullest.peak_memory_bytes,
         memory_capacity_bytes=fullest.memory_capacity_bytes,
         recorded=[last for rank in by_rank if (last := traces_of[rank][-1].trace.recorded)],
+        pipeline_stages=stages,
+        tensor_parallel=tensor,
+        layout_described=described,
         loads_in_step=any(trace.loads_in_step for trace in traces),
     )
 

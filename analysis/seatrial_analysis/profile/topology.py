@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from seatrial_analysis.profile.draft import JOBS, RECORD, TRACE, Draft, seconds_text, share
-from seatrial_analysis.profile.facts import is_blind, usages
+from seatrial_analysis.profile.facts import is_blind, lacks_layout, target_gpus, usages
 from seatrial_analysis.profile.inputs import Inputs
+from seatrial_analysis.profile.parallelism import STATE_LAYOUT, Parallelism, parallelism_of
 from seatrial_analysis.profile.projection import project
 from seatrial_analysis.profile.questions import MOST_GPUS, Fabric
 from seatrial_analysis.profile.report import SHARE, Basis, Cell, Chart, Column, Section
@@ -69,10 +70,16 @@ def topology(inputs: Inputs, model: StepModel | None) -> Section:
 
     steps, scales = inputs.steps, {}
     if steps and model and model.source == TRACE:
-        for prefix, gpus in (("", model.gpus), ("target_", inputs.questions.target_gpus)):
-            if gpus and (found := _job_split(steps, gpus, fabric)):
+        shape = parallelism_of(steps, inputs.questions)
+        # Congestion is added to a step that has none.
+        clear = replace(
+            inputs, questions=replace(inputs.questions, fabric=replace(fabric, oversubscription=1.0))
+        )
+        draft.to_collect += [STATE_LAYOUT] * lacks_layout(inputs)
+        for prefix, gpus in (("", model.gpus), ("target_", target_gpus(inputs))):
+            if gpus and (found := _job_split(steps, shape, gpus, fabric)):
                 show(prefix, f"the job on {count(gpus, 'GPU')}", found[0], TRACE, found[1])
-                scales[prefix] = project(inputs, model, gpus)
+                scales[prefix] = project(clear, model, gpus)
     elif gpus := inputs.questions.target_gpus:
         how = "With no trace, the job is taken to all-reduce over all its GPUs."
         show("target_", f"an all-reduce on {count(gpus, 'GPU')}", _all_reduce(gpus, fabric), "options", how)
@@ -84,7 +91,7 @@ def topology(inputs: Inputs, model: StepModel | None) -> Section:
         "traffic", "Where traffic goes", _SPLIT_COLUMNS, rows, Basis.MODELLED, *assumptions, chart=Chart.BARS
     )
     if steps and scales:
-        _congestion(draft, steps, scales, fabric)
+        _congestion(draft, steps, shape, scales, fabric)
     else:
         draft.to_collect.append(
             f"For a job's own traffic and what congestion would cost it, {RECORD}, on two or more."
@@ -109,11 +116,11 @@ def _all_reduce(gpus: int, fabric: Fabric) -> Split:
     return split_layout(ALL_REDUCE, Layout(gpus, 1, gpus), fabric)
 
 
-def _job_split(steps: JobSteps, gpus: int, fabric: Fabric) -> tuple[Split, str] | None:
+def _job_split(steps: JobSteps, shape: Parallelism, gpus: int, fabric: Fabric) -> tuple[Split, str] | None:
     by_bytes, by_time, unsized_s = [], [], 0.0
     for each in steps.collectives:
-        before, after = (layout_of(each, steps, n, fabric).size for n in (steps.world_size, gpus))
-        split, sent = split_of(each, steps, gpus, fabric), sent_bytes(each, after)
+        before, after = (layout_of(each, shape, n, fabric).size for n in (steps.world_size, gpus))
+        split, sent = split_of(each, shape, gpus, fabric), sent_bytes(each, after)
         by_bytes.append((sent or 0.0, split))
         by_time.append(
             (each.transfer_s * bus_factor(each.kind, after) / (bus_factor(each.kind, before) or 1), split)
@@ -132,21 +139,27 @@ def _job_split(steps: JobSteps, gpus: int, fabric: Fabric) -> tuple[Split, str] 
     )
 
 
-def _congested_s(steps: JobSteps, model: StepModel, fabric: Fabric, oversubscription: float) -> float:
+def _congested_s(
+    steps: JobSteps, shape: Parallelism, model: StepModel, fabric: Fabric, oversubscription: float
+) -> float:
     def slowed(transfer: Transfer) -> Transfer:
         crossing = [transfer.of] if transfer.of else steps.collectives
-        if any(split_of(each, steps, model.gpus, fabric).spine > 0 for each in crossing):
+        if any(split_of(each, shape, model.gpus, fabric).spine > 0 for each in crossing):
             return replace(transfer, wire_s=transfer.wire_s * oversubscription)
         return transfer
 
     return model.with_transfers(slowed).step_s()
 
 
-def _congestion(draft: Draft, steps: JobSteps, scales: dict[str, StepModel], fabric: Fabric) -> None:
+def _congestion(
+    draft: Draft, steps: JobSteps, shape: Parallelism, scales: dict[str, StepModel], fabric: Fabric
+) -> None:
     ratios = sorted({*_RATIOS, fabric.oversubscription})
     for prefix, model in scales.items():
         step_s, where = model.step_s(), f"on {count(model.gpus, 'GPU')}"
-        added_s = {each: max(_congested_s(steps, model, fabric, each) - step_s, 0.0) for each in ratios}
+        added_s = {
+            each: max(_congested_s(steps, shape, model, fabric, each) - step_s, 0.0) for each in ratios
+        }
         risk_s, why = added_s[fabric.oversubscription], (_CONTENDED, _described(fabric), *model.assumptions)
         draft.modelled(f"{prefix}at_risk_s", f"Step time at risk {where}", risk_s, "s", TRACE, *why)
         lost = share(risk_s, step_s + risk_s)
@@ -169,7 +182,7 @@ def _congestion(draft: Draft, steps: JobSteps, scales: dict[str, StepModel], fab
         f"The most of those tried that adds under {_TOLERABLE_LOSS:.0%}.",
     )
     draft.modelled("tolerated_oversubscription", label, most, ":1", TRACE, rule, *why)
-    splits = [split_of(each, steps, model.gpus, fabric) for each in steps.collectives]
+    splits = [split_of(each, shape, model.gpus, fabric) for each in steps.collectives]
     leaf_gpus = fabric.domain_gpus * fabric.domains_per_leaf
     to_step = f"to a {seconds_text(step_s)} step"
     if not any(split.network for split in splits):

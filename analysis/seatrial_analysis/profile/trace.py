@@ -1,7 +1,7 @@
 """One rank's profiler trace, boiled down as it is read. Times are seconds on that rank's own clock."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,3 +55,4 @@ class RankTrace:
     recorded: Recorded | None = None
     remarks: Sequence[str] = ()
     loads_in_step: bool = False  # its DataLoader has no workers, and so does not work ahead
+    described_groups: Mapping[str, int] = field(default_factory=dict)  # their sizes, by torch's pg_desc

@@ -1,5 +1,6 @@
 """Which ranks talk at a given scale, how much, and over which part of a fabric."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seatrial_analysis.bus_bandwidth import COLLECTIVES, bus_gb
+from seatrial_analysis.profile.parallelism import Parallelism
 from seatrial_analysis.profile.questions import Fabric
-from seatrial_analysis.profile.steps import Collectives, JobSteps
+from seatrial_analysis.profile.steps import Collectives
 
 ALL_REDUCE, ALL_TO_ALL, SEND_RECV, BARRIER = "all-reduce", "all-to-all", "send-recv", "barrier"
 _NODE_GPUS = 8
@@ -53,37 +55,44 @@ def bus_factor(kind: str, ranks: int) -> float:
     return bus_gb(name, 10**9, ranks) if name in COLLECTIVES else 1.0
 
 
-def layout_of(each: Collectives, steps: JobSteps, gpus: int, fabric: Fabric) -> Layout:
+def layout_of(each: Collectives, shape: Parallelism, gpus: int, fabric: Fabric) -> Layout:
     """Data parallelism takes up a change of scale. Ranks count through tensor, data, then pipeline groups."""
-    world, stages = max(steps.world_size, 1), max(steps.pipeline_stages, 1)
+    world, stages = shape.world, shape.stages
     stage_gpus = max(world // stages, 1)
     known = sorted(set(each.groups[0])) if each.groups else []
     size = max(each.group_size or len(known) or stage_gpus, 1)
     stride = known[1] - known[0] if len(known) > 1 else None
+    # Stages lie further apart in a larger job, unless data parallelism counts last.
+    spread = gpus / world if shape.stage_stride >= stage_gpus else 1.0
     if each.kind == SEND_RECV:
         if stages > 1:
-            return Layout(stages, max(gpus // stages, 1), gpus)
+            return Layout(stages, max(int(shape.stage_stride * spread), 1), gpus)
         return Layout(max(min(size, gpus), 2), stride or 1, gpus)
-    if stages > 1 and stride and stride >= stage_gpus:  # joins stages, as tied embeddings do
-        return Layout(size, max(stride * gpus // world, 1), gpus)
-    if size < stage_gpus:
+    if stride and size <= stages and shape.stage_stride <= stride < shape.stage_stride * stages:
+        return Layout(size, max(int(stride * spread), 1), gpus)  # it joins stages, as tied embeddings do
+    if shape.tensor > 1 and (size * stride <= shape.tensor if stride else size == shape.tensor):
+        return Layout(size, stride or 1, gpus)
+    if size < stage_gpus and (
+        shape.tensor == 1 or size * shape.tensor != stage_gpus or each.kind == ALL_TO_ALL
+    ):
         within_model = stride == 1 if stride else size <= fabric.domain_gpus
         if within_model or each.kind == ALL_TO_ALL:
             return Layout(size, stride or 1, gpus)
     return Layout(max(round(size * gpus / world), 1), stride or max(stage_gpus // size, 1), gpus)
 
 
-def replica_gpus(steps: JobSteps, fabric: Fabric) -> int:
+def replica_gpus(collectives: Sequence[Collectives], shape: Parallelism, fabric: Fabric) -> int:
     """That hold one copy of the model: the job grows by so many at a time."""
-    world = max(steps.world_size, 1)
-    stages = max(steps.pipeline_stages, 1)
-    least = [stages]
-    for each in steps.collectives:
-        now, doubled = (layout_of(each, steps, gpus, fabric) for gpus in (world, 2 * world))
+    world, stages = shape.world, shape.stages
+    least = [shape.model_gpus]
+    for each in collectives:
+        now, doubled = (layout_of(each, shape, gpus, fabric) for gpus in (world, 2 * world))
         if each.kind == SEND_RECV or now.size < 2 or now.stride != doubled.stride:
             continue
+        if now.size == doubled.size and now.stride == shape.stage_stride and now.size <= stages:
+            continue  # it joins stages
         least.append(now.size * stages if now.size == doubled.size else world // now.size)
-    return min(max(least), world)
+    return min(math.ceil(max(least) / shape.model_gpus) * shape.model_gpus, world)
 
 
 def sent_bytes(each: Collectives, ranks: int) -> float | None:
@@ -96,13 +105,13 @@ def sent_bytes(each: Collectives, ranks: int) -> float | None:
     return each.size_bytes * calls * bus_factor(each.kind, ranks)
 
 
-def split_of(each: Collectives, steps: JobSteps, gpus: int, fabric: Fabric) -> Split:
+def split_of(each: Collectives, shape: Parallelism, gpus: int, fabric: Fabric) -> Split:
     groups = tuple(tuple(sorted(set(group))) for group in each.groups if len(set(group)) > 1)
     # A pipeline may send through the group of all ranks, which does not say to whom.
-    through_world = each.kind == SEND_RECV and any(len(g) > steps.pipeline_stages > 1 for g in groups)
-    if groups and gpus == steps.world_size and not through_world:
+    through_world = each.kind == SEND_RECV and any(len(g) > shape.stages > 1 for g in groups)
+    if groups and gpus == shape.world and not through_world:
         return _split_groups(each.kind, groups, fabric)
-    return split_layout(each.kind, layout_of(each, steps, gpus, fabric), fabric)
+    return split_layout(each.kind, layout_of(each, shape, gpus, fabric), fabric)
 
 
 def split_layout(kind: str, layout: Layout, fabric: Fabric) -> Split:

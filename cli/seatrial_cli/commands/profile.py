@@ -57,6 +57,8 @@ def profile(
     dtype: Annotated[str | None, typer.Option(metavar="|".join(DTYPES), help="Whose peak counts.")] = None,
     samples_per_step: Annotated[float | None, _amount("Of the whole job.")] = None,
     model_flops_per_sample: Annotated[float | None, _amount("Forward and backward, for MFU.")] = None,
+    tensor_parallel: Annotated[int | None, _count("The traced job's degree. [default: inferred]")] = None,
+    pipeline_parallel: Annotated[int | None, _count("Its pipeline's stages. [default: inferred]")] = None,
     target_gpus: Annotated[int | None, _count("The scale to predict for.")] = None,
     target_throughput: Annotated[float | None, _amount("Size for so many samples a second.")] = None,
     target_wait: job.TargetWaitOption = None,
@@ -112,6 +114,11 @@ def profile(
     for given, needed, message in (
         (stage, run, "--stage goes with --run"),
         (until or nodes or cluster, since, "--until, --nodes and --cluster choose telemetry: add --since"),
+        (
+            tensor_parallel or pipeline_parallel,
+            traces,
+            "--tensor-parallel and --pipeline-parallel describe a traced job: add its traces",
+        ),
         (any(columns), jobs, "--gpus and the like name columns of --jobs; for a scale, give --target-gpus"),
         (
             True,
@@ -140,6 +147,8 @@ def profile(
         dtype=dtype and dtype.lower(),
         samples_per_step=samples_per_step,
         model_flops_per_sample=model_flops_per_sample,
+        tensor_parallel=tensor_parallel,
+        pipeline_parallel=pipeline_parallel,
         cluster_gpus=cluster_gpus,
         target_gpus=target_gpus,
         target_throughput=target_throughput,

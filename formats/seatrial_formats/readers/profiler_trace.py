@@ -92,6 +92,9 @@ def _rank_trace(name: str, events: Events, tables: Tables, header: Header) -> Ra
         or (recorded.memory_capacity_bytes if recorded else None),
         recorded=recorded,
         loads_in_step=any("#_SingleProcessDataLoaderIter" in each.name for each in events.signatures),
+        described_groups={
+            str(each.pg_desc): each.pg_size for each in header.groups if each.pg_desc and each.pg_size
+        },
         remarks=_remarks(events, tables, backend, on_gpu),
     )
 

@@ -18,6 +18,7 @@ _Size = Annotated[int, Meta(ge=1, le=MAX_RANKS)]
 
 class Group(msgspec.Struct):
     pg_name: str | int | None = None
+    pg_desc: Any = None
     pg_size: _Rank | None = None
     ranks: list[int] | str | None = None  # text where torch cut a long list short
 
