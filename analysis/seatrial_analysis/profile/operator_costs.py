@@ -160,7 +160,7 @@ _ATTENTIONS = {
     "_efficient_attention_forward": (1, 9, 14),
 }
 # Others, such as a view or a look-up, touch less than their inputs, so shapes do not give their bytes.
-_FORMULAS = {
+_FORMULAS: dict[str, _Formula] = {
     **_aten("mm bmm _scaled_mm _scaled_mm_v2", _product),
     **_aten("addmm addmm_ _addmm_activation baddbmm baddbmm_", partial(_product, first=1)),
     **_aten("convolution _convolution", _convolution),
