@@ -32,7 +32,7 @@ ERROR_PER_DEVIATION = 1.2533 * 1.4826
 
 
 def train(link, device, folder, start):
-    """Answers each request with the median time of a turn's steps."""
+    """Answers each request with a turn's quickest step, which other processes disturbed least."""
     torch.set_num_threads(1)
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # both on one core, since cores differ
     layers = [layer for _ in range(4) for layer in (torch.nn.Linear(256, 256), torch.nn.ReLU())]
@@ -52,7 +52,7 @@ def train(link, device, folder, start):
                 recorder.step()
             times_s.append((now_s := time.perf_counter()) - last_s)
             last_s = now_s
-        link.send(statistics.median(times_s))
+        link.send(min(times_s))
 
 
 def turn(link, recorded):
