@@ -107,7 +107,7 @@ class History:
                 )
                 self.give_up(
                     reason,
-                    "some agents heard the word go late: look for a paused agent, or a poor link to the collector",
+                    "some began late: look for a paused agent, or a poor link to the collector",
                 )
         elif not asks:
             self.whole.append(replace(tried, clients=clients))

@@ -54,7 +54,7 @@ def _reads(draft: Draft, steps: JobSteps) -> None:
     if rank_b_s is None:
         draft.to_collect.append("For the ingest rate and the cache's share of it, use seatrial_recorder.")
         return
-    counted = "Read calls of the process and its loaders count, also on pipes; mapped files do not."
+    counted = "Read calls of the process and its loaders count; mapped files do not."
     draft.measured("rank_ingest_b_s", "Read by the mean rank", rank_b_s, "B/s", TRACE, counted)
     _whole_job(draft, steps, "ingest_b_s", "Read by the job", rank_b_s, "B/s", counted)
     both = [each for each in steps.recorded if each.requested_bytes and each.fetched_bytes is not None]
