@@ -143,7 +143,7 @@ def test_a_baseline_reads_as_people_save_it(tmp_path):
         ("", "not valid JSON"),
         ('{"verdict": "pass"}', "is no baseline"),
         ('{"format": 2, "kind": "run"}', "upgrade"),
-        ('{"format": 1, "kind": "profile"}', "not of a run"),
+        ('{"format": 1, "kind": "recipe"}', "not of a run"),
         ('{"format": 1, "kind": "run", "run": {"id": 1}}', "damaged at run.plan"),
         ('{"format": 1, "kind": "run", "x": 1e999}', "no finite number"),
     ],
