@@ -1,7 +1,7 @@
-"""Runs all that needs a real GPU, in under eight minutes, and prints a table.
+"""Runs what needs a real GPU, for eight minutes at most, and prints a table.
 
 Needs the dependencies, but no install of Seatrial. To add a check, write a function that takes a
-`Bench` and returns a line of detail, and list it in `CHECKS`.
+`Bench` and returns a line of detail, and list it in `PARTS`.
 Exit status: 0 all passed, 1 a check failed, 2 wrong usage, 3 no GPU, or out of time.
 """
 
@@ -56,7 +56,7 @@ FLIPPING_WORKER = """
 import os
 os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"  # torch loads before the worker is pinned
 import torch
-from seatrial_workloads import output_ring, patterns, worker
+from seatrial_workloads import exchanges, link_jobs, output_ring, patterns, worker
 method = {method}
 def faulty(self, *arguments):
     if {when}:
@@ -66,11 +66,27 @@ def faulty(self, *arguments):
 {method} = faulty
 worker.main()
 """
+
+
+@dataclass(frozen=True)
+class Flip:
+    workload: str
+    method: str
+    when: str = "True"
+    tensor: str = "arguments[0]"
+    kind: Kind = Kind.CORRUPT
+    evidence: str = "(bit 0)"
+
+
 FLIPS = {
     # Past the products that try whether the kernel repeats.
-    "matmul": (Kind.CORRUPT, "output_ring.OutputRing.compare", "self.made > 20", "self._rows[0]"),
-    "memory": (Kind.MEMORY, "patterns.Comparer.mismatch", "arguments[2].name == 'random'", "arguments[0]"),
-    "host-copy": (Kind.CORRUPT, "patterns.Comparer.mismatch", "True", "arguments[0]"),
+    "matmul": Flip("matmul", "output_ring.OutputRing.compare", "self.made > 20", "self._rows[0]"),
+    "memory": Flip("memory", "patterns.Comparer.mismatch", "arguments[2].name == 'random'", kind=Kind.MEMORY),
+    "host-copy": Flip("host-copy", "patterns.Comparer.mismatch"),
+    "all-reduce": Flip(
+        "collectives", "link_jobs.AllReduces._check_and_refill", tensor="self._buffer", evidence="must be 0"
+    ),
+    "sweep": Flip("collectives", "exchanges._compare", evidence="value 256 of"),
 }
 
 
@@ -84,9 +100,8 @@ def require(condition, message):
 
 
 class FlippingWorker(WorkerProcess):
-    def __init__(self, spec, deadline_s):
-        _, method, when, tensor = FLIPS[spec.workload]
-        self._code = FLIPPING_WORKER.format(method=method, when=when, tensor=tensor)
+    def __init__(self, flip, spec, deadline_s):
+        self._code = FLIPPING_WORKER.format_map(asdict(flip))
         super().__init__(spec, deadline_s)
 
     def start(self, log, env):
@@ -124,8 +139,10 @@ class Bench:
     def run(self, name, parameters, devices=None, start=WorkerProcess):
         """The settings, the first rank's median, and each rank's last word."""
         devices = devices or [self.device]
-        settings = WORKLOADS[name].resolve(self.timing | parameters, devices)
-        results = run_job(name, settings, devices, self.allow_s(90), start=start)
+        # A plan skips a lone device's collectives. Started as a job of many nodes, it is a group of one.
+        lone = name == "collectives" and len(devices) == 1
+        settings = WORKLOADS[name].resolve(self.timing | parameters, devices * 2 if lone else devices)
+        results = run_job(name, settings, devices, self.allow_s(90), over_tcp=lone, start=start)
         return settings, statistics.median(it.value for it in results[0][0]), [last for _, last in results]
 
     @contextmanager
@@ -289,22 +306,50 @@ def check_host_copy(direction, bench):
     return f"{gb_s:.4g} GB/s, content right, NUMA node {finished.details.get(readings.NUMA_NODE, 'none')}"
 
 
-def check_flip(name, bench):
+def check_flip(flip, bench):
     try:
-        bench.run(name, {"warmup_seconds": 0.3}, start=FlippingWorker)
+        bench.run(flip.workload, {"warmup_seconds": 0.3}, start=partial(FlippingWorker, flip))
     except WorkerFailed as error:
         failed = error.failed
-        require(failed.details.get(readings.DEFECT) == FLIPS[name][0] and "(bit 0)" in failed.message, error)
+        require(failed.details.get(readings.DEFECT) == flip.kind and flip.evidence in failed.message, error)
         return failed.message
     raise CheckFailed("the flipped bit went unseen")
 
 
+def check_unsteady_kernel(bench):
+    """A last bit that differs among the first products is rounding, and only the checksums are left."""
+    start = partial(FlippingWorker, replace(FLIPS["matmul"], when="True"))
+    _, _, (finished,) = bench.run("matmul", {"warmup_seconds": 0.3}, start=start)
+    require(readings.ANSWER not in finished.details, "it gave an answer for peers to vote on")
+    require(finished.figures[readings.CHECKED_SHARE] == 0, "it claims to have compared its products")
+    return "no fault, and no answer to vote on"
+
+
+def check_lone_collectives(bench):
+    _, _, (finished,) = bench.run("collectives", {"warmup_seconds": 0.3})
+    points = [name for name in finished.figures if name.startswith("sweep_seconds/")]
+    require(points, "the sweep is empty")
+    return f"{len(points)} results right over {finished.details['collectives']}; no link carried them"
+
+
 def check_collectives(bench):
+    if len(bench.devices) < 2:
+        raise Unsupported("needs two devices")
     _, gb_s, ranks = bench.run("collectives", {}, bench.devices)
     names = [readings.copy_gb_s(rank) for rank in range(len(ranks))]
     copies = [rank.figures[name] for rank in ranks for name in names if name in rank.figures]
     require(len(copies) == len(ranks) * (len(ranks) - 1), f"only {len(copies)} pairs were measured")
     return f"busbw {gb_s:.4g} GB/s on {len(ranks)}, copies {min(copies):.4g} to {max(copies):.4g} GB/s"
+
+
+def check_links(bench):
+    """The node's halves play two nodes, so each rail gets its communicator, though no NIC is used."""
+    devices = bench.devices[: len(bench.devices) // 2 * 2]
+    if not devices:
+        raise Unsupported("needs two devices")
+    _, gb_s, ranks = bench.run("links", {"warmup_seconds": 0.3}, devices)
+    rails = [rank.figures[readings.RAIL_GB_S] for rank in ranks]
+    return f"busbw {gb_s:.4g} GB/s on {len(ranks)}, rails {min(rails):.4g} to {max(rails):.4g} GB/s"
 
 
 def check_model(parameters, bench):
@@ -420,7 +465,7 @@ def check_quick_plan(bench):
     return detail
 
 
-CHECKS = [
+DEVICE_CHECKS = [
     ("inventory", check_inventory),
     ("busy probe", check_busy_probe),
     ("telemetry", check_telemetry),
@@ -429,22 +474,33 @@ CHECKS = [
     ("answers", check_answers),
     ("memory", check_memory),
     *((f"host-copy {way}", partial(check_host_copy, way)) for way in ("to-device", "to-host")),
-    *((f"flip in {name}", partial(check_flip, name)) for name in FLIPS),
-    ("collectives", check_collectives),
+    *((f"flip in {name}", partial(check_flip, flip)) for name, flip in FLIPS.items()),
+    ("unsteady kernel", check_unsteady_kernel),
+    ("collectives of one", check_lone_collectives),
+    ("busy worker", check_busy_worker),
+]
+TRAINING_CHECKS = [
     *(
         (f"model {model}", partial(check_model, {"model": model}))
         for model in ("bert-base", "resnet-50", "swin", "stable-diffusion")
     ),
     ("model llama-7b", partial(check_llama, {})),
     ("training from storage", check_fed_training),
-    ("busy worker", check_busy_worker),
-    ("overhead of matmul", partial(check_overhead, "matmul_overhead.py")),
-    ("overhead of training", partial(check_overhead, "training_overhead.py")),
-    ("recorder", check_recorder),
-    ("quick plan", check_quick_plan),
     # Last, because compiling may take what time is left.
     ("compiled llama-7b", partial(check_llama, {"compile": True, "activation_checkpointing": True})),
 ]
+# Each is meant to fit the budget, which all together may not.
+PARTS = {
+    "devices": DEVICE_CHECKS,
+    "links": [("collectives", check_collectives), ("links", check_links)],
+    "plan": [
+        ("overhead of matmul", partial(check_overhead, "matmul_overhead.py")),
+        ("overhead of training", partial(check_overhead, "training_overhead.py")),
+        ("recorder", check_recorder),
+        ("quick plan", check_quick_plan),
+    ],
+    "training": TRAINING_CHECKS,
+}
 
 
 def attempt(check, bench):
@@ -469,6 +525,8 @@ def run_checks(bench, checks):
         result, detail = attempt(check, bench)
         results.add(result)
         print(f"{name:<24}{result:<9}{time.monotonic() - started_s:>4.0f}s  {detail}", flush=True)
+    if "untested" in results:
+        print(f"Time ran out. --part ({', '.join(PARTS)}) and --only run fewer checks.")
     return 1 if "FAILED" in results else 3 if "untested" in results else 0
 
 
@@ -476,10 +534,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cpu", action="store_true", help="with no GPU, run the checks on CPU devices")
     parser.add_argument("--only", default="", metavar="TEXT", help="only checks whose name holds this")
+    parser.add_argument("--part", choices=PARTS, help="only this part, with all the time to itself")
     options = parser.parse_args()
-    checks = [(name, check) for name, check in CHECKS if options.only in name]
+    offered = [check for part, checks in PARTS.items() if options.part in (None, part) for check in checks]
+    checks = [(name, check) for name, check in offered if options.only in name]
     if not checks:
-        parser.error(f"no such check; there are: {', '.join(name for name, _ in CHECKS)}")
+        parser.error(f"no such check; there are: {', '.join(name for name, _ in offered)}")
     ends_at_s = time.monotonic() + BUDGET_S
     with asyncio.Runner() as runner:
         machine = Machine()

@@ -23,3 +23,9 @@ def test_a_check_runs_on_cpu_devices_and_says_so():
     remark, _, row = result.stdout.splitlines()
     assert (result.returncode, row.split()[:3]) == (0, ["matmul", "fp32", "ok"])
     assert "says nothing of the CUDA path" in remark
+
+
+def test_a_part_holds_only_its_own_checks():
+    result = gpu_check("--cpu", "--part", "links", "--only", "matmul")
+    assert result.returncode == 2
+    assert result.stderr.endswith("there are: collectives, links\n")
