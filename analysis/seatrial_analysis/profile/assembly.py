@@ -1,12 +1,19 @@
 """Puts a profile together: its conclusions first, and then the figures that they rest on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, State, verdict_of, worst_first
 from seatrial_analysis.profile.amounts import amount
+from seatrial_analysis.profile.bottlenecks import NO_COMPUTE
 from seatrial_analysis.profile.conclusions import conclude
-from seatrial_analysis.profile.facts import lacks_layout
+from seatrial_analysis.profile.facts import (
+    lacks_layout,
+    of_run,
+    recorded_samples_per_step,
+    run_storage,
+    traced,
+)
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.job_mix import history_findings, job_mix
 from seatrial_analysis.profile.parallelism import STATE_LAYOUT
@@ -14,32 +21,34 @@ from seatrial_analysis.profile.queue_sizing import queue_sizing
 from seatrial_analysis.profile.report import Profile, Section
 from seatrial_analysis.profile.sections import describe
 from seatrial_analysis.profile.usage import Usage
-from seatrial_analysis.wording import count
+from seatrial_analysis.wording import count, figure
 
 _SIZING = "sizing"
-_HEADLINES = ("bottlenecks", "jobs", "efficiency")
+_QUOTED_FINDINGS = 2
 
 
 def make_profile(inputs: Inputs) -> Profile:
+    usages = [each for each in (inputs.run, inputs.telemetry) if each]
+    inputs = replace(inputs, run=_marked(inputs.run), telemetry=_marked(inputs.telemetry))
     conclusions = conclude(inputs)
     queue = queue_sizing(inputs)
     sizing = next(each for each in conclusions if each.key == _SIZING)
     findings = [*_unanswered(inputs, sizing, queue)]
-    conclusions = [_joined(each, queue) if each.key == _SIZING else each for each in conclusions]
+    related = tuple(_related(inputs, sizing, queue))
+    conclusions = [_joined(each, queue, related) if each.key == _SIZING else each for each in conclusions]
     sections = (*conclusions, job_mix(inputs), *describe(inputs))
-    usages = [each for each in (inputs.run, inputs.telemetry) if each]
     notes = [Note(FLEET, remark) for usage in usages for remark in usage.remarks]
     if inputs.steps:
         findings += inputs.steps.findings
-        notes += inputs.steps.notes
+        notes += (*inputs.steps.notes, *_contradicted(inputs))
     if inputs.history is not None:
         findings += history_findings(inputs.history)
         notes += (Note(FLEET, remark) for remark in inputs.history.remarks)
     told = {each.key: each.summary[0] for each in sections if each.summary and (each.figures or each.tables)}
     if not told and not findings:
         findings.append(_untested("the inputs support no figure"))
-    headlines = [told[key] for key in _HEADLINES if key in told][:2] or list(told.values())[:1]
-    summary = " ".join(dict.fromkeys([*_answers(inputs, sizing, queue), *headlines]))
+    lines = [*_reasons(findings), *_answers(inputs, sizing, queue), *related, *_headlines(inputs, told)]
+    summary = " ".join(dict.fromkeys(lines))
     return Profile(
         verdict_of(findings),
         summary or "Each section says what to collect.",
@@ -51,10 +60,62 @@ def make_profile(inputs: Inputs) -> Profile:
     )
 
 
-def _joined(one: Section, other: Section) -> Section:
+def _marked(usage: Usage | None) -> Usage | None:
+    """So that each sentence that names it says so."""
+    return replace(usage, source=f"{usage.source} (simulated)") if usage and usage.simulated else usage
+
+
+def _reasons(findings: Sequence[Finding]) -> Iterator[str]:
+    for each in worst_first(findings)[:_QUOTED_FINDINGS]:
+        reason = each.reason.removesuffix(".")
+        yield f"{reason[:1].upper()}{reason[1:]}." if each.subject == FLEET else f"{each.subject}: {reason}."
+        if each.state is State.UNTESTED:
+            yield from (line for line in each.evidence[:1] if line.endswith("."))
+    if len(findings) > _QUOTED_FINDINGS:
+        yield f"And {count(len(findings) - _QUOTED_FINDINGS, 'more finding')}."
+
+
+def _headlines(inputs: Inputs, told: dict[str, str]) -> list[str]:
+    knees = [of_run(inputs, f"Storage {r.target}: {r.knee.summary}") for r in run_storage(inputs) if r.knee]
+    factors = told.get("efficiency") if traced(inputs) else None
+    lines = filter(None, [told.get("bottlenecks"), told.get("jobs"), *knees, factors])
+    return list(lines)[:2] or list(told.values())[:1]
+
+
+def _related(inputs: Inputs, sizing: Section, queue: Section) -> Iterator[str]:
+    """How the sizes for two targets bear on each other."""
+    asked = inputs.questions
+    sizes = {each.key: round(each.value) for each in (*sizing.figures, *queue.figures)}
+    if "gpus" in sizes and asked.target_gpus and asked.target_gpus != sizes["gpus"]:
+        yield (
+            f"The {asked.target_gpus:,} of --target-gpus, against those {sizes['gpus']:,}, "
+            "is only the scale of Sensitivity and Topology fit."
+        )
+    job_gpus = sizes.get("gpus", asked.target_gpus if "throughput" in sizes else None)
+    if job_gpus and (queue_gpus := sizes.get("queue_gpus")):
+        how = (
+            "they do not add up, since the job was traced on CPUs"
+            if inputs.steps and not inputs.steps.on_gpu
+            else f"to run it all the time beside them takes their sum, {job_gpus + queue_gpus:,}"
+        )
+        yield f"The {job_gpus:,} are for this one job and the {queue_gpus:,} for the history's jobs: {how}."
+
+
+def _contradicted(inputs: Inputs) -> Iterator[Note]:
+    stated, recorded = inputs.questions.samples_per_step, recorded_samples_per_step(inputs)
+    if stated and recorded and abs(stated / recorded - 1) > 0.01:
+        yield Note(
+            FLEET,
+            f"--samples-per-step is {stated:,.10g}, but the recorder counted {recorded:,.10g} on all ranks. "
+            f"The option is the global batch and is used, so throughput is {figure(stated / recorded)} "
+            "times the recorder's: leave it out to use that.",
+        )
+
+
+def _joined(one: Section, other: Section, related: tuple[str, ...]) -> Section:
     return replace(
         one,
-        summary=one.summary + other.summary,
+        summary=one.summary + other.summary + related,
         figures=one.figures + other.figures,
         tables=one.tables + other.tables,
         to_collect=one.to_collect + other.to_collect,
@@ -71,6 +132,8 @@ def _answers(inputs: Inputs, sizing: Section, queue: Section) -> Iterator[str]:
 
 
 def _unanswered(inputs: Inputs, sizing: Section, queue: Section) -> Iterator[Finding]:
+    if (steps := traced(inputs)) and not steps.budget.compute_s:
+        yield _untested("no sound ranking of bottlenecks", NO_COMPUTE)
     if inputs.questions.target_wait_s is not None and all(each.key != "queue_gpus" for each in queue.figures):
         yield _untested("no size for the target wait", *queue.to_collect)
     if inputs.questions.target_throughput is not None and not sizing.figures:

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, replace
 
 from seatrial_analysis.profile.draft import RECORD, RUN, TRACE, Draft, seconds_text, share, step_noise
-from seatrial_analysis.profile.facts import is_blind, run_storage, traced, usages
+from seatrial_analysis.profile.facts import is_blind, of_run, run_storage, traced, usages
 from seatrial_analysis.profile.inputs import Inputs
+from seatrial_analysis.profile.loading import loader_busy_share, reads_storage
 from seatrial_analysis.profile.report import SHARE, Basis, Better, Chart, Column, Section
 from seatrial_analysis.profile.step_model import Change, StepModel
 from seatrial_analysis.wording import count
 
+NO_COMPUTE = "The trace shows no compute, so this ranking is not to be trusted."
 _ALONE = "Each is removed alone, so the savings do not add up. Removing compute exposes what it hid."
 _COLUMNS = (
     Column("key", "bottleneck"),
@@ -34,7 +36,7 @@ def bottlenecks(inputs: Inputs, model: StepModel | None) -> Section:
         noise = step_noise(steps)
         draft.measured("step_s", "Step", steps.step_s, "s", TRACE, better=Better.LOWER, noise=noise)
         if not steps.budget.compute_s:
-            draft.summary.append("The trace shows no compute, so this ranking is not to be trusted.")
+            draft.summary.append(NO_COMPUTE)
             draft.to_collect.append("Profile with both CPU and CUDA activity, and filter no events out.")
         if is_blind(steps):
             draft.to_collect.append("To tell a slow link from a wait for other ranks, trace every rank.")
@@ -71,8 +73,12 @@ def _rank(draft: Draft, inputs: Inputs, model: StepModel) -> None:
     label = "Saved by removing the first"
     draft.modelled("first_saved_share", label, share(saved_s, step_s), SHARE, model.source, _ALONE)
     draft.summary.append(
-        f"The first bottleneck is {first.name}: removing it would save {seconds_text(saved_s)} of a "
-        f"{seconds_text(step_s)} step ({saved_s / step_s:.0%})."
+        of_run(
+            inputs,
+            f"The first bottleneck is {first.name}: removing it would save {seconds_text(saved_s)} of a "
+            f"{seconds_text(step_s)} step ({saved_s / step_s:.0%}).",
+            model.source == RUN,
+        )
     )
     if first.key == "imbalance" and inputs.steps:
         draft.summary.append(inputs.steps.imbalance)
@@ -132,7 +138,10 @@ def _imbalance_remedy(inputs: Inputs) -> str:
 def _data_remedy(inputs: Inputs, model: StepModel) -> str:
     if inputs.steps and inputs.steps.loads_in_step:
         return "Give the DataLoader workers (num_workers), so that it loads beside the step"
-    if not inputs.steps or all(each.loader_busy_share is None for each in inputs.steps.recorded):
+    busy = loader_busy_share(inputs.steps) if inputs.steps else None
+    if reads_storage(inputs.steps) is False and (busy is None or busy < 0.5):
+        return "Give the loader free cores, more workers and persistent_workers: its reads were all cached"
+    if busy is None:
         return "Add loader workers; if they are not busy, use faster storage or a local cache"
     if model.reading_share > 0.5:
         return "Use faster storage, a local cache or more reads in flight: the loader mostly waits"
@@ -149,7 +158,11 @@ def _signs(draft: Draft, inputs: Inputs) -> None:
         draft.measured(
             f"{source}_no_kernel_share", f"Time with no kernel ({source})", idle, SHARE, source, bound
         )
-        draft.summary.append(f"In {usage.source}, the GPUs ran no kernel for {idle:.0%} of the time.")
+        draft.summary.append(
+            f"In {usage.source}, the GPUs ran no kernel for {idle:.0%} of the time."
+            if idle and idle >= 0.05
+            else f"In {usage.source}, the GPUs were nearly always busy, if only with waiting in collectives."
+        )
         if idle and idle > 0.2 and usage.host_cpu and usage.host_cpu.mean > 0.8:
             draft.summary.append(
                 f"Their hosts' CPUs were {usage.host_cpu.mean:.0%} busy: look at the loaders."
@@ -160,7 +173,7 @@ def _signs(draft: Draft, inputs: Inputs) -> None:
     if worst := max(fed, key=lambda point: point.waiting_share, default=None):
         waiting = share(worst.waiting_share, 1.0)
         draft.measured("run_data_wait_share", "Longest wait for data in the run", waiting, SHARE, RUN)
-        draft.summary.append(
-            f"Training from {worst.target} on {count(worst.gpus, 'device')} waited for data {waiting:.0%} "
-            "of the time."
-        )
+        where = f"from {worst.target} on {count(worst.gpus, 'device')}"
+        sentence = of_run(inputs, f"At worst, training {where} waited for data {waiting:.0%} of the time.")
+        # It says more than utilisation does, but less than a ranking.
+        draft.summary.insert(len(draft.summary) if draft.tables else 0, sentence)

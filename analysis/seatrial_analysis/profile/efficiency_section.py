@@ -3,11 +3,12 @@
 from dataclasses import asdict
 
 from seatrial_analysis.profile.amounts import amount
-from seatrial_analysis.profile.draft import RECORD, TRACE, Draft, mean, ratio, share, step_noise
+from seatrial_analysis.profile.draft import RECORD, RUN, TRACE, Draft, mean, ratio, share, step_noise
 from seatrial_analysis.profile.facts import is_blind, model_name, run_models, samples_per_step, traced, usages
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.report import SHARE, Basis, Better, Chart, Column, Section
 from seatrial_analysis.profile.steps import JobSteps
+from seatrial_analysis.wording import figure
 
 _PARTS = {
     "compute_s": "compute",
@@ -19,6 +20,7 @@ _PARTS = {
     "host_copy_s": "host copies",
     "host_idle_s": "other host time",
 }
+_OWN_DEVICES = "Only a task's own devices count, while it is measured: idle ones are left out."
 _ENERGY_NOISE = 0.025  # the counter moves in coarse steps, and power follows temperature
 
 
@@ -99,13 +101,19 @@ def _step_energy(draft: Draft, inputs: Inputs, steps: JobSteps) -> None:
 
 def _readings(draft: Draft, inputs: Inputs) -> None:
     for source, usage in usages(inputs):
-        draft.measured(f"{source}_energy_j", f"Energy of all GPUs ({source})", usage.energy_j, "J", source)
-        if usage.power_w:
-            draft.measured(
-                f"{source}_power_w", f"Mean power of a GPU ({source})", usage.power_w.mean, "W", source
+        why = _OWN_DEVICES * (source == RUN)
+        label, power_w = f"Energy of the GPUs ({source})", usage.power_w.mean if usage.power_w else None
+        draft.measured(f"{source}_energy_j", label, usage.energy_j, "J", source, why)
+        draft.measured(f"{source}_power_w", f"Mean power of a GPU ({source})", power_w, "W", source, why)
+        if usage.energy_j is None:
+            continue
+        sentence = f"In {usage.source}, the GPUs used {amount(usage.energy_j, 'J')}"
+        if power_w and (counted := ratio(usage.energy_j / power_w, usage.seconds)):
+            sentence += (
+                f": on average {figure(min(counted, usage.gpus))} of the {usage.gpus:,} counted, "
+                f"at {amount(power_w, 'W')} for {amount(usage.seconds, 's')}"
             )
-        if usage.energy_j is not None:
-            draft.summary.append(f"In {usage.source}, the GPUs used {amount(usage.energy_j, 'J')}.")
+        draft.summary.append(f"{sentence}. {why}".strip())
     columns = (
         Column("model", "model"),
         Column("gpus", "devices"),

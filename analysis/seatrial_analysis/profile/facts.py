@@ -11,6 +11,7 @@ from seatrial_analysis.profile.parallelism import parallelism_of
 from seatrial_analysis.profile.steps import JobSteps
 from seatrial_analysis.profile.usage import Usage
 from seatrial_analysis.storage_results import StorageResult
+from seatrial_analysis.wording import count
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +54,22 @@ def usages(inputs: Inputs) -> Iterator[tuple[str, Usage]]:
             yield source, usage
 
 
+def of_run(inputs: Inputs, sentence: str, rests_on_run: bool = True) -> str:
+    """A sentence gets quoted alone, so it carries its own mark."""
+    simulated = rests_on_run and inputs.run is not None and inputs.run.simulated
+    return f"{sentence.removesuffix('.')} (from a simulated run)." if simulated else sentence
+
+
+def cpu_caveat(steps: JobSteps) -> str:
+    """Why no hardware can be chosen by this trace. Empty for GPUs."""
+    if steps.on_gpu:
+        return ""
+    hosts = {each.host for each in steps.ranks}
+    alone = len(steps.ranks) == steps.world_size and len(hosts) == 1 and None not in hosts
+    ranks = count(steps.world_size, "CPU rank") + " on one host" * alone
+    return f"the trace is of {ranks}, which shows nothing of GPUs on a fabric"
+
+
 def run_models(inputs: Inputs) -> list[ModelResult]:
     return [model for stage in inputs.run.stages for model in stage.models] if inputs.run else []
 
@@ -77,8 +94,12 @@ def scaling_curve(inputs: Inputs) -> Curve | None:
 
 def samples_per_step(inputs: Inputs) -> float | None:
     """Of the whole traced job. The ranks of one copy of the model see the same samples."""
-    if inputs.questions.samples_per_step or not inputs.steps:
-        return inputs.questions.samples_per_step
+    return inputs.questions.samples_per_step or recorded_samples_per_step(inputs)
+
+
+def recorded_samples_per_step(inputs: Inputs) -> float | None:
+    if not inputs.steps:
+        return None
     own = mean(each.samples_per_step for each in inputs.steps.recorded)
     shape = parallelism_of(inputs.steps, inputs.questions)
     return own * shape.world / shape.model_gpus if own and shape.known else None

@@ -6,6 +6,7 @@ from seatrial_analysis.profile.amounts import amount
 from seatrial_analysis.profile.draft import RUN
 from seatrial_analysis.profile.facts import read_bytes_per_step, run_storage, scaling_curve
 from seatrial_analysis.profile.inputs import Inputs
+from seatrial_analysis.profile.loading import fetched_bytes_per_step, reads_storage
 from seatrial_analysis.profile.parallelism import parallelism_of
 from seatrial_analysis.profile.questions import Fabric, Questions
 from seatrial_analysis.profile.step_model import StepModel, Stream, Transfer, latency_s
@@ -79,18 +80,27 @@ def on_shared_storage(inputs: Inputs, now: StepModel, model: StepModel) -> StepM
     limit, growth = storage_limit(inputs), model.gpus / now.gpus
     read_bytes = read_bytes_per_step(inputs.steps) if inputs.steps else None
     storage_s, why = 0.0, "Storage keeps up: no input shows its limit."
-    if limit and limit.knee.max_gpus is not None and limit.read_b_s and read_bytes is not None:
+    if inputs.steps and (fetched_bytes := fetched_bytes_per_step(inputs.steps)) is not None:
+        read_bytes = fetched_bytes
+    if reads_storage(inputs.steps) is False:
+        why = "Storage keeps up: the page cache served the reads. A data set that outgrows it may not."
+    elif limit and limit.knee.max_gpus is not None and limit.read_b_s and read_bytes is not None:
         storage_s = read_bytes * model.gpus / limit.read_b_s
-        why = f"All reads come from {limit.target}, which gave {amount(limit.read_b_s, 'B/s')} at most."
+        why = f"Uncached reads go to {limit.target}, which gave {amount(limit.read_b_s, 'B/s')} at most."
     elif limit and limit.knee.max_gpus:
         storage_s = (now.step_s() - now.budget.checkpoint_s) * model.gpus / max(limit.knee.max_gpus, now.gpus)
         why = f"The job reads as the run did, whose knee on {limit.target} is {limit.knee.max_gpus:,}."
     elif limit and limit.knee.max_gpus is None and model.gpus <= limit.knee.at_least_gpus:
         why = f"Storage keeps up: {limit.target} fed {limit.knee.at_least_gpus:,} devices in the run."
-    elif now.loader_s is not None and now.reading_share > 0.5:
+    elif now.loader_s is not None and now.reading_share > 0.5 and reads_storage(inputs.steps):
         storage_s = now.loader_s * now.reading_share * growth
         why = "The job waits for storage already, which is taken to be shared and at its limit."
     return replace(model, storage_s=storage_s, assumptions=(*model.assumptions, why))
+
+
+def is_starved(model: StepModel) -> bool:
+    """Whether today's storage lengthens a projected step."""
+    return model.step_s() > 1.02 * replace(model, storage_s=0.0).step_s()
 
 
 def _lengthened(model: StepModel, gpus: int, slowing: float, why: str) -> StepModel:

@@ -177,6 +177,9 @@ def queue_sizing(inputs: Inputs) -> Section:
         if peak:
             real = replays.real(gpus)
             summary.append(_check(outcome, real, gpus, label))
+            if target_s is not None and not _fits(outcome, real):  # in the first line, which verdicts quote
+                how, size = ("longer", "low") if real.wait_s > outcome.wait_s else ("shorter", "high")
+                summary[0] += f" That size is likely too {size}: real waits were {how} than the replay's."
             tables.append(_check_table(outcome, real, gpus, label, is_peak=cluster is None))
             if peak > gpus:
                 summary.append(
@@ -231,9 +234,13 @@ def _why_no_fewer(replays: _Replays, missed: int, needed: int) -> str:
     return f"On {missed:,} that wait is {duration(replays.outcomes[missed].wait_s)}{between}."
 
 
-def _check(replayed: _Outcome, real: _Outcome, gpus: int, label: str) -> str:
+def _fits(replayed: _Outcome, real: _Outcome) -> bool:
     shorter_s, longer_s = sorted((replayed.wait_s, real.wait_s))
-    if longer_s <= max(shorter_s * _CLOSE_RATIO, shorter_s + _CLOSE_S):
+    return longer_s <= max(shorter_s * _CLOSE_RATIO, shorter_s + _CLOSE_S)
+
+
+def _check(replayed: _Outcome, real: _Outcome, gpus: int, label: str) -> str:
+    if _fits(replayed, real):
         reading = "the model fits"
     elif real.wait_s > replayed.wait_s:
         reading = "something that the model lacks, such as quotas, held jobs back, so its sizes are low"

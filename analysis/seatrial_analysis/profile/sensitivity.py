@@ -1,10 +1,12 @@
 """The gain from doubling compute, memory bandwidth, the interconnect or storage."""
 
+from dataclasses import replace
+
 from seatrial_analysis.profile.draft import RECORD, RUN, Draft, seconds_text
-from seatrial_analysis.profile.facts import device_noun, is_blind, lacks_layout, target_gpus
+from seatrial_analysis.profile.facts import device_noun, is_blind, lacks_layout, of_run, target_gpus
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.parallelism import STATE_LAYOUT
-from seatrial_analysis.profile.projection import on_shared_storage, project
+from seatrial_analysis.profile.projection import is_starved, on_shared_storage, project, storage_limit
 from seatrial_analysis.profile.report import Basis, Cell, Chart, Column, Section
 from seatrial_analysis.profile.step_model import Change, StepModel
 from seatrial_analysis.wording import count
@@ -41,6 +43,8 @@ def sensitivity(inputs: Inputs, model: StepModel | None) -> Section:
     assumptions = [_ONE_AT_A_TIME]
     for prefix, scale in scales.items():
         where = f"on {count(scale.gpus, device_noun(inputs))}"
+        starved = is_starved(scale)
+        where += " with today's storage" * starved
         step_s, own = scale.step_s(), (_ONE_AT_A_TIME, *scale.assumptions)
         draft.modelled(f"{prefix}step_s", f"Step {where}", step_s, "s", scale.source, *own)
         doubled = {key: scale.step_s(_DOUBLINGS[key][1]) for key in keys}
@@ -55,7 +59,11 @@ def sensitivity(inputs: Inputs, model: StepModel | None) -> Section:
         columns.append(Column(f"{prefix}step_s", f"step {where}", "s"))
         columns.append(Column(f"{prefix}speedup", f"speed-up {where}", "x", charted=True))
         assumptions += scale.assumptions
-        draft.summary.append(_best(where, step_s, doubled))
+        by_run = scale.source == RUN or (starved and storage_limit(inputs) is not None)
+        draft.summary.append(of_run(inputs, _best(where, step_s, doubled), by_run))
+        if starved:
+            fed_s = seconds_text(replace(scale, storage_s=0.0).step_s())
+            draft.summary.append(f"With storage that keeps up, as in Sizing and Topology fit, it is {fed_s}.")
     if is_blind(inputs.steps):
         draft.summary.append(
             "The interconnect's gain is at most that: its time includes waits for untraced ranks."

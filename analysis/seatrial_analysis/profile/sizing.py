@@ -9,8 +9,10 @@ from functools import cache
 from seatrial_analysis.profile.amounts import amount
 from seatrial_analysis.profile.draft import RECORD, RUN, TRACE, Draft, ratio, share
 from seatrial_analysis.profile.facts import (
+    cpu_caveat,
     device_noun,
     lacks_layout,
+    of_run,
     read_bytes_per_step,
     samples_per_step,
     scaling_curve,
@@ -18,8 +20,15 @@ from seatrial_analysis.profile.facts import (
     usages,
 )
 from seatrial_analysis.profile.inputs import Inputs
+from seatrial_analysis.profile.loading import reads_storage
 from seatrial_analysis.profile.parallelism import STATE_LAYOUT, parallelism_of
-from seatrial_analysis.profile.projection import ONE_COPY, on_shared_storage, project, storage_limit
+from seatrial_analysis.profile.projection import (
+    ONE_COPY,
+    is_starved,
+    on_shared_storage,
+    project,
+    storage_limit,
+)
 from seatrial_analysis.profile.questions import Fabric
 from seatrial_analysis.profile.report import SHARE, Basis, Chart, Column, Section
 from seatrial_analysis.profile.step_model import StepModel
@@ -49,7 +58,7 @@ def sizing(inputs: Inputs, model: StepModel | None) -> Section:
             _rates_now(draft, inputs)
         return draft.section()
     if target:
-        gpus = _fewest(draft, scaling, target, device_noun(inputs))
+        gpus = _fewest(draft, inputs, scaling, target)
     else:
         draft.to_collect.append("To size for a rate of samples, give --target-throughput.")
     if gpus:
@@ -90,7 +99,7 @@ def _scaling(draft: Draft, inputs: Inputs, model: StepModel | None) -> _Scaling 
     return None
 
 
-def _fewest(draft: Draft, scaling: _Scaling, target: float, noun: str) -> int | None:
+def _fewest(draft: Draft, inputs: Inputs, scaling: _Scaling, target: float) -> int | None:
     """Throughput may dip, as where a job leaves its domain, so the search goes up in short strides."""
     unit, most = scaling.unit_gpus, max(_MOST_GPUS // scaling.unit_gpus, 1)
     strides = {min(round(2 ** (i / 4)), most) for i in range(4 * most.bit_length() + 1)}
@@ -107,10 +116,12 @@ def _fewest(draft: Draft, scaling: _Scaling, target: float, noun: str) -> int | 
     draft.modelled(
         "most_throughput", "Most throughput", best, "samples/s", scaling.source, *scaling.assumptions(gpus)
     )
-    draft.summary.append(
-        f"{figure(target)} samples/s cannot be reached with up to {count(most * unit, noun)}: the most is "
-        f"{figure(best)}, on about {gpus:,}. A larger batch on each, or faster parts, would raise it."
+    sentence = (
+        f"{figure(target)} samples/s cannot be reached with up to {count(most * unit, device_noun(inputs))}: "
+        f"the most is {figure(best)}, on about {gpus:,}."
     )
+    marked = of_run(inputs, sentence, scaling_curve(inputs) is not None)
+    draft.summary.append(f"{marked} A larger batch on each, or faster parts, would raise it.")
     return None
 
 
@@ -118,21 +129,18 @@ def _at(draft: Draft, inputs: Inputs, model: StepModel | None, scaling: _Scaling
     noun, assumptions, source = device_noun(inputs), scaling.assumptions(gpus), scaling.source
     throughput = scaling.throughput(gpus)
     per_device = throughput / gpus / (scaling.throughput(scaling.gpus) / scaling.gpus)
+    answers = [f"{count(gpus, noun)} should give {figure(throughput)} samples/s, if storage keeps up."]
     if target := inputs.questions.target_throughput:
         draft.modelled("gpus", f"{noun[0].upper()}{noun[1:]}s needed", gpus, "", source, *assumptions)
-        draft.summary.append(f"{figure(target)} samples/s needs {count(gpus, noun)}.")
+        answers.insert(0, f"{figure(target)} samples/s needs {count(gpus, noun)}.")
     draft.modelled(
         "throughput", f"Throughput on {count(gpus, noun)}", throughput, "samples/s", source, *assumptions
     )
     label = f"Throughput of each, against that on {scaling.gpus:,}"
     draft.modelled("scaling_efficiency", label, per_device, "x", source, *assumptions)
-    draft.summary.append(
-        f"{count(gpus, noun)} should give {figure(throughput)} samples/s, if storage keeps up."
-    )
-    if gpus > 8 * scaling.gpus:
-        draft.summary.append(
-            f"That is far from the {scaling.gpus:,} that were measured: try a scale between."
-        )
+    draft.summary += (of_run(inputs, each, scaling_curve(inputs) is not None) for each in answers)
+    if gpus > 8 * scaling.gpus:  # in the first line, which the verdict quotes
+        draft.summary[0] += f" That is far from the {scaling.gpus:,} that were measured: try a scale between."
     if source == TRACE and inputs.steps and not inputs.steps.collectives and gpus > scaling.gpus:
         draft.summary.append("That is the best case: the trace has no collectives, so their cost is missing.")
     if ONE_COPY in assumptions:
@@ -144,17 +152,12 @@ def _at(draft: Draft, inputs: Inputs, model: StepModel | None, scaling: _Scaling
         if (read_bytes := read_bytes_per_step(inputs.steps)) is not None:
             read_b_s = read_bytes * gpus / projected.step_s()
         starved = on_shared_storage(inputs, model, projected)
-        starved_s = starved.step_s()
-        if gpus > model.gpus and starved_s > 1.02 * projected.step_s():
-            fed = throughput * projected.step_s() / starved_s
-            label, why = (
-                "Throughput with today's storage",
-                starved.assumptions,
-            )
-            draft.modelled("fed_throughput", label, fed, "samples/s", source, *why)
-            draft.summary.append(
-                f"That cannot be reached with today's storage, which feeds {figure(fed)} samples/s."
-            )
+        if gpus > model.gpus and is_starved(starved):
+            fed = throughput * projected.step_s() / starved.step_s()
+            label = "Throughput with today's storage"
+            draft.modelled("fed_throughput", label, fed, "samples/s", source, *starved.assumptions)
+            sentence = f"That cannot be reached with today's storage, which feeds {figure(fed)} samples/s."
+            draft.summary.append(of_run(inputs, sentence, storage_limit(inputs) is not None))
     else:
         draft.to_collect.append(f"To size the interconnect, {RECORD}.")
     _storage(draft, inputs, gpus, read_b_s)
@@ -176,7 +179,10 @@ def _interconnect(
     sent_b_s = sum(size or 0.0 for size, _ in sent) / step_s
     draft.modelled("interconnect_b_s", "Sent by each, on average", sent_b_s, "B/s", TRACE, *assumptions)
     sentence = f"Each sends {amount(sent_b_s, 'B/s')} on average"
-    if steps.on_gpu or inputs.questions.fabric:
+    if caveat := cpu_caveat(steps):
+        sentence += f". No network port is sized: {caveat}"
+        draft.to_collect.append("To size a network port, trace the job on GPUs.")
+    else:
         network_b_s = (
             sum((size or 0.0) * split_of(each, shape, gpus, fabric).network for size, each in sent) / step_s
         )
@@ -207,22 +213,23 @@ def _storage(draft: Draft, inputs: Inputs, gpus: int, read_b_s: float | None) ->
         )
     else:
         draft.modelled("storage_b_s", "Read from storage, by all", read_b_s, "B/s", source, why)
-        draft.summary.append(f"Storage must give {amount(read_b_s, 'B/s')}.")
+        cached = source == TRACE and reads_storage(inputs.steps) is False
+        proviso = ", if the data set outgrows the page cache, which served the traced reads" * cached
+        sentence = f"Storage must give {amount(read_b_s, 'B/s')}{proviso}."
+        draft.summary.append(of_run(inputs, sentence, source == RUN))
     load = ratio(gpus, limit.fed_gpus) if limit else None
     if limit and source == TRACE and read_b_s is not None and limit.feeding_b_s:
         load = read_b_s / limit.feeding_b_s
     if limit and limit.knee.max_gpus is not None and (load is None or load > 1):
-        draft.summary.append(
-            f"{limit.target} is too small for that: its knee is at {count(limit.fed_gpus, 'device')}."
-        )
+        knee = count(limit.fed_gpus, "device")
+        draft.summary.append(of_run(inputs, f"{limit.target} is too small for that: its knee is at {knee}."))
     if limit and limit.storage_nodes and load is not None:
         nodes = max(math.ceil(round(load * limit.storage_nodes, 9)), 1)
         rule = f"Storage scales with its nodes, and {limit.storage_nodes:,} fed {limit.fed_gpus:,} devices."
         bound = "No knee was reached, so fewer may do." if limit.knee.max_gpus is None else ""
         draft.modelled("storage_nodes", "Storage nodes", nodes, "", RUN, rule, bound)
-        draft.summary.append(
-            f"That takes {'at most ' * bool(bound)}{count(nodes, 'storage node')} like {limit.target}'s."
-        )
+        needed = "at most " * bool(bound) + count(nodes, "storage node")
+        draft.summary.append(of_run(inputs, f"That takes {needed} like {limit.target}'s."))
     else:
         draft.to_collect.append(
             "To count storage nodes, add a run that finds the knee of a target with storage_nodes."

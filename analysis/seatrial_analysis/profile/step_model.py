@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from seatrial_analysis.profile.draft import RUN, TRACE, mean, ratio, seconds_text
 from seatrial_analysis.profile.facts import Curve, scaling_curve, traced
 from seatrial_analysis.profile.inputs import Inputs
+from seatrial_analysis.profile.loading import loader_busy_share, loader_sets_pace, reads_storage
 from seatrial_analysis.profile.roofline import memory_bound_share
 from seatrial_analysis.profile.steps import Budget, Collectives, JobSteps
 from seatrial_analysis.profile.traffic import ALL_REDUCE, ALL_TO_ALL, BARRIER, SEND_RECV
@@ -18,7 +19,7 @@ _TINY_BYTES = 4096  # all latency, on any link
 _BACKWARD_SHARE = 2 / 3  # of compute: what gradients can hide behind
 _QUEUED_CALLS = 1.5  # exposed; midway between one and two, so that no noise decides
 _BLOCKING_SHARE = 0.05  # hidden, under which a job is taken not to overlap at all
-_PACED_SHARE = 0.10  # of the step; shorter waits are the cost of handing batches over
+_NOTABLE_SHARE = 0.10  # of the step
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,24 +131,33 @@ def _from_trace(inputs: Inputs, steps: JobSteps) -> StepModel:
                 "Too few ranks were traced to tell transfer from waiting for other ranks, so what the "
                 "interconnect costs is an upper bound."
             )
-    if steps.on_gpu and budget.host_idle_s >= _PACED_SHARE * steps.step_s:
+    if steps.on_gpu and budget.host_idle_s >= _NOTABLE_SHARE * steps.step_s:
         assumptions.append(
             "Host time and device time add up. Where the GPU waits for launches, a faster one gains less."
         )
     hidden_s = sum(each.total_s(Change()) - each.exposed_s(Change(), 1.0) for each in streams)
     window_s = max([hidden_s, *(each.window_s for each in streams)])
     model = StepModel(TRACE, max(steps.world_size, 1), budget, streams, (), memory_share, window_s=window_s)
-    busy = None if steps.loads_in_step else mean(each.loader_busy_share for each in steps.recorded)
-    if budget.data_s >= _PACED_SHARE * steps.step_s and not steps.loads_in_step:
+    if loader_sets_pace(steps):
         model = replace(model, loader_s=model.step_s() - budget.checkpoint_s)
         assumptions.append("The loader works ahead, beside the step, so the slower of the two sets the pace.")
-    if budget.data_s > 0:
+    elif budget.data_s >= _NOTABLE_SHARE * steps.step_s and not steps.loads_in_step:
         assumptions.append(
-            "Waits for data are taken to be for storage. If the loader is decoding, storage gains less."
-            if busy is None
-            else f"The loader computed for {min(busy, 1):.0%} of the time, which storage does not shorten."
+            "The wait for data is too short or too uneven to show that the loader sets the pace, so it adds "
+            "to the rest. If the loader cannot go faster, the other parts gain less."
         )
-    return replace(model, assumptions=tuple(assumptions), reading_share=1 - min(busy or 0.0, 1.0))
+    reading_share, why = _reading_share(steps)
+    assumptions += [why] * (budget.data_s > 0)
+    return replace(model, assumptions=tuple(assumptions), reading_share=reading_share)
+
+
+def _reading_share(steps: JobSteps) -> tuple[float, str]:
+    if reads_storage(steps) is False:
+        return 0.0, "The page cache served the reads, so waits for data are the loader's or the host's."
+    if (busy := loader_busy_share(steps)) is None:
+        return 1.0, "Waits for data are taken to be for storage. If the loader is decoding, it gains less."
+    busy = min(busy, 1.0)
+    return 1 - busy, f"The loader computed for {busy:.0%} of the time, which storage does not shorten."
 
 
 def _as_unprofiled(steps: JobSteps, assumptions: list[str]) -> Budget:

@@ -11,8 +11,9 @@ from seatrial_analysis.profile.draft import (
     seconds_text,
     share,
 )
-from seatrial_analysis.profile.facts import run_storage, traced, usages
+from seatrial_analysis.profile.facts import of_run, run_storage, traced, usages
 from seatrial_analysis.profile.inputs import Inputs
+from seatrial_analysis.profile.loading import fetched_share
 from seatrial_analysis.profile.report import SHARE, Basis, Column, Section
 from seatrial_analysis.profile.steps import JobSteps
 
@@ -57,10 +58,7 @@ def _reads(draft: Draft, steps: JobSteps) -> None:
     counted = "Read calls of the process and its loaders count; mapped files do not."
     draft.measured("rank_ingest_b_s", "Read by the mean rank", rank_b_s, "B/s", TRACE, counted)
     _whole_job(draft, steps, "ingest_b_s", "Read by the job", rank_b_s, "B/s", counted)
-    both = [each for each in steps.recorded if each.requested_bytes and each.fetched_bytes is not None]
-    missed = share(
-        sum(each.fetched_bytes or 0 for each in both), sum(each.requested_bytes or 0 for each in both)
-    )
+    missed = fetched_share(steps)
     sentence = f"A rank reads {amount(rank_b_s, 'B/s')}"
     if missed is not None:
         why = "By the kernel's count. Some network and FUSE file systems count nothing, and look cached."
@@ -167,16 +165,22 @@ def _run(draft: Draft, inputs: Inputs) -> None:
         draft.measured("run_checkpoint_bytes", "The run's largest checkpoint", point.volume_bytes, "B", RUN)
         draft.measured("run_checkpoint_s", "Writing it, until synced", point.write_s, "s", RUN)
         draft.summary.append(
-            f"The run wrote a checkpoint of {amount(point.volume_bytes, 'B')} to {name} "
-            f"in {seconds_text(point.write_s)}."
+            of_run(
+                inputs,
+                f"The run wrote a checkpoint of {amount(point.volume_bytes, 'B')} to {name} "
+                f"in {seconds_text(point.write_s)}.",
+            )
         )
     for result in results:
         if result.knee:
-            draft.summary.append(result.knee.summary)
+            draft.summary.append(of_run(inputs, result.knee.summary))
         if worst := min(result.ratios, key=lambda each: each.ratio.value, default=None):
             verdict = "a local cache would help" if worst.cache_needed else "it needs no local cache"
             doubt = "" if worst.certain else ", though that is within the noise"
             draft.summary.append(
-                f"Training from {result.target} kept {worst.ratio.value:.0%} of its reference's rate "
-                f"at worst: {verdict}{doubt}."
+                of_run(
+                    inputs,
+                    f"Training from {result.target} kept {worst.ratio.value:.0%} of its reference's rate "
+                    f"at worst: {verdict}{doubt}.",
+                )
             )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from seatrial_analysis.profile.draft import JOBS, RECORD, TRACE, Draft, seconds_text, share
-from seatrial_analysis.profile.facts import is_blind, lacks_layout, target_gpus, usages
+from seatrial_analysis.profile.facts import cpu_caveat, is_blind, lacks_layout, target_gpus, usages
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.parallelism import STATE_LAYOUT, Parallelism, parallelism_of
 from seatrial_analysis.profile.projection import project
@@ -78,7 +78,7 @@ def topology(inputs: Inputs, model: StepModel | None) -> Section:
         draft.to_collect += [STATE_LAYOUT] * lacks_layout(inputs)
         for prefix, gpus in (("", model.gpus), ("target_", target_gpus(inputs))):
             if gpus and (found := _job_split(steps, shape, gpus, fabric)):
-                show(prefix, f"the job on {count(gpus, 'GPU')}", found[0], TRACE, found[1])
+                show(prefix, f"the job {_where(steps, gpus)}", found[0], TRACE, found[1])
                 scales[prefix] = project(clear, model, gpus)
     elif gpus := inputs.questions.target_gpus:
         how = "With no trace, the job is taken to all-reduce over all its GPUs."
@@ -98,6 +98,10 @@ def topology(inputs: Inputs, model: StepModel | None) -> Section:
         )
     _job_sizes(draft, sizes, fabric)
     return draft.section()
+
+
+def _where(steps: JobSteps, gpus: int) -> str:
+    return f"on {count(gpus, 'GPU' if steps.on_gpu else 'CPU rank')}"
 
 
 def _described(fabric: Fabric) -> str:
@@ -156,7 +160,7 @@ def _congestion(
 ) -> None:
     ratios = sorted({*_RATIOS, fabric.oversubscription})
     for prefix, model in scales.items():
-        step_s, where = model.step_s(), f"on {count(model.gpus, 'GPU')}"
+        step_s, where = model.step_s(), _where(steps, model.gpus)
         added_s = {
             each: max(_congested_s(steps, shape, model, fabric, each) - step_s, 0.0) for each in ratios
         }
@@ -176,6 +180,10 @@ def _congestion(
         *why,
         chart=Chart.LINE,
     )
+    if caveat := cpu_caveat(steps):
+        draft.summary.insert(0, f"No fabric is recommended: {caveat}.")
+        draft.to_collect.append("For a recommendation, trace the job on GPUs.")
+        return
     most = max(each for each in ratios if added_s[each] <= _TOLERABLE_LOSS * step_s)
     label, rule = (
         "Oversubscription that it tolerates",
@@ -184,7 +192,7 @@ def _congestion(
     draft.modelled("tolerated_oversubscription", label, most, ":1", TRACE, rule, *why)
     splits = [split_of(each, shape, model.gpus, fabric) for each in steps.collectives]
     leaf_gpus = fabric.domain_gpus * fabric.domains_per_leaf
-    to_step = f"to a {seconds_text(step_s)} step"
+    to_step = f"to a {seconds_text(step_s)} step (at 1:1, with storage that keeps up)"
     if not any(split.network for split in splits):
         advice = f"keep the job inside one domain: {where} it needs no network for its collectives"
     elif not any(split.spine for split in splits):
@@ -206,6 +214,8 @@ def _congestion(
         )
     if is_blind(steps) and added_s[ratios[-1]] > 0:
         advice += ". That is the most: trace every rank first, since these transfers include waiting"
+    if any(split.network for split in splits) and steps.world_size <= fabric.domain_gpus:
+        advice += ". The traced job fits one domain, so the network's rate is assumed, not measured"
     draft.summary.insert(0, f"Recommendation: {advice}.")
 
 

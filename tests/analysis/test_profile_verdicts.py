@@ -1,0 +1,128 @@
+"""A profile claims no more than its inputs show, and its verdict's line keeps what matters."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from seatrial_analysis.findings import Action, Finding, Kind, State, Verdict
+from seatrial_analysis.profile.assembly import make_profile
+from seatrial_analysis.profile.inputs import Inputs
+from seatrial_analysis.profile.questions import Fabric, Questions
+from seatrial_analysis.profile.steps import Recorded
+from seatrial_analysis.profile.usage import Spread
+from tests.profiles import calls, fed, history, job, rows, scaled, section_of, usage, values
+
+
+def profile(steps=None, *, run=None, jobs=None, **questions):
+    return make_profile(Inputs(Questions(**questions), jobs, steps, run))
+
+
+def part(made, key):
+    return section_of(made.sections, key)
+
+
+def ranked(steps):
+    return {row["key"]: row for row in rows(part(profile(steps), "bottlenecks"), "bottlenecks")}
+
+
+def waiting(data_s, *, fetched=0, busy=0.04, usual_s=None, **given):
+    recorded = Recorded(
+        5, 5.0, usual_s, 64, requested_bytes=10**9, fetched_bytes=fetched, loader_busy_share=busy
+    )
+    return job(compute_s=1.0, data_s=data_s, recorded=[recorded], collectives=[calls(0.1, 0.0)], **given)
+
+
+@pytest.mark.parametrize("data_s", [0.14, 2.0])
+def test_cached_reads_never_blame_the_storage(data_s):
+    assert "storage" not in ranked(waiting(data_s))["data"]["remedy"]
+    figures = values(part(profile(waiting(data_s)), "sensitivity"))
+    assert figures["storage_step_s"] == figures["step_s"]
+    assert "faster storage" in ranked(waiting(data_s, fetched=10**9))["data"]["remedy"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "paced"),
+    [
+        (waiting(0.14), False),
+        (waiting(1.0, step_noise=0.5), False),
+        (waiting(1.0, step_noise=None), False),
+        (waiting(1.0, usual_s=1.0), False),
+        (waiting(1.0, usual_s=2.0), True),
+        (waiting(0.14, busy=0.95), True),
+    ],
+    ids=["modest", "in one step", "one step traced", "not in the usual step", "steady", "workers flat out"],
+)
+def test_the_loader_caps_other_savings_only_on_evidence(steps, paced):
+    assert ranked(steps)["compute"]["saved_s"] == approx(0 if paced else 0.9)
+
+
+@pytest.mark.parametrize(("fetched", "run"), [(0, None), (None, None), (0, usage(storage=fed(16, 2.0)))])
+def test_only_reads_that_reached_the_storage_give_it_a_limit(fetched, run):
+    made = profile(waiting(2.0, fetched=fetched), run=run, target_gpus=512)
+    assert values(part(made, "sensitivity"))["target_step_s"] == approx(3.0)
+    assert "fed_throughput" not in values(part(made, "sizing"))
+
+
+def test_a_step_that_storage_limits_is_labelled():
+    made = profile(waiting(2.0, fetched=10**9), target_gpus=512, fabric=Fabric())
+    _, starved, kept_up = part(made, "sensitivity").summary
+    assert "On 512 GPUs with today's storage" in starved and "it is 3 s" in kept_up.replace(".00", "")
+    assert "with storage that keeps up" in part(made, "topology").summary[0]
+    assert "cannot be reached with today's storage" in made.summary
+
+
+def test_the_verdict_keeps_the_replays_misfit_and_relates_two_sizes():
+    submit_s = np.arange(4) * 7200.0
+    jobs = replace(history(*[(8, 1)] * 4), submit_s=submit_s, start_s=submit_s + 3000)
+    made = profile(waiting(0.0), jobs=jobs, target_wait_s=60, target_throughput=1000)
+    assert "likely too low" in made.summary
+    assert "The 16 are for this one job and the 8 for" in made.summary and "sum, 24" in made.summary
+    assert "The 64 of --target-gpus" in profile(waiting(0.0), target_throughput=1000, target_gpus=64).summary
+
+
+def test_a_verdict_that_is_no_pass_opens_with_why():
+    slow = Finding("rank3", State.WARNING, Kind.STRAGGLER, "computes for twice as long", Action.RETEST)
+    assert profile(job(compute_s=1.0, findings=[slow])).summary.startswith("rank3: computes for twice")
+    unsized = profile(job(compute_s=1.0), target_throughput=10).summary
+    assert unsized.startswith("No size for the target throughput.") and "--samples-per-step" in unsized
+
+
+def test_a_trace_with_no_compute_is_incomplete():
+    made = profile(job(host_idle_s=1.0))
+    assert made.verdict is Verdict.INCOMPLETE
+    assert made.summary.count("shows no compute") == 1
+
+
+def test_cpu_ranks_choose_no_fabric():
+    made = profile(waiting(0.0, on_gpu=False), target_gpus=512, fabric=Fabric(oversubscription=2))
+    fit = part(made, "topology")
+    assert fit.summary[0].startswith("No fabric is recommended: the trace is of 8 CPU ranks")
+    assert not any("GPU" in text for text in (*fit.summary[1:], *(each.label for each in fit.figures)))
+    assert not {"link_gbit_s", "tolerated_oversubscription"} & {*values(fit), *values(part(made, "sizing"))}
+    assert "far from the 8" in made.summary
+
+
+@pytest.mark.parametrize("simulated", [True, False])
+def test_advice_from_a_simulated_run_says_so_in_each_sentence(simulated):
+    run = usage(models=scaled({8: 800, 16: 1600}), storage=fed(16, 2.0), simulated=simulated)
+    sentences = part(profile(run=run, target_throughput=6400), "sizing").summary
+    assert "16 storage nodes" in sentences[-1]
+    assert {"simulated" in each for each in sentences} == {simulated}
+
+
+def test_a_storage_run_is_summed_up_by_its_storage_and_its_energy_adds_up():
+    busy, power_w = Spread(1, 1, 1, 1), Spread(500, 500, 500, 500)
+    run = usage(storage=fed(16, 2.0), utilization=busy, power_w=power_w, energy_j=6 * 500 * 600.0)
+    made = profile(run=run, target_throughput=5000)
+    assert all(words in made.summary for words in ("No size", "waited for data", "It feeds so many"))
+    assert "kernel" not in made.summary and "MJ" not in made.summary
+    energy = part(made, "efficiency").summary[0]
+    assert "6 of the 16 counted" in energy.replace(".00", "") and "task's own devices" in energy
+
+
+@pytest.mark.parametrize(("stated", "notes"), [(64, 1), (512, 0), (None, 0)])
+def test_a_batch_that_contradicts_the_recorder_gets_a_note(stated, notes):
+    made = profile(waiting(0.0), samples_per_step=stated)
+    assert sum("the recorder counted 512" in str(each) for each in made.notes) == notes
