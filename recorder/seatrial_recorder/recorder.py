@@ -41,7 +41,7 @@ class Recorder:
         self._loop = threading.local()
 
     def step(self) -> None:
-        """Call it after each step, from one thread."""
+        """Call it after each optimizer step, from one thread."""
         if self._recording.step():
             # The token goes with this recorder, with the loop's thread, or at exit. A profiler that
             # outlives its thread crashes the process.

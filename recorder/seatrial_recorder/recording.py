@@ -16,7 +16,7 @@ import torch
 
 from seatrial_recorder import checkpoints, devices, processes
 from seatrial_recorder.settings import check_settings
-from seatrial_recorder.trace_file import TraceFile, check_folder
+from seatrial_recorder.trace_file import TraceFile, check_folder, earlier_trace
 from seatrial_recorder.window import Window
 
 FORMAT = 1
@@ -96,6 +96,11 @@ class Recording:
         done = self._steps_done = self._steps_done + 1
         if done == 1:
             check_folder(self._settings.folder)
+            if earlier := earlier_trace(self._settings.folder, _place_in_job()[0]):
+                _warn(
+                    f"seatrial_recorder: {earlier} is an earlier trace of this rank. The new one goes beside "
+                    "it, and `seatrial profile` refuses the two together: give each job its own folder."
+                )
         elif done < start:
             self._step_times_s.append(now_s - self._stepped_s)
         self._stepped_s = now_s
@@ -167,17 +172,20 @@ class Recording:
         if was_off:
             return
         outcome = "Its trace lacks the latest checkpoint." if self._file else "It writes no trace."
-        text = f"seatrial_recorder is off: {str(error) or type(error).__name__}. {outcome} The job goes on."
-        try:
-            warnings.warn(text, RuntimeWarning, stacklevel=1)
-        except Exception:  # warnings are errors
-            with suppress(Exception):
-                print(f"RuntimeWarning: {text}", file=sys.stderr, flush=True)
+        _warn(f"seatrial_recorder is off: {str(error) or type(error).__name__}. {outcome} The job goes on.")
 
     def _drop_window(self) -> None:
         """It stays until its own thread can end it."""
         if self._window and self._window.abandon():
             self._window = None
+
+
+def _warn(text: str) -> None:
+    try:
+        warnings.warn(text, RuntimeWarning, stacklevel=1)
+    except Exception:  # warnings are errors
+        with suppress(Exception):
+            print(f"RuntimeWarning: {text}", file=sys.stderr, flush=True)
 
 
 def _caller() -> tuple[int, int]:

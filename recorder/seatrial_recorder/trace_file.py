@@ -24,6 +24,11 @@ def check_folder(folder: Path) -> None:
         pass
 
 
+def earlier_trace(folder: Path, rank: int) -> Path | None:
+    patterns = (f"rank{rank}.pt.trace.json.gz", f"rank{rank}-*.pt.trace.json.gz")
+    return next((path for pattern in patterns for path in folder.glob(pattern)), None)
+
+
 class TraceFile:
     def __init__(
         self, folder: Path, rank: int, export: Callable[[Path], None], figures: Mapping[str, Any]

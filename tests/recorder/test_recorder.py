@@ -68,7 +68,9 @@ def test_checkpoints_count_also_after_the_window(tmp_path):
 def test_no_other_file_is_replaced(tmp_path):
     (tmp_path / TRACE).write_text("an earlier job's")
     recorder = Recorder(tmp_path, start=0, steps=1)
-    loop(recorder, 3)
+    with pytest.warns(RuntimeWarning, match=f"{TRACE} is an earlier trace of this rank") as given:
+        loop(recorder, 3)
+    assert len(given) == 1
     own = tmp_path / "rank0-2.pt.trace.json.gz"
     assert list(read_profiler_trace(str(own)).step_numbers) == [2]
 
@@ -122,6 +124,7 @@ def test_the_jobs_own_exceptions_pass_through(tmp_path):
     assert read_profiler_trace(str(tmp_path / TRACE)).recorded.checkpoint_s is None
 
 
+@pytest.mark.filterwarnings("ignore:.*an earlier trace")
 def test_a_trainer_that_holds_one_can_be_copied(tmp_path):
     recorder = Recorder(tmp_path, start=2, steps=2)
     loop(recorder, 3)

@@ -114,3 +114,4 @@ class JobSteps:
     loads_in_step: bool = False  # the loader has no workers, so its time adds to the rest of the step
     tensor_parallel: int = 1  # ranks of a stage that work on the same samples
     layout_described: bool = False  # by the job's own names for its groups
+    shares_cores: bool = False  # CPU ranks on one host: a slow one may only have lost out to the scheduler

@@ -11,9 +11,10 @@ from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET, Note, Remarks
 from seatrial_analysis.profile.parallelism import traced_degrees
 from seatrial_analysis.profile.steps import Budget, Collectives, JobSteps, RankSteps
-from seatrial_analysis.profile.timeline_blame import Rank, blame
+from seatrial_analysis.profile.timeline_blame import Rank, blame, sharing_cores
 from seatrial_analysis.profile.timeline_budget import Spent, spend
 from seatrial_analysis.profile.timeline_cover import Seconds
+from seatrial_analysis.profile.timeline_notes import caveats
 from seatrial_analysis.profile.timeline_windows import Traced, windows_of
 from seatrial_analysis.profile.timeline_work import Work, merged, roles_of, work_of
 from seatrial_analysis.profile.trace import RankTrace
@@ -57,10 +58,12 @@ def steps_from_traces(traces: Sequence[RankTrace]) -> JobSteps:
     matched = sum(one.matched_s for window in spent for one in window) / (collective_s or math.inf)
     alone = world_size == 1 and not collective_s and not traces[0].backend
     sees_waits = alone or matched >= _MOSTLY
-    imbalance = ""
+    imbalance, shares_cores = "", False
+    remarks.notes += caveats(spent, traces_of, step_s)
     if sees_waits and not alone:
         compared = _compared(spent, roles, works)
         imbalance = blame(compared, step_s, on_gpu=on_gpu, remarks=remarks)
+        shares_cores = bool(sharing_cores(compared, on_gpu))
     limits = _limits(traces, len(by_rank), world_size, matched if collective_s else None)
     remarks.notes += [Note(FLEET, limit) for limit in limits]
     method = _method(on_gpu, bool(imbalance), any(work.sends for work in works.values()))
@@ -106,6 +109,7 @@ def steps_from_traces(traces: Sequence[RankTrace]) -> JobSteps:
         pipeline_stages=stages,
         tensor_parallel=tensor,
         layout_described=described,
+        shares_cores=shares_cores,
         loads_in_step=any(trace.loads_in_step for trace in traces),
     )
 

@@ -1,5 +1,6 @@
 """Why ranks wait for each other. Only a rank that is slower at the same work is a straggler."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,8 +9,9 @@ import numpy as np
 from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.profile.timeline_cover import Seconds
 from seatrial_analysis.profile.timeline_pace import ENOUGH_STEPS, Scatter, faster_group
+from seatrial_analysis.profile.timeline_rhythm import ms
 from seatrial_analysis.profile.timeline_work import Work, has_same_task, is_near
-from seatrial_analysis.wording import count, figure
+from seatrial_analysis.wording import count
 
 _SLOWER_GPU, _SLOWER_HOST = 1.1, 1.25  # a host's cores are shared, and so noisier
 _SLOWER_IN_FEW_STEPS = 1.5
@@ -18,6 +20,8 @@ _MOST = 0.75
 _MATTERS = 0.03  # of the step
 _WORTH_A_NOTE = 0.05
 _ALL_ARE_PEERS = 16  # among so many, a rank no longer moves the median
+_SPARED = 0.05  # of the steps, in which a rank that shares cores need not be slower
+_PIN = "pin each rank and its loaders to cores of their own, and record again"
 _LATE_FOR = {
     "data_s": "is late for data: it waits for its loader",
     "checkpoint_s": "writes checkpoints",
@@ -42,6 +46,12 @@ class Rank:
         return compute_s * max(0.0, 1 - self.work.unsized_s / max(float(compute_s.mean()), 1e-9))
 
 
+def sharing_cores(ranks: Sequence[Rank], on_gpu: bool) -> set[int]:
+    """CPU ranks with another on their host. Those that name no host may be on one."""
+    on_host = Counter(rank.host for rank in ranks)
+    return {rank.rank for rank in ranks if not on_gpu and on_host[rank.host] > 1}
+
+
 def blame(ranks: Sequence[Rank], step_s: float, *, on_gpu: bool, remarks: Remarks) -> str:
     """Adds findings and notes, and returns the largest cause in a sentence."""
     causes: list[tuple[float, str]] = []
@@ -50,11 +60,12 @@ def blame(ranks: Sequence[Rank], step_s: float, *, on_gpu: bool, remarks: Remark
     roles: dict[str, list[Rank]] = {}
     for rank in ranks:
         roles.setdefault(rank.role, []).append(rank)
+    sharing = sharing_cores(ranks, on_gpu)
     found = [
         finding
         for alike in roles.values()
         if len(alike) > 1
-        for finding in _stragglers(alike, len(ranks), step_s, on_gpu)
+        for finding in _stragglers(alike, len(ranks), step_s, on_gpu, sharing)
     ]
     remarks.findings += found
     accused = {finding.subject for finding in found}
@@ -75,9 +86,9 @@ def blame(ranks: Sequence[Rank], step_s: float, *, on_gpu: bool, remarks: Remark
         part = max(("compute_s", *_LATE_FOR), key=more_s.__getitem__)
         if f"rank{rank.rank}" in accused or min(more_s[part], -more_s["waiting_s"]) < _WORTH_A_NOTE * step_s:
             continue
-        longer = f"for {_ms(more_s[part])} a step longer than rank {ranks[usual].rank}"
+        longer = f"for {ms(more_s[part])} a step longer than rank {ranks[usual].rank}"
         if part == "compute_s":
-            text = f"computes {longer}, {_why_longer(rank, ranks[usual])}"
+            text = f"computes {longer}, {_why_longer(rank, ranks[usual], rank.rank in sharing)}"
         else:
             text = f"{_LATE_FOR[part]} {longer}, and others wait for it"
         remarks.notes.append(Note(f"rank{rank.rank}", text))
@@ -89,13 +100,15 @@ def blame(ranks: Sequence[Rank], step_s: float, *, on_gpu: bool, remarks: Remark
     return "Ranks wait for each other, but none of those traced is steadily the last."
 
 
-def _why_longer(rank: Rank, usual: Rank) -> str:
+def _why_longer(rank: Rank, usual: Rank, shares_cores: bool) -> str:
     ours, theirs = rank.work, usual.work
     if rank.role == usual.role:
         if ours.unsized_s - theirs.unsized_s > (rank.comparable_s - usual.comparable_s).mean():
             return (
                 "mostly in attention, whose lengths are not recorded: uneven batches, as of packed sequences"
             )
+        if shares_cores:
+            return f"at the same work, which the scheduler can cause among CPU ranks on one host: {_PIN}"
         return "at the same work, but not clearly enough to call it a straggler: trace more steps"
     if ours.device_model != theirs.device_model:
         return f"on another model of device: {ours.device_model} against {theirs.device_model}"
@@ -118,7 +131,9 @@ def _why_longer(rank: Rank, usual: Rank) -> str:
     return "with other shapes or counts of operators: the work is uneven, so their speeds cannot be compared"
 
 
-def _stragglers(alike: Sequence[Rank], judged: int, step_s: float, on_gpu: bool) -> list[Finding]:
+def _stragglers(
+    alike: Sequence[Rank], judged: int, step_s: float, on_gpu: bool, sharing: set[int]
+) -> list[Finding]:
     compute_s = np.array([rank.comparable_s for rank in alike])
     waiting_s = np.array([rank.own["waiting_s"].mean() for rank in alike])
     faster = faster_group(np.median(compute_s, axis=1))
@@ -137,6 +152,8 @@ def _stragglers(alike: Sequence[Rank], judged: int, step_s: float, on_gpu: bool)
         limit = _SLOWER_GPU if on_gpu else _SLOWER_HOST
         if not _is_steadily_slower(ratios, limit, rank.work.shaped):
             continue
+        if rank.rank in sharing and not _is_beyond_scheduling(ours_s, peers_s):
+            continue
         # So few ranks hardly show their scatter, which leaves it to the size of the excess.
         is_glaring = ratios.min() >= limit and np.median(ratios) >= _SLOWER_IN_FEW_STEPS
         if not ((is_glaring and len(peers) <= _FEW_PEERS) or scatter.is_beyond_chance(index, peers)):
@@ -149,8 +166,8 @@ def _stragglers(alike: Sequence[Rank], judged: int, step_s: float, on_gpu: bool)
             )
         apart = ", without attention, whose lengths are not recorded" if rank.work.unsized_s else ""
         evidence = (
-            f"it computes for {_ms(measured_s)} a step, and they for {_ms(expected_s)}{apart}",
-            f"they wait in collectives for {_ms(held_up_s)} a step longer than it does",
+            f"it computes for {ms(measured_s)} a step, and they for {ms(expected_s)}{apart}",
+            f"they wait in collectives for {ms(held_up_s)} a step longer than it does",
             f"they run {same}",
             f"from {rank.source}" + (f", recorded on {rank.host}" if rank.host else ""),
         )
@@ -159,6 +176,8 @@ def _stragglers(alike: Sequence[Rank], judged: int, step_s: float, on_gpu: bool)
             f"{'the same' if rank.work.shaped else 'what is assumed to be the same'} work, "
             f"and is slower in {(ratios > limit**0.5).sum()} of {count(len(ratios), 'step')}"
         )
+        if rank.rank in sharing:
+            reason += f"; CPU ranks on one host compete for cores, so this is contention or hardware: {_PIN}"
         findings.append(
             Finding(
                 f"rank{rank.rank}",
@@ -181,5 +200,8 @@ def _is_steadily_slower(ratios: Seconds, limit: float, shaped: bool) -> bool:
     return bool(np.median(ratios) >= limit and (ratios > limit**0.5).mean() >= _MOST)
 
 
-def _ms(seconds: float) -> str:
-    return f"{figure(seconds * 1000)} ms"
+def _is_beyond_scheduling(ours_s: Seconds, peers_s: Seconds) -> bool:
+    """The scheduler favours a rank for a while. One that is truly slow has no good step."""
+    ratios = ours_s / peers_s
+    least = min(np.quantile(each, _SPARED, method="lower") for each in (ratios, ours_s / np.median(peers_s)))
+    return bool(least >= _SLOWER_HOST and np.median(ratios) >= _SLOWER_IN_FEW_STEPS)

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET, Note
 from seatrial_analysis.profile.timeline_cover import Cover
+from seatrial_analysis.profile.timeline_rhythm import FAR_LONGER, ms, named
 from seatrial_analysis.profile.trace import RankTrace, Spans
-from seatrial_analysis.wording import listed
 
 _WARM_UP_RATIO = 1.5  # to the longest of the later steps
 _CUT_OFF_SHARE = 0.5  # of the other steps' median, in time and in compute
 _STRAY_STEPS = 0.1  # less compute than this outside whole steps is no part of one
+_GRADIENT_BYTES = 1024  # smaller all-reduces are of losses and counts
 ONE_JOB = "give the traces of one job"
 
 
@@ -42,18 +43,20 @@ def windows_of(traces: Sequence[RankTrace], notes: list[Note]) -> tuple[list[Win
     """The windows to measure, and every trace but for copies."""
     _refuse_other_jobs(traces)
     traces = _without_copies(traces, notes)
+    _refuse_other_recordings(traces)
     left_out: dict[str, set[int]] = {}
     each: list[Traced] = []
     for trace, rank in zip(traces, _ranks(traces, notes), strict=True):
         each.append(_typical_steps(trace, rank, left_out))
+    _refuse_other_models(each)
+    each = _without_interludes(each, left_out)
     windows = _together(each, left_out) if len(traces[0].step_numbers) else _in_turn(each)
     joined = {traced.rank for window in windows if len(window) > 1 for traced in window}
     for lone in [window for window in windows if len(window) == 1 and window[0].rank in joined]:
         left_out.setdefault("traced on one rank only", set()).update(lone[0].numbers.tolist())
     windows = [window for window in windows if len(window) > 1 or window[0].rank not in joined]
     for why, numbers in left_out.items():
-        shown = listed([*map(str, sorted(numbers)[:8]), *(["more"] if len(numbers) > 8 else [])])
-        notes.append(Note(FLEET, f"left out as {why}: step{'s' if len(numbers) > 1 else ''} {shown}"))
+        notes.append(Note(FLEET, f"left out as {why}: {named(sorted(numbers))}"))
     return windows, each
 
 
@@ -70,6 +73,64 @@ def _refuse_other_jobs(traces: Sequence[RankTrace]) -> None:
         if len(sources) > 1:
             (one, first), (other, second) = list(sources.items())[:2]
             raise InputError(f"{first} {one}, but {second} {other}; {ONE_JOB}, recorded alike")
+
+
+def _refuse_other_recordings(traces: Sequence[RankTrace]) -> None:
+    """The recorder makes one window a job."""
+    advice = f"{ONE_JOB}: name its files or move the others away, and record each job into its own folder"
+    recorded = [trace for trace in traces if trace.recorded]
+    firsts: dict[int | None, RankTrace] = {}
+    for trace in recorded:
+        if (first := firsts.setdefault(trace.rank, trace)) is not trace:
+            raise InputError(
+                f"{first.source} and {trace.source} are two recordings of rank {trace.rank or 0}, so they "
+                f"are of two jobs; {advice}"
+            )
+    for trace in recorded[1:]:
+        if trace.step_numbers and set(trace.step_numbers).isdisjoint(recorded[0].step_numbers):
+            raise InputError(
+                f"{recorded[0].source} and {trace.source} are recordings with no step in common; {advice}"
+            )
+
+
+def _refuse_other_models(each: Sequence[Traced]) -> None:
+    """A rank's gradients keep their sizes from window to window."""
+    firsts: dict[int, tuple[RankTrace, set[int]]] = {}
+    for traced in each:
+        theirs = {call.size_bytes or 0 for call in traced.trace.calls if call.kind == "all-reduce"}
+        if max(theirs, default=0) < _GRADIENT_BYTES:
+            continue
+        first, ours = firsts.setdefault(traced.rank, (traced.trace, theirs))
+        if max(ours) not in theirs and max(theirs) not in ours:
+            raise InputError(
+                f"{first.source} and {traced.trace.source} are both of rank {traced.rank}, but all-reduce "
+                f"different sizes ({max(ours):,} and {max(theirs):,} bytes); {ONE_JOB}"
+            )
+
+
+def _without_interludes(each: Sequence[Traced], left_out: dict[str, set[int]]) -> list[Traced]:
+    """On every rank, and with the next step where a rank spends that waiting for the others to finish."""
+    interludes = {number for traced in each for number in traced.trace.interludes}
+    if not interludes:
+        return list(each)
+    longest_s, usual_s, after = 0.0, [], set[int]()
+    for traced in each:
+        numbers, steps = np.asarray(traced.trace.step_numbers), traced.trace.steps
+        step_s = steps.end_s - steps.start_s
+        usual_s.append(np.median(step_s))
+        longest_s = step_s[np.isin(numbers, traced.trace.interludes)].max(initial=longest_s)
+        waits = np.isin(numbers - 1, list(interludes)) & (step_s > FAR_LONGER / 2 * usual_s[-1])
+        after.update(numbers[waits].tolist())
+    why = (
+        f"other work, such as an evaluation, of up to {ms(longest_s)} against {ms(np.median(usual_s))} a step"
+    )
+    if any(traced.trace.recorded for traced in each):
+        why += " (the recorder's reads and energy still include it)"
+    left_out[why] = interludes
+    if after - interludes:
+        left_out["waiting for that work to end on other ranks"] = after - interludes
+    kept = [traced.only(np.setdiff1d(traced.numbers, list(interludes | after))) for traced in each]
+    return [new if len(new.numbers) else old for new, old in zip(kept, each, strict=True)]
 
 
 def _without_copies(traces: Sequence[RankTrace], notes: list[Note]) -> list[RankTrace]:
@@ -113,7 +174,8 @@ def _typical_steps(trace: RankTrace, rank: int, left_out: dict[str, set[int]]) -
     compute_s = compute.within(steps)
     # A checkpoint makes a step long, and is no warm-up.
     step_s = steps.end_s - steps.start_s - Cover.of(trace.checkpoints).within(steps)
-    whole = np.arange(len(numbers))
+    is_interlude = np.isin(numbers, trace.interludes)
+    whole = np.flatnonzero(~is_interlude)
     for edge in (-1, 0):
         at, others = whole[edge], np.delete(whole, edge)
         if len(others) and all(
@@ -129,6 +191,7 @@ def _typical_steps(trace: RankTrace, rank: int, left_out: dict[str, set[int]]) -
         left_out.setdefault("warm-up", set()).add(int(numbers[kept[0]]))
         kept = kept[1:]
     outside_s = float((compute.end_s - compute.start_s).sum() - compute_s[whole].sum())
+    outside_s -= float(compute_s[is_interlude].sum())
     stray = outside_s / typical_s if (typical_s := float(compute_s[kept].mean())) > 0 else 0.0
     held = len(whole) + (stray if stray > _STRAY_STEPS else 0)
     return Traced(trace, rank, numbers, steps, held).only(numbers[kept])

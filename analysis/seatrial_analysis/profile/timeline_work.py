@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from seatrial_analysis.profile.steps import Operator
+from seatrial_analysis.profile.timeline_rhythm import in_interludes
 from seatrial_analysis.profile.timeline_windows import Traced
 
 # Rank 0 also logs, and a trace's edges cut through a step.
@@ -38,17 +39,20 @@ def work_of(traces: Sequence[Traced], *, sends: bool) -> Work:
     whole = [traced.trace for traced in traces]
     operators = merged([operator for trace in whole for operator in trace.operators], 1 / steps)
     traffic: dict[tuple[str, int | None], float] = defaultdict(float)
+    lengths_s = []
     for trace in whole:
-        for index, calls in Counter(trace.call_of.tolist()).items():
+        compute, call_of = trace.compute, trace.call_of[~in_interludes(trace, trace.collectives.start_s)]
+        lengths_s.append((compute.end_s - compute.start_s)[~in_interludes(trace, compute.start_s)])
+        for index, calls in Counter(call_of.tolist()).items():
             traffic[trace.calls[index].kind, trace.calls[index].group_size] += calls / steps
-    compute_s = sum(float((trace.compute.end_s - trace.compute.start_s).sum()) for trace in whole) / steps
+    compute_s = sum(float(each.sum()) for each in lengths_s) / steps
 
     def per_step(totals: list[int | None]) -> float | None:
         return None if None in totals else sum(total or 0 for total in totals) / steps
 
     return Work(
         operators=operators,
-        launches=sum(len(trace.compute.start_s) for trace in whole) / steps,
+        launches=sum(map(len, lengths_s)) / steps,
         traffic=traffic,
         sends=sends,
         shaped=sum(each.seconds for each in operators.values() if each.shapes) > compute_s / 2,

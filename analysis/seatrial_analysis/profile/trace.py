@@ -45,7 +45,7 @@ class RankTrace:
     host_copies: Spans
     data_waits: Spans  # the training thread, inside its DataLoader
     checkpoints: Spans
-    operators: Sequence[Operator] = ()  # totals over the whole trace
+    operators: Sequence[Operator] = ()  # totals over the whole trace, but for its interludes
     to_device_bytes: int | None = None
     to_host_bytes: int | None = None
     device_model: str | None = None
@@ -56,3 +56,6 @@ class RankTrace:
     remarks: Sequence[str] = ()
     loads_in_step: bool = False  # its DataLoader has no workers, and so does not work ahead
     described_groups: Mapping[str, int] = field(default_factory=dict)  # their sizes, by torch's pg_desc
+    updates: Spans = field(default_factory=lambda: Spans(np.empty(0), np.empty(0)))  # the optimizer's steps
+    # The numbers of rare, long steps of other work. `operators` and the copied bytes are without them.
+    interludes: Sequence[int] = ()

@@ -2,9 +2,11 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.profile.timeline_rhythm import find_interludes, in_interludes
 from seatrial_analysis.profile.trace import RankTrace
 from seatrial_formats.readers.kineto import activity
 from seatrial_formats.readers.kineto.collectives import collectives
@@ -12,12 +14,14 @@ from seatrial_formats.readers.kineto.events import MAX_SIGNATURES, Events, Role
 from seatrial_formats.readers.kineto.header import Device, Header, read_header
 from seatrial_formats.readers.kineto.operators import device_operators, host_operators
 from seatrial_formats.readers.kineto.stream import FOREIGN, TraceStream
-from seatrial_formats.readers.kineto.tables import Tables, arrange
+from seatrial_formats.readers.kineto.tables import Mask, Tables, arrange
 from seatrial_formats.readers.text import STDIN, decoded_chunks, display_name
 
 MAX_TRACE_BYTES = 8 * 10**9  # unpacked
 
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
+_TRACE_SIGN = re.compile(r'"traceEvents"\s*:|"ph"\s*:\s*"[A-Za-z]"')
+_HEAD_CHARACTERS = 1 << 20
 
 
 def is_profiler_trace(path: str) -> bool:
@@ -30,6 +34,17 @@ def is_profiler_trace(path: str) -> bool:
     with suppress(InputError):
         return bool(_JSON_START.match(next(decoded_chunks(path, MAX_TRACE_BYTES), "")))
     return False
+
+
+def holds_trace_events(path: str) -> bool:
+    """Tells a trace from other files, such as settings and results in JSON, by its start."""
+    head = ""
+    with suppress(InputError):
+        for chunk in decoded_chunks(path, MAX_TRACE_BYTES):
+            head += chunk
+            if len(head) >= _HEAD_CHARACTERS or _TRACE_SIGN.search(head):
+                break
+    return bool(_JSON_START.match(head) and _TRACE_SIGN.search(head))
 
 
 def read_profiler_trace(path: str) -> RankTrace:
@@ -55,17 +70,15 @@ def _rank_trace(name: str, events: Events, tables: Tables, header: Header) -> Ra
     if on_gpu:
         computing = work.are(Role.KERNEL, Role.MEMORY_WORK)
         compute = activity.spans(work.start[computing], work.end[computing])
-        operators = device_operators(events, tables)
     else:
         working = training | activity.on_autograd_thread(events, host)
         compute = activity.host_compute(host, working)
-        operators = host_operators(events, tables, working)
     steps, step_numbers = activity.steps(events, tables)
     collective_spans, call_of, calls = collectives(events, tables, header)
     copying = work.are(Role.TO_DEVICE, Role.TO_HOST)
     device = _device(header, tables) if on_gpu else Device()
     recorded, backend = header.recorded, _backend(tables, header)
-    return RankTrace(
+    trace = RankTrace(
         source=name,
         rank=header.rank,
         world_size=header.world_size,
@@ -80,9 +93,7 @@ def _rank_trace(name: str, events: Events, tables: Tables, header: Header) -> Ra
         host_copies=activity.spans(work.start[copying], work.end[copying]),
         data_waits=activity.merged(host, training & host.are(Role.DATA)),
         checkpoints=activity.merged(host, training & host.are(Role.CHECKPOINT)),
-        operators=operators,
-        to_device_bytes=_copied_bytes(tables, Role.TO_DEVICE) if on_gpu else None,
-        to_host_bytes=_copied_bytes(tables, Role.TO_HOST) if on_gpu else None,
+        updates=activity.updates(events, host),
         device_model=device.name or header.device_model,
         host=header.host,
         # A CPU's [memory] events count only what was allocated while profiling, which is no peak.
@@ -96,6 +107,17 @@ def _rank_trace(name: str, events: Events, tables: Tables, header: Header) -> Ra
             str(each.pg_desc): each.pg_size for each in header.groups if each.pg_desc and each.pg_size
         },
         remarks=_remarks(events, tables, backend, on_gpu),
+    )
+    trace = replace(trace, interludes=find_interludes(trace))
+    if not on_gpu:
+        working &= ~in_interludes(trace, host.start / 1e9)
+        return replace(trace, operators=host_operators(events, tables, working))
+    counted = ~in_interludes(trace, work.start / 1e9)
+    return replace(
+        trace,
+        operators=device_operators(events, tables, counted),
+        to_device_bytes=_copied_bytes(tables, work.are(Role.TO_DEVICE) & counted),
+        to_host_bytes=_copied_bytes(tables, work.are(Role.TO_HOST) & counted),
     )
 
 
@@ -111,8 +133,8 @@ def _backend(tables: Tables, header: Header) -> str:
     return header.backend if header.backend in ("nccl", "gloo") else ""
 
 
-def _copied_bytes(tables: Tables, role: Role) -> int | None:
-    sizes = tables.copied_bytes[tables.work.are(role)]
+def _copied_bytes(tables: Tables, chosen: Mask) -> int | None:
+    sizes = tables.copied_bytes[chosen]
     return None if (sizes < 0).any() else sum(sizes.tolist())
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from seatrial_analysis.profile.trace import Spans
-from seatrial_formats.readers.kineto.events import Events, Role
+from seatrial_formats.readers.kineto.events import OPTIMIZER_STEP, Events, Role
 from seatrial_formats.readers.kineto.tables import Mask, Table, Tables, Times
 
 _EARLIEST = np.iinfo(np.int64).min
@@ -33,6 +33,12 @@ def on_training_thread(events: Events, host: Table) -> Mask:
 def on_autograd_thread(events: Events, host: Table) -> Mask:
     is_backward = np.array([each.name.startswith("autograd::engine") for each in events.signatures])
     return np.isin(host.lane, np.unique(host.lane[is_backward[host.signature]]))
+
+
+def updates(events: Events, host: Table) -> Spans:
+    """By name, since old releases record them as operators."""
+    is_update = np.array([each.name.startswith(OPTIMIZER_STEP) for each in events.signatures], np.bool_)
+    return merged(host, is_update[host.signature])
 
 
 def host_compute(host: Table, working: Mask) -> Spans:

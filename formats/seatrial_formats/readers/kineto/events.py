@@ -26,13 +26,14 @@ class Role(IntEnum):
     CHECKPOINT = 4
     ASKING = 5  # starts a collective, or waits for one
     GLOO = 6
-    LAUNCH = 7
+    UPDATE = 7  # the optimizer's annotation
+    LAUNCH = 8
     # On a device.
-    KERNEL = 8
-    NCCL = 9
-    TO_DEVICE = 10
-    TO_HOST = 11
-    MEMORY_WORK = 12  # fills and copies that stay on devices
+    KERNEL = 9
+    NCCL = 10
+    TO_DEVICE = 11
+    TO_HOST = 12
+    MEMORY_WORK = 13  # fills and copies that stay on devices
 
 
 class Message(NamedTuple):
@@ -58,6 +59,7 @@ class Signature(NamedTuple):
     message: Message | None = None
 
 
+OPTIMIZER_STEP = "Optimizer.step#"
 _HOST_CATEGORIES = ("cpu_op", "operator", "user_annotation")
 _HOST_NAMES = (
     (re.compile(r"ProfilerStep ?#\d{1,15}$"), Role.STEP),
@@ -71,7 +73,9 @@ _NCCL_KERNEL = re.compile(r"(void )?(nccl|rccl|msccl)\w*Kernel")
 
 def _role(category: str, name: str) -> Role:
     if category in _HOST_CATEGORIES:
-        other = Role.IGNORED if category == "user_annotation" else Role.OPERATOR
+        other = Role.OPERATOR
+        if category == "user_annotation":
+            other = Role.UPDATE if name.startswith(OPTIMIZER_STEP) else Role.IGNORED
         return next((role for pattern, role in _HOST_NAMES if pattern.match(name)), other)
     if category in ("cuda_runtime", "cuda_driver", "runtime"):
         return Role.LAUNCH if re.search("Launch|Memcpy|Memset", name) else Role.IGNORED

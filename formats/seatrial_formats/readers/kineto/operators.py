@@ -20,11 +20,11 @@ _TF32_KERNEL = re.compile(r"tf32|tensorop_s\d+", re.IGNORECASE)
 _NOBODY, _PAUSED = -1, -2
 
 
-def device_operators(events: Events, tables: Tables) -> list[Operator]:
+def device_operators(events: Events, tables: Tables, counted: Mask) -> list[Operator]:
     """Kernels count for the operator that launched them, or else under their own names."""
     host, work = tables.host, tables.work
     owner, is_wrapper = _owners(events, tables, ())
-    chosen = work.are(Role.KERNEL, Role.MEMORY_WORK)
+    chosen = work.are(Role.KERNEL, Role.MEMORY_WORK) & counted
     kernels, seconds = work.signature[chosen], (work.end - work.start)[chosen] / 1e9
     owners = np.append(owner, _NOBODY)[tables.caller[chosen]]
     is_owned = owners >= 0
