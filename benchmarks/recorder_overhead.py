@@ -74,7 +74,7 @@ def compare(base, other, rounds):
 
 def calls_s(folder):
     """What `batches` and `step` take together, in a loop that does nothing else."""
-    recorder, times_s = Recorder(folder, start=10**9), []
+    recorder, times_s = Recorder(f"{folder}/unused", start=10**9), []
     for _ in range(200):
         began_s = time.perf_counter()
         for _ in recorder.batches(range(100)):

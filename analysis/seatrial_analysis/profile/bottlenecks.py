@@ -130,6 +130,8 @@ def _host_remedy(inputs: Inputs) -> str:
 
 
 def _imbalance_remedy(inputs: Inputs) -> str:
+    if inputs.steps and inputs.steps.shares_cores and len({each.role for each in inputs.steps.ranks}) == 1:
+        return "Pin each rank and its loaders to cores of their own, and record again"
     if inputs.steps and (named := [each.subject for each in inputs.steps.findings if "rank" in each.subject]):
         return f"Test the hardware of {', '.join(named[:4])}"
     return "Even out the work of stages and batches" if inputs.steps else "Test the run's straggler"

@@ -16,6 +16,7 @@ from seatrial_analysis.profile.trace import RankTrace, Spans
 _WARM_UP_RATIO = 1.5  # to the longest of the later steps
 _CUT_OFF_SHARE = 0.5  # of the other steps' median, in time and in compute
 _STRAY_STEPS = 0.1  # less compute than this outside whole steps is no part of one
+_TELLING_LAUNCHES = 8  # in a step
 _GRADIENT_BYTES = 1024  # smaller all-reduces are of losses and counts
 ONE_JOB = "give the traces of one job"
 
@@ -161,10 +162,10 @@ def _ranks(traces: Sequence[RankTrace], notes: list[Note]) -> list[int]:
 
 def _typical_steps(trace: RankTrace, rank: int, left_out: dict[str, set[int]]) -> Traced:
     if not len(trace.step_numbers):
-        work = Cover.of(trace.compute, trace.collectives, trace.host_copies, trace.data_waits)
-        if not len(work.start_s) or work.end_s[-1] <= work.start_s[0]:
+        busy = Cover.of(trace.compute, trace.collectives, trace.host_copies, trace.data_waits)
+        if not len(busy.start_s) or busy.end_s[-1] <= busy.start_s[0]:
             raise InputError(f"{trace.source} holds no steps and no work; profile while the job trains")
-        return Traced(trace, rank, np.zeros(1, np.int64), Spans(work.start_s[:1], work.end_s[-1:]), 1)
+        return Traced(trace, rank, np.zeros(1, np.int64), Spans(busy.start_s[:1], busy.end_s[-1:]), 1)
     numbers, steps = np.asarray(trace.step_numbers, np.int64), trace.steps
     if len(np.unique(numbers)) < len(numbers):
         raise InputError(f"{trace.source} marks a step twice; give one trace for each rank, not a merged one")
@@ -172,6 +173,11 @@ def _typical_steps(trace: RankTrace, rank: int, left_out: dict[str, set[int]]) -
         raise InputError(f"{trace.source}: its steps take no time; profile while the job trains")
     compute = Cover.of(trace.compute)
     compute_s = compute.within(steps)
+    # A step that was merely quick has all its launches, so they measure work better than time does.
+    starts_s = trace.compute.start_s
+    launches = np.searchsorted(starts_s, steps.end_s) - np.searchsorted(starts_s, steps.start_s)
+    by_launches = np.median(launches) >= _TELLING_LAUNCHES
+    work = launches.astype(np.float64) if by_launches else compute_s
     # A checkpoint makes a step long, and is no warm-up.
     step_s = steps.end_s - steps.start_s - Cover.of(trace.checkpoints).within(steps)
     is_interlude = np.isin(numbers, trace.interludes)
@@ -179,7 +185,7 @@ def _typical_steps(trace: RankTrace, rank: int, left_out: dict[str, set[int]]) -
     for edge in (-1, 0):
         at, others = whole[edge], np.delete(whole, edge)
         if len(others) and all(
-            s[at] <= _CUT_OFF_SHARE * np.median(s[others]) for s in (steps.end_s - steps.start_s, compute_s)
+            s[at] <= _CUT_OFF_SHARE * np.median(s[others]) for s in (steps.end_s - steps.start_s, work)
         ):
             left_out.setdefault("cut off", set()).add(int(numbers[at]))
             whole = others
@@ -190,9 +196,9 @@ def _typical_steps(trace: RankTrace, rank: int, left_out: dict[str, set[int]]) -
     ):
         left_out.setdefault("warm-up", set()).add(int(numbers[kept[0]]))
         kept = kept[1:]
-    outside_s = float((compute.end_s - compute.start_s).sum() - compute_s[whole].sum())
-    outside_s -= float(compute_s[is_interlude].sum())
-    stray = outside_s / typical_s if (typical_s := float(compute_s[kept].mean())) > 0 else 0.0
+    all_work = len(starts_s) if by_launches else float((compute.end_s - compute.start_s).sum())
+    outside = float(all_work - work[whole].sum() - work[is_interlude].sum())
+    stray = outside / typical if (typical := float(work[kept].mean())) > 0 else 0.0
     held = len(whole) + (stray if stray > _STRAY_STEPS else 0)
     return Traced(trace, rank, numbers, steps, held).only(numbers[kept])
 

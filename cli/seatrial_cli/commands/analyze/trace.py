@@ -35,6 +35,7 @@ def trace(
     Example:
       seatrial analyze trace traces/
     """
+    from seatrial_analysis.profile.bottlenecks import NO_COMPUTE
     from seatrial_analysis.profile.conclusions import conclude
     from seatrial_analysis.profile.inputs import Inputs
     from seatrial_analysis.profile.questions import Questions
@@ -49,6 +50,8 @@ def trace(
     findings = list(steps.findings)
     if not steps.sees_waits and not findings:
         findings.append(Finding(FLEET, State.UNTESTED, Kind.NO_DATA, _NOT_COMPARED, Action.RETEST))
+    if not steps.budget.compute_s and not findings:
+        findings.append(Finding(FLEET, State.UNTESTED, Kind.NO_DATA, NO_COMPUTE, Action.RETEST))
     verdict, summary = verdict_of(findings), _summary(steps)
     if json:
         whole = asdict(steps)
