@@ -293,7 +293,7 @@ def test_an_even_pipeline_has_a_bubble_and_no_imbalance_with_or_without_sizes(st
 
 def test_sends_with_no_size_that_end_together_are_an_all_to_all():
     compute_s = np.random.default_rng(0).uniform(1, 1.5, (8, 4))
-    steps = steps_from_traces([replace(trace, calls=[Call("send-recv")]) for trace in job(compute_s)])
+    steps = steps_from_traces([replace(trace, calls=[Call("send-recv")]) for trace in job(compute_s, steps=12)])
     assert budget(steps) == approx(budget(steps_from_traces(job(compute_s))))
 
 
@@ -304,5 +304,5 @@ def test_a_stragglers_one_quick_step_is_not_taken_for_a_cut_off_one():
 
     compute_s = np.tile([1.0, 4.0], (12, 1))
     compute_s[0, 1] = 1.5
-    steps = steps_from_traces([in_ten_launches(trace) for trace in job(compute_s)])
+    steps = steps_from_traces([in_ten_launches(trace) for trace in job(compute_s, steps=12)])
     assert (steps.steps, [each.subject for each in steps.findings]) == (12, ["rank1"])
