@@ -293,7 +293,7 @@ def test_an_even_pipeline_has_a_bubble_and_no_imbalance_with_or_without_sizes(st
 
 def test_sends_with_no_size_that_end_together_are_an_all_to_all():
     compute_s = np.random.default_rng(0).uniform(1, 1.5, (8, 4))
-    steps = steps_from_traces([replace(trace, calls=[Call("send-recv")]) for trace in job(compute_s, steps=12)])
+    steps = steps_from_traces([replace(trace, calls=[Call("send-recv")]) for trace in job(compute_s)])
     assert budget(steps) == approx(budget(steps_from_traces(job(compute_s))))
 
 
