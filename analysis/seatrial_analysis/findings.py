@@ -167,6 +167,11 @@ def node_of(subject: str) -> str:
     return subject.partition("/")[0]
 
 
+def is_of_many(subject: str) -> bool:
+    """The fleet, a switch or a storage target: no one node."""
+    return subject == FLEET or subject.startswith((SWITCH, STORAGE))
+
+
 def verdict_of(findings: Iterable[Finding]) -> Verdict:
     """Abnormal outranks incomplete, and untested is never a pass."""
     states = {finding.state for finding in findings}

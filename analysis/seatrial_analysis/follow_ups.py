@@ -15,6 +15,7 @@ from seatrial_analysis.findings import (
     Kind,
     State,
     Verdict,
+    is_of_many,
     node_of,
     tally,
     worst_first,
@@ -134,7 +135,7 @@ class _Review:
                 self._stages_by_node[node].append(stage)
 
     def resolve(self, earlier: Finding) -> Outcome:
-        if earlier.subject == FLEET or earlier.subject.startswith((SWITCH, STORAGE)):
+        if is_of_many(earlier.subject):
             return self._of_many(earlier)
         if earlier.uuid is None:
             return self._of_subject(earlier, earlier.subject)

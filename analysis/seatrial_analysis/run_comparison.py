@@ -15,6 +15,7 @@ from seatrial_analysis.findings import (
     Note,
     State,
     Verdict,
+    is_of_many,
     node_of,
     verdict_of,
     worst_first,
@@ -58,7 +59,9 @@ def compare_runs(before: RunRecord, after: RunRecord) -> RunComparison:
     if before.run.simulated != after.run.simulated:
         which = "earlier" if before.run.simulated else "later"
         gaps.append(
-            _gap(f"the {which} run is simulated and the other is real, so no figure is compared", None)
+            not_compared(
+                f"the {which} run is simulated and the other is real, so no figure is compared", None
+            )
         )
     for old, new in pairs if not gaps else ():
         if old is None or old.name not in old_results:
@@ -71,16 +74,16 @@ def compare_runs(before: RunRecord, after: RunRecord) -> RunComparison:
             fleet += changes.fleet
             units += changes.units
             compared += changes.compared_units
-            gaps += [_gap(each, new.name) for each in changes.unlike]
+            gaps += [not_compared(each, new.name) for each in changes.unlike]
             if changes.held_back:
                 text = f"not compared in {new.name}: in one of the runs, every partner had a finding"
                 notes.append(Note(fold(changes.held_back), text, new.name))
         elif result.groups or result.models or result.storage:
-            gaps.append(_gap(f"the later run has no result of {old.name}", old.name))
+            gaps.append(not_compared(f"the later run has no result of {old.name}", old.name))
     if after.judgement.retest_of is not None and fleet:  # which is meant to be only a part
         notes, gaps = [*(Note(FLEET, each.reason, each.stage) for each in gaps), *notes], []
     if not (fleet or gaps):
-        gaps.append(_gap("the two runs have no results in common", None))
+        gaps.append(not_compared("the two runs have no results in common", None))
     names = {old.name: new.name for old, new in pairs if old and new}
     fresh, gone, unsettled = _sort_findings(before, after, names)
     units.sort(key=lambda each: each.change)
@@ -99,7 +102,7 @@ def compare_runs(before: RunRecord, after: RunRecord) -> RunComparison:
     )
 
 
-def _gap(reason: str, stage: str | None) -> Finding:
+def not_compared(reason: str, stage: str | None = None) -> Finding:
     return Finding(FLEET, State.UNTESTED, Kind.NO_DATA, f"not compared: {reason}", Action.RETEST, stage)
 
 
@@ -139,7 +142,7 @@ def _sort_findings(
         subject = places.get(finding.uuid or "", finding.subject)
         stages = [stage_names.get(finding.stage, "")] if finding.stage else list(measured)
         tested = [measured.get(each, set()) for each in stages]
-        of_many = subject == FLEET or ":" in node_of(subject)
+        of_many = is_of_many(subject)
         whole = any(tested) and {node.name for node in before.nodes} <= inventories.keys()
         is_card = finding.uuid or subject in places.values()
         if identity in new:

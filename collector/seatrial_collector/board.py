@@ -10,7 +10,7 @@ from seatrial_analysis.causes import key_of
 from seatrial_analysis.culprits import find_culprits
 from seatrial_analysis.delivery import about, judge_delivery
 from seatrial_analysis.failures import MEANINGS
-from seatrial_analysis.findings import FLEET, SWITCH, Finding, Kind, State, node_of, worst_first
+from seatrial_analysis.findings import FLEET, SWITCH, Finding, Kind, State, is_of_many, node_of, worst_first
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.live import UNKNOWN_READING, Health
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
@@ -180,7 +180,7 @@ class Board:
         found = [finding for name in names for finding in by_node[name]]
         found += by_node[FLEET]
         for name, standing in self._standings.items():
-            if name == FLEET or ":" in name:  # or a switch, or a storage target
+            if is_of_many(name):
                 found += standing.open_findings(())
         findings = await asyncio.to_thread(
             lambda: types.FleetUpdate(

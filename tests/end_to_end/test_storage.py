@@ -173,5 +173,7 @@ def test_a_stopped_storage_stage_is_incomplete_and_accuses_nobody(rig):
 
     client.stop_run(run)
 
-    judgement = wait_ended(client, run).judgement
-    assert [(each.subject, each.kind) for each in judgement.findings] == [("fleet", "stopped")]
+    assert client.runs()[0].stages[0].activity in ("stopping", "")
+    detail = wait_ended(client, run)
+    assert detail.run.stages[0].state == "stopped"
+    assert [(each.subject, each.kind) for each in detail.judgement.findings] == [("fleet", "stopped")]

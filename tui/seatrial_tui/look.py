@@ -4,7 +4,7 @@ from datetime import datetime
 
 from rich.text import Text
 
-from seatrial_analysis.findings import FLEET, STORAGE, SWITCH, Finding
+from seatrial_analysis.findings import Finding, is_of_many
 from seatrial_analysis.results import RunSummary
 from seatrial_analysis.tallies import cause_name
 from seatrial_analysis.wording import duration, printable
@@ -87,7 +87,7 @@ def devices_of(run: RunSummary) -> str:
 
 
 def is_on_node(finding: Finding) -> bool:
-    return finding.subject != FLEET and not finding.subject.startswith((SWITCH, STORAGE))
+    return not is_of_many(finding.subject)
 
 
 def finding_line(finding: Finding, tag: str = "") -> Text:

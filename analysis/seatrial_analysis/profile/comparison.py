@@ -17,7 +17,7 @@ from seatrial_analysis.findings import (
 )
 from seatrial_analysis.profile.amounts import amount
 from seatrial_analysis.profile.report import SHARE, Basis, Better, Figure, Profile
-from seatrial_analysis.run_comparison import IMPROVEMENT, REGRESSION
+from seatrial_analysis.run_comparison import IMPROVEMENT, REGRESSION, not_compared
 from seatrial_analysis.wording import count, listed
 
 SAME, CHANGED = "same", "changed"
@@ -66,9 +66,9 @@ def compare_profiles(before: Profile, after: Profile) -> ProfileComparison:
     judged = {key[0] for key, each in old.items() if each.better and each.basis is Basis.MEASURED}
     if not like:
         why = "one is simulated" if before.simulated != after.simulated else "they have no figure in common"
-        findings.append(_gap(why))
+        findings.append(not_compared(why))
     elif lost := sorted(judged - {key[0] for key in like}):
-        findings.append(_gap(f"the later profile has no like figures of {listed(lost)}"))
+        findings.append(not_compared(f"the later profile has no like figures of {listed(lost)}"))
     better = sum(each.direction == IMPROVEMENT for each in changes)
     summary = f"{len(worse):,} of {count(len(changes), 'figure')} got worse and {better:,} better."
     notes = tuple(_notes(before, after))
@@ -120,10 +120,6 @@ def _regression(worse: list[Change]) -> Finding:
         unit=first.unit,
         evidence=tuple(evidence),
     )
-
-
-def _gap(why: str) -> Finding:
-    return Finding(FLEET, State.UNTESTED, Kind.NO_DATA, f"not compared: {why}", Action.RETEST)
 
 
 def _notes(before: Profile, after: Profile) -> Iterator[Note]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET, Note, Remarks
+from seatrial_analysis.profile.draft import mean
 from seatrial_analysis.profile.parallelism import traced_degrees
 from seatrial_analysis.profile.steps import Budget, Collectives, JobSteps, RankSteps
 from seatrial_analysis.profile.timeline_blame import Rank, blame, sharing_cores
@@ -100,8 +101,8 @@ def steps_from_traces(traces: Sequence[RankTrace]) -> JobSteps:
         sees_waits=sees_waits,
         sees_data=any(len(trace.data_waits.start_s) for trace in traces),
         operators=sorted(operators.values(), key=lambda operator: -operator.seconds),
-        to_device_bytes=_mean([work.to_device_bytes for work in works.values()]),
-        to_host_bytes=_mean([work.to_host_bytes for work in works.values()]),
+        to_device_bytes=mean(work.to_device_bytes for work in works.values()),
+        to_host_bytes=mean(work.to_host_bytes for work in works.values()),
         device_model=next((trace.device_model for trace in traces if trace.device_model), None),
         peak_memory_bytes=fullest.peak_memory_bytes,
         memory_capacity_bytes=fullest.memory_capacity_bytes,
@@ -205,8 +206,3 @@ def _method(on_gpu: bool, compared: bool, sends: bool) -> list[str]:
     if compared and sends:
         said.append("a send's or a receive's transfer is at most the lower quartile of those of its size")
     return said
-
-
-def _mean(values: Sequence[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) / len(known) if known else None

@@ -31,8 +31,8 @@ def find_interludes(trace: RankTrace) -> list[int]:
         return []
     # Under gradient accumulation, the rare step is the one that exchanges gradients and applies them.
     for needed in (trace.collectives, trace.updates):
-        if not _begun(needed, steps)[~odd].any():
-            odd &= _begun(needed, steps) == 0
+        if not begun_within(needed, steps)[~odd].any():
+            odd &= begun_within(needed, steps) == 0
     return [trace.step_numbers[at] for at in np.flatnonzero(odd).tolist()]
 
 
@@ -59,7 +59,7 @@ def uneven_steps(trace: RankTrace, numbers: NDArray[np.int64], steps: Spans, ste
             f"steps are no whole number of periods, which skews the mean: {advice}, or trace a multiple of "
             f"{period} steps"
         )
-    updating = _begun(trace.updates if len(trace.updates.start_s) else trace.collectives, steps) > 0
+    updating = begun_within(trace.updates if len(trace.updates.start_s) else trace.collectives, steps) > 0
     if updating.sum() == 1:
         return (
             f"only {named(numbers[updating].tolist())} of {len(numbers):,} ends an optimizer step or "
@@ -85,13 +85,13 @@ def ms(seconds: float) -> str:
     return f"{figure(float(seconds) * 1000)} ms"
 
 
-def _begun(spans: Spans, steps: Spans) -> NDArray[np.intp]:
+def begun_within(spans: Spans, steps: Spans) -> NDArray[np.intp]:
     return np.searchsorted(spans.start_s, steps.end_s) - np.searchsorted(spans.start_s, steps.start_s)
 
 
 def _differs(spans: Spans, steps: Spans, ratio: float) -> Mask:
     """The steps in which more or fewer of them begin than in the usual one, by over that ratio."""
-    begun = _begun(spans, steps)
+    begun = begun_within(spans, steps)
     usual = np.sort(begun)[(len(begun) - 1) // 2]
     differs: Mask = np.maximum(begun, usual) > ratio * np.minimum(begun, usual)
     return differs

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET, Note
 from seatrial_analysis.profile.timeline_cover import Cover
-from seatrial_analysis.profile.timeline_rhythm import FAR_LONGER, ms, named
+from seatrial_analysis.profile.timeline_rhythm import FAR_LONGER, begun_within, ms, named
 from seatrial_analysis.profile.trace import RankTrace, Spans
 
 _WARM_UP_RATIO = 1.5  # to the longest of the later steps
@@ -174,8 +174,7 @@ def _typical_steps(trace: RankTrace, rank: int, left_out: dict[str, set[int]]) -
     compute = Cover.of(trace.compute)
     compute_s = compute.within(steps)
     # A step that was merely quick has all its launches, so they measure work better than time does.
-    starts_s = trace.compute.start_s
-    launches = np.searchsorted(starts_s, steps.end_s) - np.searchsorted(starts_s, steps.start_s)
+    launches = begun_within(trace.compute, steps)
     by_launches = np.median(launches) >= _TELLING_LAUNCHES
     work = launches.astype(np.float64) if by_launches else compute_s
     # A checkpoint makes a step long, and is no warm-up.
@@ -196,7 +195,7 @@ def _typical_steps(trace: RankTrace, rank: int, left_out: dict[str, set[int]]) -
     ):
         left_out.setdefault("warm-up", set()).add(int(numbers[kept[0]]))
         kept = kept[1:]
-    all_work = len(starts_s) if by_launches else float((compute.end_s - compute.start_s).sum())
+    all_work = len(trace.compute.start_s) if by_launches else float((compute.end_s - compute.start_s).sum())
     outside = float(all_work - work[whole].sum() - work[is_interlude].sum())
     stray = outside / typical if (typical := float(work[kept].mean())) > 0 else 0.0
     held = len(whole) + (stray if stray > _STRAY_STEPS else 0)

@@ -2,17 +2,14 @@
 
 import math
 from dataclasses import asdict, fields
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, Note, State, verdict_of
-from seatrial_analysis.knee_drop import share
-from seatrial_analysis.knee_wording import needed_finding
-from seatrial_analysis.storage_results import Knee
 from seatrial_analysis.wording import figure
-from seatrial_cli.commands.analyze.options import DecimalOption, refuse_repeats
+from seatrial_cli.commands.analyze.options import DecimalOption, TablesArgument, refuse_repeats
 from seatrial_cli.output import (
     EXIT_STATUS,
     JsonOption,
@@ -23,6 +20,9 @@ from seatrial_cli.output import (
     say,
 )
 
+if TYPE_CHECKING:
+    from seatrial_analysis.storage_results import Knee
+
 _SUBJECT = STORAGE + "target"
 _SHOWN_ROWS = 64
 _MOST = 100_000_000
@@ -30,9 +30,7 @@ _TOO_FEW = "too few GPU counts have a throughput: a knee takes two, or one that 
 
 
 def knee(
-    paths: Annotated[
-        list[str], typer.Argument(metavar="PATH", help="Tables, which are read as one. - is standard input.")
-    ],
+    paths: TablesArgument,
     gpus: Annotated[str, typer.Option(metavar="COLUMN", help="The column of GPU counts.")] = "gpus",
     throughput: Annotated[
         str, typer.Option(metavar="COLUMN", help="The column of all those GPUs' throughput.")
@@ -73,6 +71,8 @@ def knee(
       seatrial analyze knee resnet.csv --reference local --storage-nodes 2 --needed-gpus 64
     """
     from seatrial_analysis.knee import find_knee
+    from seatrial_analysis.knee_wording import needed_finding
+    from seatrial_analysis.storage_results import Knee
     from seatrial_formats.readers.feeding import read_feeding
     from seatrial_formats.readers.table import DecimalMark
 
@@ -119,7 +119,9 @@ def _tolerance(text: str) -> float:
     return value
 
 
-def _print_points(found: Knee) -> None:
+def _print_points(found: "Knee") -> None:
+    from seatrial_analysis.knee_drop import share
+
     before = sum(point.gpus <= found.at_least_gpus for point in found.points)
     first = max(0, min(before - _SHOWN_ROWS // 2, len(found.points) - _SHOWN_ROWS))
     shown = found.points[first : first + _SHOWN_ROWS]

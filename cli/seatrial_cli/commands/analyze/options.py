@@ -7,6 +7,9 @@ import typer
 from seatrial_analysis.errors import InputError
 from seatrial_cli.choices import DecimalChoice
 
+TablesArgument = Annotated[
+    list[str], typer.Argument(metavar="PATH", help="Tables, which are read as one. - is standard input.")
+]
 DecimalOption = Annotated[
     DecimalChoice | None, typer.Option(help="The decimal mark, where the table leaves it in doubt.")
 ]

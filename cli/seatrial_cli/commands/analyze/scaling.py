@@ -9,7 +9,7 @@ from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import verdict_of, worst_first
 from seatrial_analysis.scalability import Score, scaling_findings, scores
 from seatrial_analysis.wording import figure
-from seatrial_cli.commands.analyze.options import DecimalOption, refuse_repeats
+from seatrial_cli.commands.analyze.options import DecimalOption, TablesArgument, refuse_repeats
 from seatrial_cli.output import (
     EXIT_STATUS,
     JsonOption,
@@ -21,9 +21,7 @@ from seatrial_cli.output import (
 
 
 def scaling(
-    paths: Annotated[
-        list[str], typer.Argument(metavar="PATH", help="Tables, which are read as one. - is standard input.")
-    ],
+    paths: TablesArgument,
     gpus: Annotated[str, typer.Option(metavar="COLUMN", help="The column of GPU counts.")] = "gpus",
     throughput: Annotated[
         str, typer.Option(metavar="COLUMN", help="The column of the whole job's throughput.")

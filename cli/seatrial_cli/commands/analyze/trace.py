@@ -1,15 +1,17 @@
 """`seatrial analyze trace`."""
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State, verdict_of
-from seatrial_analysis.profile.steps import JobSteps
 from seatrial_analysis.wording import count, figure
 from seatrial_cli.commands.analyze.options import refuse_repeats
 from seatrial_cli.output import EXIT_STATUS, JsonOption, print_json, print_remarks, print_verdict
+
+if TYPE_CHECKING:
+    from seatrial_analysis.profile.steps import JobSteps
 
 _SECTIONS = ("bottlenecks", "communication")
 _NOT_COMPARED = "no straggler could be looked for: that takes two ranks' collectives over the same steps"
@@ -69,7 +71,7 @@ def trace(
     raise typer.Exit(EXIT_STATUS[verdict])
 
 
-def _summary(steps: JobSteps) -> str:
+def _summary(steps: "JobSteps") -> str:
     text = (
         f"{len(steps.ranks):,} of {count(steps.world_size, 'rank')} over {count(steps.steps, 'step')}: "
         f"a step takes {figure(steps.step_s)} s"
