@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 
-from seatrial_analysis.outliers import Rule, compare
+from seatrial_analysis.stats.outliers import Rule, compare
 
 FLEET_SIZES = (8, 16, 32, 64, 512, 4096)
 CARD_SPREAD = 0.015

@@ -31,11 +31,12 @@ from seatrial_agent.health.card_probe import CardProbe  # noqa: E402
 from seatrial_agent.health.catalogue import PROBES  # noqa: E402
 from seatrial_agent.health.probe import Look, Memory  # noqa: E402
 from seatrial_agent.probes.machine import Machine  # noqa: E402
-from seatrial_analysis import readings, storage_readings  # noqa: E402
+from seatrial_analysis import readings  # noqa: E402
 from seatrial_analysis.findings import Kind  # noqa: E402
 from seatrial_analysis.gpus import DTYPES, find_gpu  # noqa: E402
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory  # noqa: E402
 from seatrial_analysis.outcomes import Ending  # noqa: E402
+from seatrial_analysis.storage import readings as storage_readings  # noqa: E402
 from seatrial_workloads.catalogue import SCALING, WORKLOADS, Unsupported  # noqa: E402
 from seatrial_workloads.direct import WorkerFailed, WorkerProcess, job_specs, run_job  # noqa: E402
 from seatrial_workloads.models import MODELS  # noqa: E402

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seatrial_analysis.knee import Sample, find_knee
+from seatrial_analysis.knee.finder import Sample, find_knee
 
 COUNTS = np.arange(1, 17)
 KNEES = (2, 13)  # the lowest and the highest

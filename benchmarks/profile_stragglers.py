@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from seatrial_analysis.profile.timeline import steps_from_traces
+from seatrial_analysis.profile.timeline.typical_step import steps_from_traces
 from tests.analysis.rank_traces import job
 
 RANKS, STEPS, SCATTERS, SEEDS = (2, 4, 16, 128), (3, 5, 20), (0.03, 0.12), 25

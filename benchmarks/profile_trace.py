@@ -18,7 +18,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from seatrial_formats.readers.profiler_trace import read_profiler_trace
+from seatrial_formats.readers.kineto.trace import read_profiler_trace
 from tests.formats.trace_events import host, launched, nccl_arguments, shaped
 
 LAYERS = 200

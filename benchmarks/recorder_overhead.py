@@ -21,7 +21,7 @@ from pathlib import Path
 
 import torch
 
-from seatrial_formats.readers.profiler_trace import read_profiler_trace
+from seatrial_formats.readers.kineto.trace import read_profiler_trace
 from seatrial_recorder import Recorder
 
 TARGET_RATIO = 0.99

@@ -17,7 +17,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from seatrial_analysis.storage_readings import ReadSetting
+from seatrial_analysis.storage.readings import ReadSetting
 from seatrial_workloads.storage.folder_store import FolderStore
 from seatrial_workloads.storage.reader import Layout, Reader
 from seatrial_workloads.storage.readers import Readers

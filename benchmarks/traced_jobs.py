@@ -17,7 +17,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from seatrial_analysis.profile.conclusions import conclude
+from seatrial_analysis.profile.conclusions.catalogue import conclude
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.questions import Questions
 from seatrial_cli.trace_files import read_steps

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from seatrial_analysis.profile.operations import Operations
+from seatrial_analysis.profile.operations.table import Operations
 
 FORWARD_S, BACKWARD_S, OPTIMIZER_S = 0.1, 0.2, 0.02
 COLUMNS = ("rank", "step", "optype", "start_ts", "duration", "stage", "dp_rank", "mc")

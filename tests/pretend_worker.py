@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from seatrial_analysis import readings
-from seatrial_analysis.bus_bandwidth import bus_gb
+from seatrial_analysis.links.bus_bandwidth import bus_gb
 from seatrial_workloads import protocol
 
 TYPICAL_VALUE = 700.0

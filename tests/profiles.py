@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from seatrial_analysis.findings import Verdict
 from seatrial_analysis.gpus import DTYPES
-from seatrial_analysis.model_results import Interval, ModelResult, ScalePoint
+from seatrial_analysis.models.results import Interval, ModelResult, ScalePoint
 from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.profile.history import JobHistory
 from seatrial_analysis.profile.inputs import Inputs
@@ -15,7 +15,7 @@ from seatrial_analysis.profile.questions import Fabric, Questions
 from seatrial_analysis.profile.steps import Budget, Collectives, JobSteps, Operator, RankSteps, Recorded
 from seatrial_analysis.profile.usage import Spread, Usage
 from seatrial_analysis.results import StageResult
-from seatrial_analysis.storage_results import CheckpointPoint, FeedPoint, Knee, StorageResult
+from seatrial_analysis.storage.results import CheckpointPoint, FeedPoint, Knee, StorageResult
 
 H100 = "NVIDIA H100 80GB HBM3"
 PARTS = [each.name for each in fields(Budget)]

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from seatrial_agent.launcher import Crew, Exit
-from seatrial_analysis.conditions import Conditions
+from seatrial_analysis.cards.conditions import Conditions
 from seatrial_analysis.outcomes import COMPUTING, MEAN_POWER_W, POSITION, PULSE_AGE_S, RAISED, Ending, Outcome
-from seatrial_analysis.storage_evidence import CHECKPOINT, READ, TRAIN
+from seatrial_analysis.storage.evidence import CHECKPOINT, READ, TRAIN
 from seatrial_analysis.telemetry import DeviceSample, Frame
 from seatrial_proto import iterations
 from seatrial_workloads import protocol

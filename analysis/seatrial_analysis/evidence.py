@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from seatrial_analysis.conditions import Conditions
+from seatrial_analysis.cards.conditions import Conditions
 from seatrial_analysis.findings import Finding, Kind, Note
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
-from seatrial_analysis.job_evidence import JobsEvidence, Values
-from seatrial_analysis.link_evidence import LinksEvidence
+from seatrial_analysis.links.evidence import LinksEvidence
+from seatrial_analysis.models.evidence import JobsEvidence, Values
 from seatrial_analysis.outcomes import Ending, Outcome, Scope
-from seatrial_analysis.outliers import Rule
-from seatrial_analysis.storage_evidence import StorageEvidence
+from seatrial_analysis.stats.outliers import Rule
+from seatrial_analysis.storage.evidence import StorageEvidence
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from seatrial_analysis.findings import Finding, Note, State
-from seatrial_analysis.health import Alert, LogEvent, Maintenance
+from seatrial_analysis.health.records import Alert, LogEvent, Maintenance
 from seatrial_analysis.results import NodeStatus, RunSummary
 from seatrial_analysis.telemetry import Frame
 

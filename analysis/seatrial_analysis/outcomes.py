@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from seatrial_analysis.conditions import Conditions
+from seatrial_analysis.cards.conditions import Conditions
 from seatrial_analysis.findings import Kind
 from seatrial_analysis.readings import DEFECT
 

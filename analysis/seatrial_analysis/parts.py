@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from seatrial_analysis.findings import FLEET, STORAGE, Action, Cause, Finding, Kind, State, worst_first
-from seatrial_analysis.health import Alert, LogEvent
+from seatrial_analysis.health.records import Alert, LogEvent
 from seatrial_analysis.inventory import Adapter, Device
 from seatrial_analysis.outcomes import Outcome
 from seatrial_analysis.results import Purpose, RunSummary, Switch

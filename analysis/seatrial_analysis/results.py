@@ -5,10 +5,10 @@ from enum import StrEnum
 
 from seatrial_analysis.findings import Finding, Note, State, Verdict
 from seatrial_analysis.inventory import Inventory
-from seatrial_analysis.link_results import LinkMatrix, Pairing, SweepPoint
-from seatrial_analysis.model_results import ModelResult
+from seatrial_analysis.links.results import LinkMatrix, Pairing, SweepPoint
+from seatrial_analysis.models.results import ModelResult
 from seatrial_analysis.outcomes import Scope
-from seatrial_analysis.storage_results import StorageResult, StorageTrial
+from seatrial_analysis.storage.results import StorageResult, StorageTrial
 from seatrial_analysis.telemetry import Frame
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.findings import FLEET, STORAGE, Finding, Kind, State, node_of
-from seatrial_analysis.follow_ups import open_findings as unsettled_findings
+from seatrial_analysis.health.during_run import FROM_HEALTH_CHECKS
 from seatrial_analysis.hostlists import expand
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.live import Health, NodeResult, PastResult
 from seatrial_analysis.results import Judgement, Resolution, StageResult
-from seatrial_analysis.run_coverage import storage_clients
-from seatrial_analysis.run_health import FROM_HEALTH_CHECKS
+from seatrial_analysis.retests.coverage import storage_clients
+from seatrial_analysis.retests.follow_ups import open_findings as unsettled_findings
 
 # The node's inventory tells these as they are now, as the health checks do theirs.
 _OF_THE_MOMENT = (Kind.OFFLINE, Kind.MISSING, Kind.DRIVER, Kind.WRONG_MODEL)

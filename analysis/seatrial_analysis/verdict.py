@@ -7,11 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from seatrial_analysis.cards.examination import Examination
+from seatrial_analysis.cards.examiners import EXAMINERS
+from seatrial_analysis.cards.explanations import Limit, limit_of
+from seatrial_analysis.cards.slowness import (
+    Handicap,
+    Slowness,
+    first_finished,
+    judge_slowness,
+    link_handicaps,
+)
 from seatrial_analysis.delivery import judge_delivery
 from seatrial_analysis.evidence import Attempt, RunEvidence, StageEvidence, Unit
-from seatrial_analysis.examination import Examination
-from seatrial_analysis.examiners import EXAMINERS
-from seatrial_analysis.explanations import Limit, limit_of
 from seatrial_analysis.failures import doubt_common_defects, failure_findings, state_of, telemetry_remarks
 from seatrial_analysis.findings import (
     FLEET,
@@ -27,19 +34,18 @@ from seatrial_analysis.findings import (
     verdict_of,
     worst_first,
 )
-from seatrial_analysis.follow_ups import follow_up
+from seatrial_analysis.health.during_run import add_health, regraded
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import DeviceKind
-from seatrial_analysis.jobs import judge_jobs
-from seatrial_analysis.links import judge_links
+from seatrial_analysis.links.judge import judge_links
+from seatrial_analysis.models.judge import judge_jobs
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending
-from seatrial_analysis.outliers import MIN_PEERS
 from seatrial_analysis.repeats import fold_notes, fold_repeats
 from seatrial_analysis.results import GroupResult, Judgement, StageResult, UnitResult
-from seatrial_analysis.run_health import add_health, regraded
-from seatrial_analysis.slowness import Handicap, Slowness, first_finished, judge_slowness, link_handicaps
-from seatrial_analysis.storage import judge_storage
-from seatrial_analysis.storage_failures import RuledOut
+from seatrial_analysis.retests.follow_ups import follow_up
+from seatrial_analysis.stats.outliers import MIN_PEERS
+from seatrial_analysis.storage.failures import RuledOut
+from seatrial_analysis.storage.judge import judge_storage
 from seatrial_analysis.wording import count, listed
 
 _SLOW_KINDS = (Kind.SLOW, Kind.STRAGGLER, Kind.DECAY)

@@ -15,10 +15,10 @@ import numpy as np
 import psutil
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.outliers import Rule
+from seatrial_analysis.stats.outliers import Rule
 from seatrial_analysis.verdict import judge_run
 from seatrial_cli.endpoints import read_access
-from seatrial_collector.evidence import gather
+from seatrial_collector.evidence.run import gather
 from seatrial_collector.store.opening import connect_reader
 from seatrial_collector.store.reader import reading
 from seatrial_proto.client import Client

@@ -7,9 +7,9 @@ from typing import NoReturn
 import typer
 from rich.text import Text
 
-from seatrial_analysis.figure_changes import FigureChange
+from seatrial_analysis.comparison.figure_changes import FigureChange
+from seatrial_analysis.comparison.judge import IMPROVEMENT, REGRESSION, RunComparison
 from seatrial_analysis.results import RunSummary
-from seatrial_analysis.run_comparison import IMPROVEMENT, REGRESSION, RunComparison
 from seatrial_analysis.wording import figure
 from seatrial_cli.output import (
     EXIT_STATUS,

@@ -11,11 +11,11 @@ from seatrial_agent.health.checkup import Checkup
 from seatrial_agent.health.kmsg import open_kernel_log
 from seatrial_agent.health.probe import Memory
 from seatrial_agent.probes.machine import Machine
-from seatrial_analysis.causes import notes_of, one_for_each_cause, with_subjects
 from seatrial_analysis.delivery import card_count, judge_presence
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.findings import Note, Remarks
+from seatrial_analysis.health.causes import notes_of, one_for_each_cause, with_subjects
 from seatrial_analysis.inventory import Device, DeviceKind, DriverProblem, Inventory
 from seatrial_analysis.telemetry import Frame
 from seatrial_cli.home import state_folder

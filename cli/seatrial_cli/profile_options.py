@@ -6,7 +6,7 @@ from datetime import datetime
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.gpus import GPUS
-from seatrial_formats.readers.job_times import span_s
+from seatrial_formats.readers.jobs.times import span_s
 
 
 def moment_at(text: str, option: str) -> float:

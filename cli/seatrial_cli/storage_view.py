@@ -1,9 +1,9 @@
 """A storage target in the terminal: the answers, and then brief tables."""
 
 from seatrial_analysis.results import RunDetail, RunSummary
-from seatrial_analysis.storage_results import StorageResult
-from seatrial_analysis.storage_tables import storage_tables
-from seatrial_analysis.storage_wording import (
+from seatrial_analysis.storage.results import StorageResult
+from seatrial_analysis.storage.tables import storage_tables
+from seatrial_analysis.storage.wording import (
     accelerator_noun,
     answers,
     answers_by_target,

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET, Note
-from seatrial_analysis.profile.pipeline import steps_from_operations
+from seatrial_analysis.profile.operations.typical_step import steps_from_operations
 from seatrial_analysis.profile.steps import JobSteps
-from seatrial_analysis.profile.timeline import steps_from_traces
+from seatrial_analysis.profile.timeline.typical_step import steps_from_traces
+from seatrial_formats.readers.kineto.trace import holds_trace_events, is_profiler_trace, read_profiler_trace
 from seatrial_formats.readers.operations import read_operations
-from seatrial_formats.readers.profiler_trace import holds_trace_events, is_profiler_trace, read_profiler_trace
 from seatrial_formats.readers.text import STDIN, display_name
 
 _TRACES, _TABLES = (".json",), (".csv", ".tsv")

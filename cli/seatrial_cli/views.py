@@ -8,7 +8,7 @@ from typing import NoReturn
 import typer
 
 from seatrial_analysis.findings import State
-from seatrial_analysis.model_results import Interval, ModelResult
+from seatrial_analysis.models.results import Interval, ModelResult
 from seatrial_analysis.results import GroupResult, Judgement, Resolution, RunDetail, RunSummary, StageResult
 from seatrial_analysis.tallies import cause_tally
 from seatrial_analysis.wording import count, figure

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from seatrial_analysis.causes import key_of
-from seatrial_analysis.culprits import find_culprits
 from seatrial_analysis.delivery import about, judge_delivery
 from seatrial_analysis.failures import MEANINGS
 from seatrial_analysis.findings import FLEET, SWITCH, Finding, Kind, State, is_of_many, node_of, worst_first
+from seatrial_analysis.health.causes import key_of
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.live import UNKNOWN_READING, Health
+from seatrial_analysis.models.culprits import find_culprits
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
 from seatrial_analysis.results import RunState, RunSummary, TaskState
 from seatrial_analysis.standing import Standing, health_of

@@ -12,12 +12,12 @@ from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.results import Judgement, PlannedTasks, TaskState
 from seatrial_analysis.wording import count
-from seatrial_collector.job_waves import further_jobs
-from seatrial_collector.link_waves import planned_rounds
 from seatrial_collector.packing import Want, pack
 from seatrial_collector.state import PeerGroup, Run, Stage, Task
 from seatrial_collector.store.journal import Journal
-from seatrial_collector.waves import first_tasks
+from seatrial_collector.waves.links import planned_rounds
+from seatrial_collector.waves.models import further_jobs
+from seatrial_collector.waves.stages import first_tasks
 from seatrial_workloads.catalogue import LINKS, STORAGE
 
 # Imports, building the job and joining it, until this cluster has shown better.

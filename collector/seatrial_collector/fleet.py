@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from seatrial_analysis.clocks import READINGS
 from seatrial_analysis.delivery import card_count
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import NodeRecord
-from seatrial_analysis.health import NodeHealth
+from seatrial_analysis.health.clocks import READINGS
+from seatrial_analysis.health.records import NodeHealth
 from seatrial_analysis.hostlists import MAX_HOSTS, check_name, fold
 from seatrial_analysis.inventory import DeviceKind, Inventory
 from seatrial_analysis.live import NodeEvent

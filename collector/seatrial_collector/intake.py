@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from google.protobuf.message import Message
 
-from seatrial_analysis.clocks import MAX_SKEW_S
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.health import MAX_REMARKS, LogEvent, NodeHealth
+from seatrial_analysis.health.clocks import MAX_SKEW_S
+from seatrial_analysis.health.records import MAX_REMARKS, LogEvent, NodeHealth
 from seatrial_analysis.inventory import Inventory
 from seatrial_analysis.outcomes import Ending, Outcome
 from seatrial_collector.dispatch import Dispatch

@@ -13,8 +13,8 @@ from pydantic_core import ErrorDetails
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.hostlists import MAX_HOSTS
-from seatrial_analysis.outliers import Rule
-from seatrial_analysis.storage_evidence import CHECKPOINT, READ, TRAIN
+from seatrial_analysis.stats.outliers import Rule
+from seatrial_analysis.storage.evidence import CHECKPOINT, READ, TRAIN
 from seatrial_workloads.catalogue import LINKS, SCALING, STORAGE, WORKLOADS
 from seatrial_workloads.network import check_environment, check_interface
 from seatrial_workloads.storage.locations import check_location

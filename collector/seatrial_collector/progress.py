@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from seatrial_analysis.culprits import find_culprits
 from seatrial_analysis.findings import Verdict
 from seatrial_analysis.inventory import DeviceKind
+from seatrial_analysis.models.culprits import find_culprits
 from seatrial_analysis.outcomes import Ending, Outcome
 from seatrial_analysis.results import (
     Purpose,
@@ -16,7 +16,7 @@ from seatrial_analysis.results import (
     TaskState,
     TaskStatus,
 )
-from seatrial_collector.evidence import gravity
+from seatrial_collector.evidence.run import gravity
 from seatrial_collector.state import Run, Task
 
 # Per run, so that a detail with thousands of failed tasks still fits a message.

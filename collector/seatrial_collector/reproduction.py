@@ -9,7 +9,7 @@ from typing import Any
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import SWITCH, Finding, Kind, node_of
 from seatrial_analysis.results import GroupResult, Judgement
-from seatrial_analysis.retest_choice import beside_switch, choose_peers, members_of, stage_for
+from seatrial_analysis.retests.choice import beside_switch, choose_peers, members_of, stage_for
 from seatrial_collector.plans import parse_plan
 from seatrial_collector.state import PeerGroup, Run, Task
 from seatrial_workloads.catalogue import LINKS, SCALING, STORAGE, WORKLOADS

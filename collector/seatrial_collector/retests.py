@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import NodeRecord, Retest
 from seatrial_analysis.findings import FLEET, STORAGE, SWITCH, Finding, Kind, Note, State, node_of
-from seatrial_analysis.follow_ups import open_findings
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.results import Judgement, StageState, TaskState
-from seatrial_analysis.retest_choice import (
+from seatrial_analysis.retests.choice import (
     LEAST_NODES,
     CardMoves,
     beside_switch,
@@ -20,16 +19,17 @@ from seatrial_analysis.retest_choice import (
     members_of,
     stage_for,
 )
-from seatrial_analysis.run_coverage import measured_by_stage, outstanding
+from seatrial_analysis.retests.coverage import measured_by_stage, outstanding
+from seatrial_analysis.retests.follow_ups import open_findings
 from seatrial_analysis.standing import Standing
 from seatrial_analysis.verdict import judge_run
-from seatrial_collector.evidence import gather
+from seatrial_collector.evidence.run import gather
 from seatrial_collector.fleet import brief
 from seatrial_collector.plans import Plan, StagePlan
 from seatrial_collector.progress import summarize
 from seatrial_collector.state import Run, Stage
 from seatrial_collector.store.reader import Reader
-from seatrial_collector.waves import first_tasks
+from seatrial_collector.waves.stages import first_tasks
 from seatrial_workloads import catalogue
 from seatrial_workloads.catalogue import LINKS, SCALING, WORKLOADS
 

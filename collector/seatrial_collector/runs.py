@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from seatrial_analysis.causes import key_of
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import Retest
 from seatrial_analysis.findings import Finding, State, node_of
+from seatrial_analysis.health.causes import key_of
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.results import Judgement, Purpose, RunPreview, RunState, RunSummary, TaskState
@@ -22,17 +22,17 @@ from seatrial_analysis.wording import count
 from seatrial_collector import outlook, scheduling, transitions
 from seatrial_collector.dispatch import Dispatch
 from seatrial_collector.estimates import Durations, Forecast
-from seatrial_collector.evidence import gather
+from seatrial_collector.evidence.run import gather
 from seatrial_collector.fleet import Fleet
 from seatrial_collector.plans import Plan
 from seatrial_collector.progress import failures_of, summarize
 from seatrial_collector.retests import FleetNow, RetestDraft, fit_model_stage
 from seatrial_collector.state import Run, Task
-from seatrial_collector.storage_targets import check_targets
 from seatrial_collector.store.documents import dump
 from seatrial_collector.store.journal import Journal
 from seatrial_collector.store.reader import reading
-from seatrial_collector.waves import next_wave
+from seatrial_collector.waves.stages import next_wave
+from seatrial_collector.waves.storage_targets import check_targets
 
 MAX_OPEN_RUNS = 1000
 _TICK_S = 0.5

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from seatrial_analysis.cards.slowness import first_finished, judge_slowness
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import RunEvidence
-from seatrial_analysis.job_evidence import Job
-from seatrial_analysis.link_evidence import LinkGroup, PairTest
+from seatrial_analysis.links.evidence import LinkGroup, PairTest
 from seatrial_analysis.live import Series
-from seatrial_analysis.outliers import Rule
-from seatrial_analysis.slowness import first_finished, judge_slowness
-from seatrial_analysis.stragglers import find_stragglers
+from seatrial_analysis.models.evidence import Job
+from seatrial_analysis.models.stragglers import find_stragglers
+from seatrial_analysis.stats.outliers import Rule
 
 
 def series_of(evidence: RunEvidence, stage_name: str, subject: str) -> Series:

@@ -14,10 +14,6 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from seatrial_analysis.errors import InputError
-from seatrial_collector.access_service import AccessService
-from seatrial_collector.agent_service import AgentService
-from seatrial_collector.calls import Calls
-from seatrial_collector.control_service import ControlService
 from seatrial_collector.dispatch import Dispatch
 from seatrial_collector.fleet import MAX_NODES, Fleet
 from seatrial_collector.health.monitor import HealthSettings, Monitor
@@ -27,13 +23,17 @@ from seatrial_collector.outlets.opening import OutletSettings, open_outlets
 from seatrial_collector.runs import Runs
 from seatrial_collector.security.keyring import Keyring
 from seatrial_collector.security.listener import Listener, Network, new_identity
+from seatrial_collector.services.access import AccessService
+from seatrial_collector.services.agents import AgentService
+from seatrial_collector.services.calls import Calls
+from seatrial_collector.services.control import ControlService
+from seatrial_collector.services.watch import WatchService
 from seatrial_collector.store.health import HealthJournal, StoredNotebook
 from seatrial_collector.store.journal import Journal
 from seatrial_collector.store.opening import connect_writer, exclusive
 from seatrial_collector.store.reader import reading
 from seatrial_collector.store.writer import Writer
 from seatrial_collector.task_control import TaskControl
-from seatrial_collector.watch_service import WatchService
 from seatrial_proto import routes
 from seatrial_proto.channels import UNIX_PREFIX
 from seatrial_proto.v1.control_pb2 import Info

@@ -10,10 +10,10 @@ from typing import Any
 from seatrial_analysis.evidence import NodeRecord, Retest
 from seatrial_analysis.findings import Finding
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
-from seatrial_analysis.job_evidence import Rank, Refusal
+from seatrial_analysis.models.evidence import Rank, Refusal
 from seatrial_analysis.outcomes import Ending, Outcome
 from seatrial_analysis.results import Purpose, RunState, TaskState
-from seatrial_analysis.storage_results import StorageTrial
+from seatrial_analysis.storage.results import StorageTrial
 from seatrial_collector.plans import Plan, StagePlan
 
 MAX_TRIES = 3

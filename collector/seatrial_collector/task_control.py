@@ -6,7 +6,7 @@ from pathlib import Path
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.verdict import judge_run
-from seatrial_collector.evidence import gather
+from seatrial_collector.evidence.run import gather
 from seatrial_collector.progress import summarize
 from seatrial_collector.runs import Runs
 from seatrial_collector.state import Run, Task

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.results import RunState, TaskState
-from seatrial_collector.job_waves import update_culprits
 from seatrial_collector.state import Assignment, Run, Task, Worker
+from seatrial_collector.waves.models import update_culprits
 
 
 def assign(run: Run, task: Task, nodes: Sequence[str]) -> None:

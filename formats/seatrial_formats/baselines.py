@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from seatrial_analysis.comparison.records import RunRecord
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.profile.report import Profile
-from seatrial_analysis.records import RunRecord
 from seatrial_formats.readers.text import display_name, read_text
 
 FORMAT_VERSION = 1

@@ -6,12 +6,12 @@ from typing import Any, Self, TypeVar
 import grpc
 from google.protobuf.message import Message
 
+from seatrial_analysis.comparison.records import RunRecord
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.health import AlertList
+from seatrial_analysis.health.records import AlertList
 from seatrial_analysis.live import FleetUpdate, NodeDetail, Series, Template
 from seatrial_analysis.parts import PartList
 from seatrial_analysis.profile.usage import Usage
-from seatrial_analysis.records import RunRecord
 from seatrial_analysis.results import Cluster, NodeStatus, RunDetail, RunPreview, RunSummary, RunUpdate
 from seatrial_proto.channels import Endpoint
 from seatrial_proto.convert import from_message, to_message

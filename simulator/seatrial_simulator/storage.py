@@ -4,9 +4,9 @@ import random
 from collections.abc import Sequence
 
 from seatrial_agent.supervisor import TICK_S
-from seatrial_analysis import storage_readings as readings
-from seatrial_analysis.storage_evidence import CHECKPOINT, READ
-from seatrial_analysis.storage_readings import ReadSetting
+from seatrial_analysis.storage import readings
+from seatrial_analysis.storage.evidence import CHECKPOINT, READ
+from seatrial_analysis.storage.readings import ReadSetting
 from seatrial_simulator.cards import Load
 from seatrial_simulator.faults import SHARED_STORAGE, Fault, FaultKind
 from seatrial_simulator.jobs import PretendWorker

@@ -5,8 +5,8 @@ import random
 from collections.abc import Sequence
 
 from seatrial_analysis import readings
-from seatrial_analysis.bus_bandwidth import bus_gb
 from seatrial_analysis.findings import Kind
+from seatrial_analysis.links.bus_bandwidth import bus_gb
 from seatrial_analysis.outcomes import Ending
 from seatrial_simulator.cards import Card
 from seatrial_simulator.faults import FaultKind

@@ -15,7 +15,7 @@ from seatrial_agent.storage.ledger import Entry, Ledger
 from seatrial_agent.supervisor import Supervisor
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.outcomes import Ending
-from seatrial_analysis.storage_readings import PROBLEM, Problem
+from seatrial_analysis.storage.readings import PROBLEM, Problem
 from seatrial_analysis.telemetry import Frame
 from seatrial_cli.agent_folders import allow_storage_here, storage_allowed_here
 from seatrial_workloads.protocol import Alive, Finished, Loaded, Release, Spec, Warm

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from seatrial_analysis.conditions import Conditions
+from seatrial_analysis.cards.conditions import Conditions
 from seatrial_analysis.evidence import Attempt, Group, NodeRecord, RunEvidence, StageEvidence, Unit
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.outcomes import Ending, Outcome, Scope
-from seatrial_analysis.outliers import Rule
 from seatrial_analysis.readings import (
     ANSWER,
     ANSWER_BASIS,
@@ -17,6 +16,7 @@ from seatrial_analysis.readings import (
     NUMA_NODE,
     TESTED_BYTES,
 )
+from seatrial_analysis.stats.outliers import Rule
 from seatrial_analysis.verdict import judge_run
 
 MODEL = "NVIDIA H100 80GB HBM3"

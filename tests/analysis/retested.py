@@ -5,7 +5,7 @@ import numpy as np
 from seatrial_analysis.evidence import Attempt, Group, NodeRecord, RunEvidence, StageEvidence, Unit
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.outcomes import Ending, Scope
-from seatrial_analysis.outliers import Rule
+from seatrial_analysis.stats.outliers import Rule
 from seatrial_analysis.verdict import judge_run
 
 

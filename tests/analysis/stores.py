@@ -5,13 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from seatrial_analysis import storage_readings as names
 from seatrial_analysis.evidence import NodeRecord, RunEvidence, StageEvidence
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.outcomes import Ending, Outcome, Scope
-from seatrial_analysis.outliers import Rule
-from seatrial_analysis.storage import judge_storage
-from seatrial_analysis.storage_evidence import (
+from seatrial_analysis.stats.outliers import Rule
+from seatrial_analysis.storage import readings as names
+from seatrial_analysis.storage.evidence import (
     CHECKPOINT,
     READ,
     TRAIN,
@@ -21,8 +20,9 @@ from seatrial_analysis.storage_evidence import (
     Target,
     Tried,
 )
-from seatrial_analysis.storage_readings import Problem
-from seatrial_analysis.storage_results import StorageTrial
+from seatrial_analysis.storage.judge import judge_storage
+from seatrial_analysis.storage.readings import Problem
+from seatrial_analysis.storage.results import StorageTrial
 from seatrial_analysis.verdict import judge_run
 
 SHARED, NVME = Target("shared", "/mnt/shared"), Target("nvme", "/scratch", local=True)

@@ -3,9 +3,9 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial_analysis.bisection import bisection_of
 from seatrial_analysis.inventory import Device, DeviceKind
-from seatrial_analysis.job_evidence import Job, Rank
+from seatrial_analysis.models.bisection import bisection_of
+from seatrial_analysis.models.evidence import Job, Rank
 from seatrial_analysis.outcomes import PULSE_AGE_S, Ending, Outcome
 from seatrial_analysis.results import TaskState
 

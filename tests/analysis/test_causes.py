@@ -1,13 +1,13 @@
 from dataclasses import replace
 
-from seatrial_analysis.causes import hides, key_of, one_for_each_cause
 from seatrial_analysis.delivery import judge_presence
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.findings import Action, Finding, Kind, Remarks, State
-from seatrial_analysis.health import IDLE_CHECK
+from seatrial_analysis.health.causes import hides, key_of, one_for_each_cause
+from seatrial_analysis.health.during_run import add_health
+from seatrial_analysis.health.records import IDLE_CHECK
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.live import NodeResult
-from seatrial_analysis.run_health import add_health
 from seatrial_analysis.standing import Standing
 
 

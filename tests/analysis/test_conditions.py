@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import pytest
 
-from seatrial_analysis.conditions import Conditions
+from seatrial_analysis.cards.conditions import Conditions
 from seatrial_analysis.findings import Action
 from seatrial_analysis.telemetry import ClockEvent, DeviceSample
 

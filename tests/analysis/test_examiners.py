@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seatrial_analysis.decay import find_decay
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.readings import FREE_BYTES, TESTED_BYTES
+from seatrial_analysis.stats.decay import find_decay
 from tests.analysis.fleets import GIB, HOT, facts, found, judge, ran, said, stage, to_retest
 
 CARD = "n1/gpu2"

@@ -6,9 +6,9 @@ import pytest
 from seatrial_analysis.evidence import Attempt
 from seatrial_analysis.failures import doubt_common_defects, failure_findings
 from seatrial_analysis.findings import Action, Cause, Finding, Kind, Remarks, State
+from seatrial_analysis.health.during_run import add_health
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.repeats import fold_repeats
-from seatrial_analysis.run_health import add_health
 from tests.analysis.fleets import HOT, found, judge, ran, said, stage
 
 CARD = "n1/gpu2"

@@ -6,17 +6,17 @@ from hypothesis import strategies as st
 
 from seatrial_analysis.evidence import NodeRecord, Retest, RunEvidence, StageEvidence
 from seatrial_analysis.findings import Action, Finding, Kind, State, Verdict
-from seatrial_analysis.follow_ups import follow_up as followed_up
-from seatrial_analysis.follow_ups import open_findings
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.live import NodeResult, PastResult
 from seatrial_analysis.outcomes import Ending, Outcome, Scope
-from seatrial_analysis.outliers import Rule
 from seatrial_analysis.results import Judgement, StageResult
-from seatrial_analysis.retest_choice import CardMoves, beside_switch, choose_peers, stage_for
+from seatrial_analysis.retests.choice import CardMoves, beside_switch, choose_peers, stage_for
+from seatrial_analysis.retests.follow_ups import follow_up as followed_up
+from seatrial_analysis.retests.follow_ups import open_findings
 from seatrial_analysis.standing import Standing, results_by_node
-from seatrial_analysis.storage_evidence import READ, Client, StorageEvidence, StorageSetup, Target, Tried
-from seatrial_analysis.storage_results import StorageResult, StorageTrial
+from seatrial_analysis.stats.outliers import Rule
+from seatrial_analysis.storage.evidence import READ, Client, StorageEvidence, StorageSetup, Target, Tried
+from seatrial_analysis.storage.results import StorageResult, StorageTrial
 from tests.analysis.retested import judged, node
 
 PEERS = [node(name) for name in "bcd"]

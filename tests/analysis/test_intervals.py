@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial_analysis.intervals import mean_interval, median_interval
-from seatrial_analysis.scalability import scores
+from seatrial_analysis.models.scalability import scores
+from seatrial_analysis.stats.intervals import mean_interval, median_interval
 
 
 def correlated(correlation, length=60, trials=600):

@@ -3,7 +3,7 @@ from itertools import chain, combinations
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial_analysis.isolation import Isolation, Trial, ordered, round_robin
+from seatrial_analysis.links.isolation import Isolation, Trial, ordered, round_robin
 
 
 def search(domains, passes, scan=False):

@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from seatrial_analysis.conditions import Conditions
+from seatrial_analysis.cards.conditions import Conditions
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
-from seatrial_analysis.job_evidence import Job, JobsEvidence, ModelRuns, Prices, Rank
-from seatrial_analysis.jobs import judge_jobs
+from seatrial_analysis.models.evidence import Job, JobsEvidence, ModelRuns, Prices, Rank
+from seatrial_analysis.models.judge import judge_jobs
 from seatrial_analysis.outcomes import COMPUTING, MEAN_POWER_W, POSITION, PULSE_AGE_S, Ending, Outcome
-from seatrial_analysis.outliers import Rule
 from seatrial_analysis.results import Purpose, TaskState
+from seatrial_analysis.stats.outliers import Rule
 
 PER_NODE = 2
 

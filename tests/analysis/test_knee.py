@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.knee import TARGET_NOISE, measure, meets_targets
-from seatrial_analysis.knee import Sample, find_knee
-from seatrial_analysis.knee_wording import starved_finding
+from seatrial_analysis.knee.finder import Sample, find_knee
+from seatrial_analysis.knee.wording import starved_finding
 
 DOUBLING = (1, 2, 4, 8, 16, 32, 64)
 

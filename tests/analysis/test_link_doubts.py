@@ -7,9 +7,9 @@ import pytest
 from seatrial_analysis.evidence import Retest, RunEvidence, StageEvidence
 from seatrial_analysis.findings import Action, Cause, Finding, Kind, State
 from seatrial_analysis.inventory import DeviceKind, Inventory
-from seatrial_analysis.link_evidence import LinkGroup, LinksEvidence
+from seatrial_analysis.links.evidence import LinkGroup, LinksEvidence
 from seatrial_analysis.outcomes import Ending, Scope
-from seatrial_analysis.outliers import Rule
+from seatrial_analysis.stats.outliers import Rule
 from seatrial_analysis.verdict import judge_run
 from tests.analysis.test_links import CARDS, SLOW, Fabric, named
 

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.findings import Action, Cause, Finding, Kind, State
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
-from seatrial_analysis.isolation import Isolation
-from seatrial_analysis.job_evidence import Job, Rank
-from seatrial_analysis.link_evidence import LinkGroup, LinksEvidence, PairTest
-from seatrial_analysis.link_results import Pairing
-from seatrial_analysis.links import judge_links
+from seatrial_analysis.links.evidence import LinkGroup, LinksEvidence, PairTest
+from seatrial_analysis.links.isolation import Isolation
+from seatrial_analysis.links.judge import judge_links
+from seatrial_analysis.links.results import Pairing
+from seatrial_analysis.models.evidence import Job, Rank
 from seatrial_analysis.outcomes import PULSE_AGE_S, Ending, Outcome
 from seatrial_analysis.readings import DEFECT
 from seatrial_analysis.results import TaskState

@@ -7,14 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seatrial_analysis import readings
-from seatrial_analysis.bus_bandwidth import COLLECTIVES, bus_gb
-from seatrial_analysis.conditions import Conditions
+from seatrial_analysis.cards.conditions import Conditions
 from seatrial_analysis.evidence import Attempt, Group, NodeRecord, RunEvidence, StageEvidence, Unit
 from seatrial_analysis.findings import Action, Cause, Kind, State, Verdict
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
-from seatrial_analysis.node_link_blame import blame_devices
+from seatrial_analysis.links.bus_bandwidth import COLLECTIVES, bus_gb
+from seatrial_analysis.node_links.blame import blame_devices
 from seatrial_analysis.outcomes import Ending, Outcome, Scope
-from seatrial_analysis.outliers import Rule
+from seatrial_analysis.stats.outliers import Rule
 from seatrial_analysis.verdict import judge_run
 
 H100, L40S, V100 = "NVIDIA H100 80GB HBM3", "NVIDIA L40S", "Tesla V100-SXM2-32GB"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from seatrial_analysis.outliers import CPU_TOLERANCE, Rule, compare, describe, recheck
+from seatrial_analysis.stats.outliers import CPU_TOLERANCE, Rule, compare, describe, recheck
 
 
 def fleet(cards, iterations=100, *, spread=0.015, noise=0.005, seed=0):

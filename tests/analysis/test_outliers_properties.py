@@ -6,8 +6,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial_analysis.medians import column_statistics, row_medians
-from seatrial_analysis.outliers import CPU_TOLERANCE, GPU_TOLERANCE, Rule, compare, recheck
+from seatrial_analysis.stats.medians import column_statistics, row_medians
+from seatrial_analysis.stats.outliers import CPU_TOLERANCE, GPU_TOLERANCE, Rule, compare, recheck
 
 
 @st.composite

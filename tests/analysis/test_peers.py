@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial_analysis.clocks import judge_clocks
-from seatrial_analysis.health import Port
+from seatrial_analysis.health.clocks import judge_clocks
+from seatrial_analysis.health.peers import Peer, judge_peers
+from seatrial_analysis.health.records import Port
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
-from seatrial_analysis.peers import Peer, judge_peers
 
 
 def peer(number, *, model="H100", cluster="", driver="580", limits=(700, 700), rates=(400, 400, 0), first=0):

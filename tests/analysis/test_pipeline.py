@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import Kind, State
-from seatrial_analysis.profile import operation_layout
-from seatrial_analysis.profile.operations import Work, meaning_of
-from seatrial_analysis.profile.pipeline import steps_from_operations
+from seatrial_analysis.profile.operations import layout as operation_layout
+from seatrial_analysis.profile.operations.table import Work, meaning_of
+from seatrial_analysis.profile.operations.typical_step import steps_from_operations
 from tests.pipelines import BACKWARD_S, FORWARD_S, OPTIMIZER_S, Job, table_of
 
 few = settings(max_examples=20)

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.profile.conclusions import conclude
+from seatrial_analysis.profile.conclusions.catalogue import conclude
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.questions import Fabric, Questions
 from seatrial_analysis.profile.steps import Operator, Recorded

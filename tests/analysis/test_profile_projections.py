@@ -13,7 +13,7 @@ from seatrial_analysis.profile.assembly import make_profile
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.questions import Fabric, Questions
 from seatrial_analysis.profile.steps import Recorded
-from seatrial_analysis.profile.timeline import steps_from_traces
+from seatrial_analysis.profile.timeline.typical_step import steps_from_traces
 from seatrial_analysis.profile.trace import Call, RankTrace
 from tests.analysis.rank_traces import spans
 from tests.profiles import calls, job, section_of, values

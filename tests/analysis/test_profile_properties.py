@@ -9,13 +9,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from seatrial_analysis.profile.conclusions import conclude
+from seatrial_analysis.profile.conclusions.catalogue import conclude
+from seatrial_analysis.profile.conclusions.traffic import Layout, rails_of, split_layout
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.questions import Questions
 from seatrial_analysis.profile.report import SHARE, Basis
-from seatrial_analysis.profile.sections import describe
+from seatrial_analysis.profile.sections.catalogue import describe
 from seatrial_analysis.profile.step_model import model_step
-from seatrial_analysis.profile.traffic import Layout, rails_of, split_layout
 from tests.profiles import FABRICS, INPUTS, any_steps, rows, section_of, values
 
 KEYS = "bottlenecks sensitivity sizing topology compute memory communication storage efficiency"

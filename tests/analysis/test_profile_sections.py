@@ -5,7 +5,7 @@ from pytest import approx
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.questions import Questions
 from seatrial_analysis.profile.report import Basis
-from seatrial_analysis.profile.sections import describe
+from seatrial_analysis.profile.sections.catalogue import describe
 from seatrial_analysis.profile.steps import Operator, Recorded
 from seatrial_analysis.profile.usage import Spread
 from tests.profiles import H100, calls, fed, job, rows, section_of, usage, values

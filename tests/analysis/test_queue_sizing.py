@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.profile import queue_sizing as sizing
+from seatrial_analysis.profile.conclusions import queue_sizing as sizing
+from seatrial_analysis.profile.conclusions.queue_replay import replay
 from seatrial_analysis.profile.history import JobHistory
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.questions import Questions
-from seatrial_analysis.profile.queue_replay import replay
 
 JOBS = st.lists(st.tuples(st.integers(0, 25), st.integers(1, 20), st.integers(1, 8)), min_size=1, max_size=30)
 

@@ -8,16 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from seatrial_analysis.comparison.judge import compare_runs
+from seatrial_analysis.comparison.records import GroupSetup, RecordedNode, RunRecord, StageSetup
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import Action, Finding, Kind, State, Verdict
 from seatrial_analysis.inventory import DeviceKind
-from seatrial_analysis.link_results import Link, LinkMatrix
+from seatrial_analysis.links.results import Link, LinkMatrix
 from seatrial_analysis.outcomes import Scope
-from seatrial_analysis.outliers import GPU_TOLERANCE
-from seatrial_analysis.records import GroupSetup, RecordedNode, RunRecord, StageSetup
 from seatrial_analysis.results import GroupResult, Judgement, RunState, RunSummary, StageResult, UnitResult
-from seatrial_analysis.run_comparison import compare_runs
-from seatrial_analysis.shifts import find_shifts
+from seatrial_analysis.stats.outliers import GPU_TOLERANCE
+from seatrial_analysis.stats.shifts import find_shifts
 from seatrial_formats.baselines import read_baseline, render_baseline
 from tests.analysis.retested import judged, node
 from tests.strategies import instances_of

@@ -7,18 +7,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seatrial_analysis import storage
-from seatrial_analysis import storage_readings as names
 from seatrial_analysis.findings import Verdict
 from seatrial_analysis.outcomes import RAISED, Ending
-from seatrial_analysis.outliers import Rule
 from seatrial_analysis.results import Resolution
-from seatrial_analysis.run_coverage import measured_by_stage, outstanding
-from seatrial_analysis.storage import trials_at_first
-from seatrial_analysis.storage_evidence import CHECKPOINT, READ, TRAIN, Target
-from seatrial_analysis.storage_failures import MAX_SPOILT_TRIALS
-from seatrial_analysis.storage_follow_ups import of_client
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.retests.coverage import measured_by_stage, outstanding
+from seatrial_analysis.retests.storage import of_client
+from seatrial_analysis.stats.outliers import Rule
+from seatrial_analysis.storage import judge as storage
+from seatrial_analysis.storage import readings as names
+from seatrial_analysis.storage.evidence import CHECKPOINT, READ, TRAIN, Target
+from seatrial_analysis.storage.failures import MAX_SPOILT_TRIALS
+from seatrial_analysis.storage.judge import trials_at_first
+from seatrial_analysis.storage.readings import Problem
 from seatrial_analysis.verdict import judge_run
 from tests.analysis.stores import (
     NVME,

@@ -7,17 +7,17 @@ from botocore.exceptions import EndpointConnectionError
 
 from seatrial_analysis.findings import Kind, Verdict
 from seatrial_analysis.inventory import DeviceKind
-from seatrial_analysis.knee import Sample, find_knee
-from seatrial_analysis.knee_wording import starved_finding
-from seatrial_analysis.model_results import Interval
+from seatrial_analysis.knee.finder import Sample, find_knee
+from seatrial_analysis.knee.wording import starved_finding
+from seatrial_analysis.models.results import Interval
 from seatrial_analysis.outcomes import Ending
-from seatrial_analysis.storage_evidence import CHECKPOINT, READ, TRAIN, StorageEvidence
-from seatrial_analysis.storage_feeding_ratios import ratio_point
-from seatrial_analysis.storage_feeding_runs import Run
-from seatrial_analysis.storage_follow_ups import _left_out
-from seatrial_analysis.storage_readings import CACHED, FILE_SYSTEM, WAITING_SHARE, Problem, at_endpoint
-from seatrial_analysis.storage_results import StorageResult
-from seatrial_analysis.storage_wording import answers, cache_verdict
+from seatrial_analysis.retests.storage import _left_out
+from seatrial_analysis.storage.evidence import CHECKPOINT, READ, TRAIN, StorageEvidence
+from seatrial_analysis.storage.feeding.ratios import ratio_point
+from seatrial_analysis.storage.feeding.runs import Run
+from seatrial_analysis.storage.readings import CACHED, FILE_SYSTEM, WAITING_SHARE, Problem, at_endpoint
+from seatrial_analysis.storage.results import StorageResult
+from seatrial_analysis.storage.wording import answers, cache_verdict
 from seatrial_analysis.verdict import judge_run
 from tests.analysis.stores import NVME, Store, evidence_of, judged, node, run_stage, setup_of, with_outcome
 

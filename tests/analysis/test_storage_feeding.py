@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seatrial_analysis import storage_readings as readings
 from seatrial_analysis.findings import Action, Kind, State
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.outcomes import Ending, Outcome
-from seatrial_analysis.outliers import Rule
-from seatrial_analysis.storage_evidence import TRAIN, Client, StorageSetup, Target, Tried
-from seatrial_analysis.storage_feeding import judge_feeding
-from seatrial_analysis.storage_wording import answers, cache_verdict
+from seatrial_analysis.stats.outliers import Rule
+from seatrial_analysis.storage import readings
+from seatrial_analysis.storage.evidence import TRAIN, Client, StorageSetup, Target, Tried
+from seatrial_analysis.storage.feeding.judge import judge_feeding
+from seatrial_analysis.storage.wording import answers, cache_verdict
 from tests.analysis.stores import with_outcome
 
 REMOTE, LOCAL = Target("remote", "/mnt/remote", storage_nodes=2), Target("local", "/scratch", local=True)

@@ -8,8 +8,8 @@ from pytest import approx
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.profile.steps import Operator
-from seatrial_analysis.profile.timeline import steps_from_traces
-from seatrial_analysis.profile.timeline_cover import Cover, shared_out
+from seatrial_analysis.profile.timeline.cover import Cover, shared_out
+from seatrial_analysis.profile.timeline.typical_step import steps_from_traces
 from seatrial_analysis.profile.trace import Call, Spans
 from tests.analysis.rank_traces import job, spans
 

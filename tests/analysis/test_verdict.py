@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from seatrial_analysis.conditions import Conditions
+from seatrial_analysis.cards.conditions import Conditions
 from seatrial_analysis.evidence import Attempt, Group, NodeRecord, RunEvidence, StageEvidence, Unit
 from seatrial_analysis.findings import Action, Kind, Note, State, Verdict
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
-from seatrial_analysis.outliers import Rule
+from seatrial_analysis.stats.outliers import Rule
 from seatrial_analysis.verdict import judge_run
 
 ITERATIONS = 60

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seatrial_analysis.inventory import DeviceKind
-from seatrial_analysis.outliers import Rule
 from seatrial_analysis.readings import ANSWER, ANSWER_BASIS
+from seatrial_analysis.stats.outliers import Rule
 from tests.analysis.fleets import facts, found, judge, ran, said, stage, to_retest
 
 CARD = "n1/gpu2"

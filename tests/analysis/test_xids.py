@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial_analysis.kernel_lines import parse_line, unix_seconds
-from seatrial_analysis.saved_xids import SavedLog, SavedMessage, judge_saved_logs
-from seatrial_analysis.xid_catalogue import classify
-from seatrial_analysis.xid_records import DriverMessages, slot_of
+from seatrial_analysis.xid.catalogue import classify
+from seatrial_analysis.xid.kernel_lines import parse_line, unix_seconds
+from seatrial_analysis.xid.records import DriverMessages, slot_of
+from seatrial_analysis.xid.saved import SavedLog, SavedMessage, judge_saved_logs
 
 LOADED = "NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64  570.86.15"
 FALLEN = [

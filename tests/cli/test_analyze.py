@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.outliers import Rule
+from seatrial_analysis.stats.outliers import Rule
 from seatrial_cli.choices import DecimalChoice, RuleChoice
 from seatrial_cli.main import app
 from seatrial_formats.readers.table import DecimalMark

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial_analysis.findings import Action, Finding, Kind, State
-from seatrial_analysis.health import Maintenance
+from seatrial_analysis.health.records import Maintenance
 from seatrial_collector.health.ledger import Ledger
 from seatrial_collector.store.health import HealthJournal, HealthReader
 from seatrial_collector.store.opening import connect_writer

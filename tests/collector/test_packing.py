@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial_collector.job_waves import device_counts
 from seatrial_collector.packing import Want, pack
+from seatrial_collector.waves.models import device_counts
 
 NODES = [f"n{index:02}" for index in range(12)]
 LLM = [8, 16, 32, 64, 128, 256, 512]

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.outliers import Rule
+from seatrial_analysis.stats.outliers import Rule
 from seatrial_collector.plans import (
     MAX_PLAN_BYTES,
     MAX_STAGES,

@@ -7,7 +7,7 @@ from seatrial_analysis.results import Judgement
 from seatrial_collector.plans import parse_plan, template_text
 from seatrial_collector.reproduction import Reproducer
 from seatrial_collector.state import Run, Stage
-from seatrial_collector.waves import first_tasks
+from seatrial_collector.waves.stages import first_tasks
 from seatrial_workloads.catalogue import SCALING, WORKLOADS
 
 NOTHING = Judgement(Verdict.PASS, "", "")

@@ -5,7 +5,7 @@ from seatrial_cli.agent_folders import MOST_ALLOWED_LOCATIONS, allow_storage_her
 from seatrial_cli.plan_files import load_plan
 from seatrial_cli.target_options import with_targets
 from seatrial_collector.plans import parse_plan
-from seatrial_collector.storage_targets import check_targets, targets_of
+from seatrial_collector.waves.storage_targets import check_targets, targets_of
 
 TARGETS = """
 [targets.a]

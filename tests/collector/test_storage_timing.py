@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from seatrial_collector.evidence.storage import began_together
 from seatrial_collector.intake import _by_our_clock
-from seatrial_collector.storage_evidence import began_together
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import permutations
 
 from seatrial_analysis.findings import Action, Cause, Finding, Kind, Note, State, Verdict
-from seatrial_analysis.link_results import Link, LinkMatrix, SweepPoint
-from seatrial_analysis.model_results import Interval, ModelResult, ScalePoint
+from seatrial_analysis.links.results import Link, LinkMatrix, SweepPoint
+from seatrial_analysis.models.results import Interval, ModelResult, ScalePoint
 from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.results import (
     FollowUp,

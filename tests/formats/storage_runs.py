@@ -4,11 +4,11 @@ from dataclasses import replace
 from itertools import product
 
 from seatrial_analysis.findings import Action, Finding, Kind, State, Verdict
-from seatrial_analysis.model_results import Interval
+from seatrial_analysis.models.results import Interval
 from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.results import GroupResult, StageProgress, StageResult, StageState, UnitResult
-from seatrial_analysis.storage_evidence import CHECKPOINT, READ, TRAIN
-from seatrial_analysis.storage_results import (
+from seatrial_analysis.storage.evidence import CHECKPOINT, READ, TRAIN
+from seatrial_analysis.storage.results import (
     CheckpointPoint,
     FeedPoint,
     Knee,

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.profile.conclusions.queue_sizing import queue_sizing
 from seatrial_analysis.profile.inputs import Inputs
-from seatrial_analysis.profile.job_mix import job_mix
 from seatrial_analysis.profile.questions import Questions
-from seatrial_analysis.profile.queue_sizing import queue_sizing
-from seatrial_formats.readers.jobs import JobColumns, read_jobs
+from seatrial_analysis.profile.sections.job_mix import job_mix
+from seatrial_formats.readers.jobs.history import JobColumns, read_jobs
 
 FIELDS = ["JobID", "JobName", "AllocTRES", "ReqTRES", "Submit", "Start", "Elapsed", "State"]
 MONDAY_S = 1_736_121_600

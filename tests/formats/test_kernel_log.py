@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from seatrial_analysis.saved_xids import judge_saved_logs
+from seatrial_analysis.xid.saved import judge_saved_logs
 from seatrial_formats.readers.kernel_log import read_kernel_logs
 
 XID = "NVRM: Xid (PCI:0000:1a:00): 48, pid=7, name=python3, An uncorrectable double bit error"

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial_analysis.findings import State
-from seatrial_analysis.link_grid import badness, grid_of, link_state, short_rate, suspects
-from seatrial_analysis.link_results import Link, LinkMatrix
+from seatrial_analysis.links.grid import badness, grid_of, link_state, short_rate, suspects
+from seatrial_analysis.links.results import Link, LinkMatrix
 from seatrial_formats.reports import csv_report, html_report, json_report
 from seatrial_formats.reports.link_charts import sweep_chart
 from tests.formats.runs import copies, linked, pairs

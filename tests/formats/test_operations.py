@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.profile.pipeline import steps_from_operations
+from seatrial_analysis.profile.operations.typical_step import steps_from_operations
 from seatrial_formats.readers.operations import read_operations
 from tests.pipelines import COLUMNS, Job
 

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.profile.trace import Call
-from seatrial_formats.readers import profiler_trace
 from seatrial_formats.readers.kineto import events as gathering
 from seatrial_formats.readers.kineto import operators, stream
-from seatrial_formats.readers.profiler_trace import is_profiler_trace, read_profiler_trace
+from seatrial_formats.readers.kineto import trace as profiler_trace
+from seatrial_formats.readers.kineto.trace import is_profiler_trace, read_profiler_trace
 from tests.formats.trace_events import host, launched, mark, nccl_arguments, on_device, shaped
 
 SEEDED = settings(

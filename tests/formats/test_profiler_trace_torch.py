@@ -13,7 +13,7 @@ from torch.utils import flop_counter
 
 from seatrial_analysis.profile.operator_costs import Cost, Input, cost_of
 from seatrial_analysis.profile.trace import Call
-from seatrial_formats.readers.profiler_trace import read_profiler_trace
+from seatrial_formats.readers.kineto.trace import read_profiler_trace
 
 
 @pytest.fixture(scope="module")

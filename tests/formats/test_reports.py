@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from seatrial_analysis.findings import Action, Finding, Kind, State, Verdict
-from seatrial_analysis.model_results import Interval, ScalePoint
+from seatrial_analysis.models.results import Interval, ScalePoint
 from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.results import (
     GroupResult,

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 
-from seatrial_analysis.model_results import Interval
+from seatrial_analysis.models.results import Interval
 from seatrial_analysis.results import GroupResult, UnitResult
-from seatrial_analysis.storage_results import RatioPoint, StorageResult
-from seatrial_analysis.storage_wording import answers
+from seatrial_analysis.storage.results import RatioPoint, StorageResult
+from seatrial_analysis.storage.wording import answers
 from seatrial_formats.reports import csv_report, html_report, json_report
 from seatrial_formats.reports.storage_charts import plots
 from seatrial_formats.reports.text import visible

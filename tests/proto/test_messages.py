@@ -8,23 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial_analysis import (
-    conditions,
-    findings,
-    health,
-    inventory,
-    link_results,
-    live,
-    model_results,
-    outcomes,
-    parts,
-    records,
-    results,
-    storage_results,
-    telemetry,
-)
+from seatrial_analysis import findings, inventory, live, outcomes, parts, results, telemetry
+from seatrial_analysis.cards import conditions
+from seatrial_analysis.comparison import records
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.health import records as health
+from seatrial_analysis.links import results as link_results
+from seatrial_analysis.models import results as model_results
 from seatrial_analysis.profile import usage
+from seatrial_analysis.storage import results as storage_results
 from seatrial_proto.channels import normalize_address
 from seatrial_proto.convert import from_message, to_message
 from seatrial_proto.v1 import types_pb2

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from seatrial_cli.trace_files import read_steps
-from seatrial_formats.readers.profiler_trace import read_profiler_trace
+from seatrial_formats.readers.kineto.trace import read_profiler_trace
 
 MIB = 1 << 20
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from seatrial_formats.readers.profiler_trace import read_profiler_trace
+from seatrial_formats.readers.kineto.trace import read_profiler_trace
 from seatrial_recorder import Recorder
 
 TRACE = "rank0.pt.trace.json.gz"

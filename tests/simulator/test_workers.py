@@ -3,8 +3,8 @@ from functools import cache
 import pytest
 
 from seatrial_analysis import readings
-from seatrial_analysis.bus_bandwidth import ALL_REDUCE, busbw_gb_s
 from seatrial_analysis.findings import Kind
+from seatrial_analysis.links.bus_bandwidth import ALL_REDUCE, busbw_gb_s
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.telemetry import CLOCK_SETTINGS, POWER_CAP, ClockEvent
 from seatrial_simulator.cards import make_card

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from hypothesis import given, settings
 
-from seatrial_analysis.storage_results import StorageResult, StorageTrial
+from seatrial_analysis.storage.results import StorageResult, StorageTrial
 from seatrial_tui.screens.storage import StorageScreen
 from seatrial_tui.storage_lines import drawings, storage_lines
 from tests.formats.storage_runs import stored

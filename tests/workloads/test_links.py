@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seatrial_analysis import readings
-from seatrial_analysis.bus_bandwidth import COLLECTIVES
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import Kind
+from seatrial_analysis.links.bus_bandwidth import COLLECTIVES
 from seatrial_analysis.outcomes import Ending
 from seatrial_workloads.catalogue import WORKLOADS, Needless, Unsupported
 from seatrial_workloads.copy_turns import copy_turns

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.storage import s3_client
 from seatrial_workloads.storage.s3_store import PART_BYTES, S3Store
 from seatrial_workloads.storage.store import StorageError

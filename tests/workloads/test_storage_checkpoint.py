@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial_analysis import storage_readings as names
-from seatrial_analysis.storage_evidence import CHECKPOINT
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage import readings as names
+from seatrial_analysis.storage.evidence import CHECKPOINT
+from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.direct import WorkerFailed
 from seatrial_workloads.protocol import Finished, Go, Warm
 from seatrial_workloads.storage.checkpoint_job import CheckpointJob

@@ -2,8 +2,8 @@
 
 import pytest
 
-from seatrial_analysis import storage_readings as names
-from seatrial_analysis.storage_evidence import CHECKPOINT, READ
+from seatrial_analysis.storage import readings as names
+from seatrial_analysis.storage.evidence import CHECKPOINT, READ
 from tests.object_store import ObjectStore
 from tests.workloads.storage_trials import StorageWorker
 

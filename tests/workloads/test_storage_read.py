@@ -14,10 +14,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial_analysis import storage_readings as names
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.storage_evidence import READ
-from seatrial_analysis.storage_readings import Problem, ReadSetting
+from seatrial_analysis.storage import readings as names
+from seatrial_analysis.storage.evidence import READ
+from seatrial_analysis.storage.readings import Problem, ReadSetting
 from seatrial_workloads.catalogue import WORKLOADS
 from seatrial_workloads.direct import WorkerFailed
 from seatrial_workloads.protocol import Warm

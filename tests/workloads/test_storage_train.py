@@ -19,9 +19,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from seatrial_analysis import storage_readings as readings
 from seatrial_analysis.outcomes import Ending
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage import readings
+from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.catalogue import WORKLOADS, Unsupported
 from seatrial_workloads.direct import WorkerFailed
 from seatrial_workloads.protocol import Alive, Finished, Go, Spec, Warm

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.storage import kernel_cache
 from seatrial_workloads.storage.folder_store import FolderStore, clear_folder
 from seatrial_workloads.storage.locations import check_location, contains

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from seatrial_analysis.findings import Finding, node_of
-from seatrial_analysis.health import Alert
+from seatrial_analysis.health.records import Alert
 from seatrial_analysis.wording import count, duration
 from seatrial_tui.feed import Picture
 from seatrial_tui.look import badge, cell, clock, finding_details, finding_line, line, plain

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import Finding
-from seatrial_analysis.health import Alert, Maintenance
+from seatrial_analysis.health.records import Alert, Maintenance
 from seatrial_analysis.live import FleetUpdate, NodeView
 from seatrial_analysis.results import RunSummary
 from seatrial_proto.client import Client

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from seatrial_analysis.link_grid import (
+from seatrial_analysis.links.grid import (
     LINK_WORDS,
     OK,
     Grid,
@@ -15,7 +15,7 @@ from seatrial_analysis.link_grid import (
     rate_of,
     short_rate,
 )
-from seatrial_analysis.link_results import Link, LinkMatrix
+from seatrial_analysis.links.results import Link, LinkMatrix
 from seatrial_analysis.wording import figure
 from seatrial_tui.look import cell, line, mark, plain
 

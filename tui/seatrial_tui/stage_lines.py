@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from rich.text import Text
 
 from seatrial_analysis.findings import Verdict
-from seatrial_analysis.link_grid import sweep_table
+from seatrial_analysis.links.grid import sweep_table
 from seatrial_analysis.results import GroupResult, RunDetail, RunSummary, StageProgress
-from seatrial_analysis.storage_results import StorageResult
-from seatrial_analysis.storage_wording import answers, method_marks, target_title
+from seatrial_analysis.storage.results import StorageResult
+from seatrial_analysis.storage.wording import answers, method_marks, target_title
 from seatrial_analysis.wording import count, figure
 from seatrial_tui.look import badge, bar, cell, line, plain
 

@@ -8,9 +8,9 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from seatrial_analysis.results import RunSummary
-from seatrial_analysis.storage_results import Knee, StorageResult
-from seatrial_analysis.storage_tables import Table, storage_tables
-from seatrial_analysis.storage_wording import (
+from seatrial_analysis.storage.results import Knee, StorageResult
+from seatrial_analysis.storage.tables import Table, storage_tables
+from seatrial_analysis.storage.wording import (
     ENOUGH_RATIO,
     accelerator_noun,
     answers,

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from seatrial_analysis.bus_bandwidth import ALL_REDUCE, bus_gb
 from seatrial_analysis.gpus import find_gpu
 from seatrial_analysis.inventory import Device, DeviceKind
+from seatrial_analysis.links.bus_bandwidth import ALL_REDUCE, bus_gb
 from seatrial_workloads.capabilities import require_memory
 from seatrial_workloads.workload import Parameters, Settings, Workload
 

@@ -7,7 +7,7 @@ from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import Kind
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.readings import DEFECT, IN_TRANSIT
-from seatrial_analysis.storage_readings import PROBLEM
+from seatrial_analysis.storage.readings import PROBLEM
 from seatrial_workloads.protocol import Failed
 from seatrial_workloads.storage.store import StorageError
 

@@ -13,7 +13,7 @@ from seatrial_agent.health.probes.driver import STALL_S
 from seatrial_agent.health.turns import Turns
 from seatrial_agent.probes.files import read_text
 from seatrial_analysis.findings import Finding, Note
-from seatrial_analysis.health import MAX_REMARKS, LogEvent, NodeHealth, Port
+from seatrial_analysis.health.records import MAX_REMARKS, LogEvent, NodeHealth, Port
 from seatrial_analysis.inventory import Inventory
 from seatrial_analysis.telemetry import Frame, Traffic
 from seatrial_analysis.wording import printable

@@ -12,7 +12,7 @@ from seatrial_agent.health.log_gap import gap_record
 from seatrial_agent.health.log_source import LogRecord, LogSource
 from seatrial_agent.health.text_log import TextLog
 from seatrial_agent.probes.files import read_text
-from seatrial_analysis.kernel_lines import is_kernel_priority, unescape_kmsg
+from seatrial_analysis.xid.kernel_lines import is_kernel_priority, unescape_kmsg
 
 # More than a usual ring buffer holds, so that one read reaches the newest record.
 MAX_RECORDS_PER_READ = 50_000

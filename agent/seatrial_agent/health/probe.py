@@ -10,7 +10,7 @@ from seatrial_agent.hardware import DriverState
 from seatrial_agent.health.log_source import LogRecord
 from seatrial_agent.probes.vitals import CardVitals
 from seatrial_analysis.findings import Finding, Note
-from seatrial_analysis.health import LogEvent, Port
+from seatrial_analysis.health.records import LogEvent, Port
 from seatrial_analysis.inventory import Inventory
 from seatrial_analysis.telemetry import Frame, Traffic
 

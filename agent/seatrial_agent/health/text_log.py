@@ -17,8 +17,8 @@ from typing import Any
 
 from seatrial_agent.health.log_gap import gap_record
 from seatrial_agent.health.log_source import LogRecord
-from seatrial_analysis.kernel_lines import BOOT_BANNER, KernelLine, parse_line, unix_seconds
-from seatrial_analysis.xid_records import DRIVER_PREFIX
+from seatrial_analysis.xid.kernel_lines import BOOT_BANNER, KernelLine, parse_line, unix_seconds
+from seatrial_analysis.xid.records import DRIVER_PREFIX
 
 MAX_BYTES_PER_READ = 2 << 20  # of a file; with more than this to read, the newest counts
 

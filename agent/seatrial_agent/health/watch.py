@@ -11,7 +11,7 @@ from seatrial_agent.hardware import Hardware
 from seatrial_agent.health.checkup import Checkup
 from seatrial_agent.link import Link
 from seatrial_analysis.findings import Note
-from seatrial_analysis.health import NodeHealth
+from seatrial_analysis.health.records import NodeHealth
 from seatrial_analysis.inventory import Inventory
 from seatrial_analysis.telemetry import Frame, Traffic
 from seatrial_proto.convert import to_message

@@ -11,9 +11,9 @@ from seatrial_agent.health.probe import Look
 from seatrial_analysis.findings import State
 from seatrial_analysis.inventory import Device, DeviceProblem, DriverProblem
 from seatrial_analysis.telemetry import DeviceSample
-from seatrial_analysis.xid_catalogue import REBOOTS, REMAP_FAILED, RESETS, UNCORRECTABLE_ECC
-from seatrial_analysis.xid_ledger import Tally
-from seatrial_analysis.xid_records import OFF_THE_BUS, XidRecord, slot_of
+from seatrial_analysis.xid.catalogue import REBOOTS, REMAP_FAILED, RESETS, UNCORRECTABLE_ECC
+from seatrial_analysis.xid.ledger import Tally
+from seatrial_analysis.xid.records import OFF_THE_BUS, XidRecord, slot_of
 
 TRUSTED_S = 600.0  # a fault holds for this long on the log's word alone
 

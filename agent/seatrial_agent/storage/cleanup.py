@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from seatrial_agent.health.probe import THIS_NODE
 from seatrial_agent.storage.ledger import Entry, Ledger, process_mark, still_runs
 from seatrial_analysis.findings import Note
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage.readings import Problem
 from seatrial_analysis.wording import count
 
 CLEANER_COMMAND = (sys.executable, "-P", "-m", "seatrial_workloads.storage.cleaner")

@@ -13,7 +13,7 @@ from seatrial_agent.storage.cleanup import Cleanup
 from seatrial_agent.storage.ledger import Entry, Ledger, process_mark
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.outcomes import Ending
-from seatrial_analysis.storage_readings import PROBLEM, Problem
+from seatrial_analysis.storage.readings import PROBLEM, Problem
 from seatrial_workloads.protocol import Alive, Event, Failed, Go, Meet, Release, Spec, Warm
 from seatrial_workloads.storage.locations import check_location
 

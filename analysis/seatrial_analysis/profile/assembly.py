@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, State, verdict_of, worst_first
 from seatrial_analysis.profile.amounts import amount
-from seatrial_analysis.profile.bottlenecks import NO_COMPUTE
-from seatrial_analysis.profile.conclusions import conclude
+from seatrial_analysis.profile.conclusions.bottlenecks import NO_COMPUTE
+from seatrial_analysis.profile.conclusions.catalogue import conclude
+from seatrial_analysis.profile.conclusions.queue_sizing import queue_sizing
 from seatrial_analysis.profile.facts import (
     lacks_layout,
     of_run,
@@ -15,11 +16,10 @@ from seatrial_analysis.profile.facts import (
     traced,
 )
 from seatrial_analysis.profile.inputs import Inputs
-from seatrial_analysis.profile.job_mix import history_findings, job_mix
 from seatrial_analysis.profile.parallelism import STATE_LAYOUT
-from seatrial_analysis.profile.queue_sizing import queue_sizing
 from seatrial_analysis.profile.report import Profile, Section
-from seatrial_analysis.profile.sections import describe
+from seatrial_analysis.profile.sections.catalogue import describe
+from seatrial_analysis.profile.sections.job_mix import history_findings, job_mix
 from seatrial_analysis.profile.usage import Usage
 from seatrial_analysis.wording import count, figure
 

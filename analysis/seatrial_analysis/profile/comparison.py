@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from seatrial_analysis.comparison.judge import IMPROVEMENT, REGRESSION, not_compared
 from seatrial_analysis.findings import (
     FLEET,
     Action,
@@ -17,7 +18,6 @@ from seatrial_analysis.findings import (
 )
 from seatrial_analysis.profile.amounts import amount
 from seatrial_analysis.profile.report import SHARE, Basis, Better, Figure, Profile
-from seatrial_analysis.run_comparison import IMPROVEMENT, REGRESSION, not_compared
 from seatrial_analysis.wording import count, listed
 
 SAME, CHANGED = "same", "changed"

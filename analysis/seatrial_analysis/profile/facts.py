@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from seatrial_analysis.model_results import ModelResult, ScalePoint
+from seatrial_analysis.models.results import ModelResult, ScalePoint
 from seatrial_analysis.profile.draft import RUN, TELEMETRY, mean, ratio
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.parallelism import parallelism_of
 from seatrial_analysis.profile.steps import JobSteps
 from seatrial_analysis.profile.usage import Usage
-from seatrial_analysis.storage_results import StorageResult
+from seatrial_analysis.storage.results import StorageResult
 from seatrial_analysis.wording import count
 
 

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from seatrial_analysis.profile.conclusions.traffic import ALL_REDUCE, ALL_TO_ALL, BARRIER, SEND_RECV
 from seatrial_analysis.profile.draft import RUN, TRACE, mean, ratio, seconds_text
 from seatrial_analysis.profile.facts import Curve, scaling_curve, traced
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.loading import loader_busy_share, loader_sets_pace, reads_storage
 from seatrial_analysis.profile.roofline import memory_bound_share
 from seatrial_analysis.profile.steps import Budget, Collectives, JobSteps
-from seatrial_analysis.profile.traffic import ALL_REDUCE, ALL_TO_ALL, BARRIER, SEND_RECV
 from seatrial_analysis.wording import count
 
 _HOP_S = 5e-6

@@ -77,9 +77,9 @@ def compare(
       seatrial compare accepted.json last
       seatrial compare profile-may.json profile-june.json
     """
+    from seatrial_analysis.comparison.judge import compare_runs
     from seatrial_analysis.profile.comparison import compare_profiles
     from seatrial_analysis.profile.report import Profile
-    from seatrial_analysis.run_comparison import compare_runs
     from seatrial_cli.comparison_view import conclude_comparison
     from seatrial_cli.profile_view import print_profile_comparison
     from seatrial_formats.baselines import read_baseline

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from seatrial_analysis.findings import Verdict, tally, verdict_of
-from seatrial_analysis.health import Alert, AlertList, Maintenance
+from seatrial_analysis.health.records import Alert, AlertList, Maintenance
 from seatrial_analysis.wording import count, duration
 from seatrial_cli.connecting import CollectorOption, connect
 from seatrial_cli.output import (

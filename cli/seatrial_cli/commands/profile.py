@@ -105,7 +105,7 @@ def profile(
     from seatrial_cli.profile_view import print_profile
     from seatrial_cli.trace_files import read_steps
     from seatrial_formats.baselines import render_profile
-    from seatrial_formats.readers.jobs import JobColumns, read_jobs
+    from seatrial_formats.readers.jobs.history import JobColumns, read_jobs
     from seatrial_formats.reports import profile_report
     from seatrial_formats.saving import save
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from seatrial_analysis.failures import MEANINGS
 from seatrial_analysis.findings import Action, Finding, Kind, State
-from seatrial_analysis.health import IDLE_CHECK
+from seatrial_analysis.health.records import IDLE_CHECK
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending
 from seatrial_analysis.wording import figure
 

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from seatrial_analysis.causes import Key, key_of
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import Finding, gravity
-from seatrial_analysis.health import Alert, Maintenance
+from seatrial_analysis.health.causes import Key, key_of
+from seatrial_analysis.health.records import Alert, Maintenance
 from seatrial_collector.store.health import HealthJournal, HealthReader, history_of
 
 # One that comes back within this many of its waits must then stay away twice as long.

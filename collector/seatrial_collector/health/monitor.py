@@ -8,13 +8,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from seatrial_analysis.causes import hides, one_for_each_cause, with_subjects
-from seatrial_analysis.clocks import judge_clocks
 from seatrial_analysis.delivery import judge_presence
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State, node_of
-from seatrial_analysis.health import Alert, LogEvent, NodeHealth, Port
+from seatrial_analysis.health.causes import hides, one_for_each_cause, with_subjects
+from seatrial_analysis.health.clocks import judge_clocks
+from seatrial_analysis.health.peers import Peer, beyond, judge_peers
+from seatrial_analysis.health.records import Alert, LogEvent, NodeHealth, Port
 from seatrial_analysis.outcomes import Ending
-from seatrial_analysis.peers import Peer, beyond, judge_peers
 from seatrial_analysis.results import Cluster, Judgement
 from seatrial_analysis.wording import figure
 from seatrial_collector.fleet import Connection, Fleet

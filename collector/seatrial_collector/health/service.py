@@ -7,11 +7,11 @@ from pathlib import Path
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET
-from seatrial_analysis.health import Alert, Maintenance
+from seatrial_analysis.health.records import Alert, Maintenance
 from seatrial_analysis.hostlists import check_name
-from seatrial_collector.calls import CALLER
 from seatrial_collector.fleet import Fleet, brief
 from seatrial_collector.health.ledger import Ledger
+from seatrial_collector.services.calls import CALLER
 from seatrial_collector.store.reader import reading
 from seatrial_collector.store.writer import Writer
 from seatrial_proto.convert import to_message

@@ -10,7 +10,7 @@ from typing import Self
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import State
-from seatrial_analysis.health import Alert
+from seatrial_analysis.health.records import Alert
 
 REASON_PREFIX = "seatrial"
 # A mended fault's finding takes a while to clear, and whoever resumed the node should not be fought.

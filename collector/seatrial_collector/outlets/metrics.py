@@ -11,7 +11,7 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.samples import Sample
 
 from seatrial_analysis.findings import State
-from seatrial_analysis.health import Alert
+from seatrial_analysis.health.records import Alert
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.results import RunState
 from seatrial_collector.fleet import Fleet

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from seatrial_analysis.health import Alert, Maintenance
+from seatrial_analysis.health.records import Alert, Maintenance
 
 
 class Findings(Protocol):

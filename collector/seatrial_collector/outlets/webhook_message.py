@@ -9,7 +9,7 @@ from enum import StrEnum
 from typing import Any
 
 from seatrial_analysis.findings import State
-from seatrial_analysis.health import Alert
+from seatrial_analysis.health.records import Alert
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.wording import count, printable
 

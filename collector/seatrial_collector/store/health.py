@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from sqlite3 import Connection
 
 from seatrial_analysis.findings import Finding
-from seatrial_analysis.health import Alert, LogEvent, Maintenance
+from seatrial_analysis.health.records import Alert, LogEvent, Maintenance
 from seatrial_collector.health.baseline import Baseline
 from seatrial_collector.store.documents import dump, load
 from seatrial_collector.store.writer import Statement, Writer

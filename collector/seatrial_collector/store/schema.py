@@ -4,7 +4,7 @@ from sqlite_utils import Database, Migrations
 
 migrations = Migrations("seatrial")
 
-# `document` columns hold the JSON of the dataclasses in state.py, records.py and seatrial_analysis.
+# `document` columns hold the JSON of the dataclasses in state.py, security/records.py and seatrial_analysis.
 _FIRST_TABLES = (
     "CREATE TABLE identity (document TEXT NOT NULL)",
     """CREATE TABLE credentials (of_node INTEGER, name TEXT, document TEXT NOT NULL,

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.knee import Sample
+from seatrial_analysis.knee.finder import Sample
 from seatrial_analysis.wording import count
 from seatrial_formats.readers.table import Column, DecimalMark, Table, read_table
 from seatrial_formats.readers.throughputs import USABLE, gpu_count

@@ -9,7 +9,8 @@ from itertools import pairwise
 from typing import Any
 
 from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, State
-from seatrial_analysis.kernel_lines import (
+from seatrial_analysis.wording import count
+from seatrial_analysis.xid.kernel_lines import (
     BOOT_BANNER,
     KernelLine,
     is_kernel_priority,
@@ -17,9 +18,8 @@ from seatrial_analysis.kernel_lines import (
     unix_seconds,
     without_colour,
 )
-from seatrial_analysis.saved_xids import SavedLog, SavedMessage
-from seatrial_analysis.wording import count
-from seatrial_analysis.xid_records import DRIVER_PREFIX
+from seatrial_analysis.xid.records import DRIVER_PREFIX
+from seatrial_analysis.xid.saved import SavedLog, SavedMessage
 from seatrial_formats.readers.text import display_name, read_lines
 
 LIMIT_BYTES = 16 << 30

@@ -9,7 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.profile.operations import UNKNOWN, Ints, Mask, Operations, Seconds, labels, ordinals
+from seatrial_analysis.profile.operations.table import (
+    UNKNOWN,
+    Ints,
+    Mask,
+    Operations,
+    Seconds,
+    labels,
+    ordinals,
+)
 from seatrial_analysis.wording import count, listed
 from seatrial_formats.readers.header import MAX_HEADER_LINE, find_header
 from seatrial_formats.readers.table import MAX_ROWS, MAX_TABLE_BYTES, Column, Table, read_table

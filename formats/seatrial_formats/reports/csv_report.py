@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from seatrial_analysis.hostlists import fold
-from seatrial_analysis.link_grid import link_state
-from seatrial_analysis.model_results import ModelResult, ScalePoint
+from seatrial_analysis.links.grid import link_state
+from seatrial_analysis.models.results import ModelResult, ScalePoint
 from seatrial_analysis.results import GroupResult, RunDetail, StageResult
 from seatrial_formats.reports import content
 from seatrial_formats.reports.storage_rows import STORAGE_COLUMNS, storage_rows

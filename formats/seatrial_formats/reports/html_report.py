@@ -5,9 +5,11 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from seatrial_analysis import link_grid, storage_wording, tallies
+from seatrial_analysis import tallies
+from seatrial_analysis.links import grid as link_grid
 from seatrial_analysis.results import RunDetail
-from seatrial_analysis.storage_tables import storage_tables
+from seatrial_analysis.storage import wording as storage_wording
+from seatrial_analysis.storage.tables import storage_tables
 from seatrial_analysis.wording import count
 from seatrial_formats.reports import content, link_charts, link_tables, model_charts, model_tables
 from seatrial_formats.reports.storage_charts import plots

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from seatrial_analysis.findings import STORAGE, Finding, State, Verdict, node_of, worst_first
-from seatrial_analysis.link_grid import matrix_summary, matrix_title
+from seatrial_analysis.links.grid import matrix_summary, matrix_title
 from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.results import FollowUp, Resolution, RunDetail, RunSummary, StageResult
-from seatrial_analysis.storage_results import StorageResult
-from seatrial_analysis.storage_tables import storage_tables
-from seatrial_analysis.storage_wording import (
+from seatrial_analysis.storage.results import StorageResult
+from seatrial_analysis.storage.tables import storage_tables
+from seatrial_analysis.storage.wording import (
     accelerator_noun,
     answers,
     method_marks,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from seatrial_analysis.link_grid import (
+from seatrial_analysis.links.grid import (
     LINK_WORDS,
     OK,
     Grid,
@@ -13,7 +13,7 @@ from seatrial_analysis.link_grid import (
     short_rate,
     troubled,
 )
-from seatrial_analysis.link_results import Link, LinkMatrix
+from seatrial_analysis.links.results import Link, LinkMatrix
 from seatrial_analysis.wording import count
 from seatrial_formats.reports.content import GLYPHS
 from seatrial_formats.reports.text import shown

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from seatrial_analysis.findings import Finding
-from seatrial_analysis.link_grid import matrix_summary, matrix_title, sweep_table
-from seatrial_analysis.link_results import LinkMatrix
-from seatrial_analysis.model_results import ModelResult
+from seatrial_analysis.links.grid import matrix_summary, matrix_title, sweep_table
+from seatrial_analysis.links.results import LinkMatrix
+from seatrial_analysis.models.results import ModelResult
 from seatrial_analysis.results import GroupResult, RunDetail, RunSummary, StageResult
-from seatrial_analysis.storage_results import StorageResult
-from seatrial_analysis.storage_tables import storage_tables
-from seatrial_analysis.storage_wording import (
+from seatrial_analysis.storage.results import StorageResult
+from seatrial_analysis.storage.tables import storage_tables
+from seatrial_analysis.storage.wording import (
     accelerator_noun,
     answers,
     answers_by_target,

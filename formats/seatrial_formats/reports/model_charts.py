@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from seatrial_analysis.model_results import Interval, ModelResult
+from seatrial_analysis.models.results import Interval, ModelResult
 from seatrial_analysis.wording import figure
 from seatrial_formats.reports.axes import axis_over
 from seatrial_formats.reports.text import UNKNOWN, known

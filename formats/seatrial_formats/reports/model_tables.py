@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from seatrial_analysis.model_results import Interval, ModelResult, ScalePoint
+from seatrial_analysis.models.results import Interval, ModelResult, ScalePoint
 from seatrial_analysis.wording import figure
 from seatrial_formats.reports.text import UNKNOWN, bounds, milliseconds, percent, shown
 

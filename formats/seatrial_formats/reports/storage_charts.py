@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from seatrial_analysis.storage_results import Knee, StorageResult
-from seatrial_analysis.storage_wording import ENOUGH_RATIO, expectation_of, reference_of
+from seatrial_analysis.storage.results import Knee, StorageResult
+from seatrial_analysis.storage.wording import ENOUGH_RATIO, expectation_of, reference_of
 from seatrial_formats.reports.axes import Axis, axis_over
 from seatrial_formats.reports.text import known
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from seatrial_analysis import storage_readings as names
 from seatrial_analysis.results import GroupResult, StageResult
-from seatrial_analysis.storage_tables import Table, milliseconds_text
-from seatrial_analysis.storage_wording import share_text, written
+from seatrial_analysis.storage import readings as names
+from seatrial_analysis.storage.tables import Table, milliseconds_text
+from seatrial_analysis.storage.wording import share_text, written
 from seatrial_formats.reports.content import GLYPHS, unit_state
 
 _COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {

@@ -5,10 +5,10 @@ from dataclasses import asdict
 from typing import Any
 
 from seatrial_analysis.findings import STORAGE
-from seatrial_analysis.model_results import Interval
+from seatrial_analysis.models.results import Interval
 from seatrial_analysis.results import StageResult
-from seatrial_analysis.storage_results import Knee, ReadPoint, StorageResult
-from seatrial_analysis.storage_wording import reference_of
+from seatrial_analysis.storage.results import Knee, ReadPoint, StorageResult
+from seatrial_analysis.storage.wording import reference_of
 from seatrial_formats.reports.storage_clients import figure_names
 
 _Row = dict[str, Any]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import TypeGuard
 
-from seatrial_analysis.model_results import Interval
+from seatrial_analysis.models.results import Interval
 from seatrial_analysis.wording import figure
 
 UNKNOWN = "unknown"

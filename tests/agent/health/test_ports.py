@@ -1,7 +1,7 @@
 import pytest
 
 from seatrial_agent.health.probes.ports import Ports
-from seatrial_analysis.health import Port
+from seatrial_analysis.health.records import Port
 from tests.agent.health.host_watch import DAY_S, HOUR_S, Watch, host_fixture  # noqa: F401
 
 

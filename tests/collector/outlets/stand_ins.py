@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 from seatrial_analysis.findings import Action, Finding, Kind, State
-from seatrial_analysis.health import Alert, Maintenance, NodeHealth
+from seatrial_analysis.health.records import Alert, Maintenance, NodeHealth
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_collector.fleet import Fleet
 from seatrial_collector.outlets.metric_families import DEVICE_READINGS, HOST_READINGS

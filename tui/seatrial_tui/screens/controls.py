@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from seatrial_analysis.health import Alert
+from seatrial_analysis.health.records import Alert
 from seatrial_analysis.results import RunSummary, TaskStatus
 from seatrial_proto.client import Client
 from seatrial_tui.screens.base import View

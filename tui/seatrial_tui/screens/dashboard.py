@@ -7,7 +7,7 @@ from textual import on
 from textual.app import ComposeResult
 from textual.containers import Container, VerticalScroll
 
-from seatrial_analysis.model_results import ModelResult, ScalePoint
+from seatrial_analysis.models.results import ModelResult, ScalePoint
 from seatrial_analysis.results import RunDetail
 from seatrial_analysis.wording import figure
 from seatrial_tui.feed import Feed, Picture

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 
-from seatrial_analysis.health import Alert, AlertList
+from seatrial_analysis.health.records import Alert, AlertList
 from seatrial_tui.alerts import past_details, past_line
 from seatrial_tui.feed import Feed, Picture
 from seatrial_tui.screens.base import Lines

@@ -9,8 +9,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from seatrial_analysis.findings import SWITCH, Finding, node_of
-from seatrial_analysis.link_grid import badness, matrix_summary, matrix_title, suspects, troubled
-from seatrial_analysis.link_results import Link, LinkMatrix
+from seatrial_analysis.links.grid import badness, matrix_summary, matrix_title, suspects, troubled
+from seatrial_analysis.links.results import Link, LinkMatrix
 from seatrial_analysis.results import RunDetail
 from seatrial_analysis.wording import figure
 from seatrial_tui.feed import Feed, Picture

@@ -9,8 +9,8 @@ from textual.containers import Horizontal, VerticalScroll
 
 from seatrial_analysis.findings import STORAGE, Finding
 from seatrial_analysis.results import RunDetail, RunSummary, StageState
-from seatrial_analysis.storage_results import StorageResult
-from seatrial_analysis.storage_wording import method_marks
+from seatrial_analysis.storage.results import StorageResult
+from seatrial_analysis.storage.wording import method_marks
 from seatrial_analysis.wording import count
 from seatrial_tui.feed import Feed, Picture
 from seatrial_tui.look import line, plain

@@ -15,7 +15,7 @@ from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 from torch.utils.data import IterableDataset, default_collate, get_worker_info
 
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.failures import SetupError
 from seatrial_workloads.storage.images import image_name
 from seatrial_workloads.storage.pace import Effort

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 from pydantic import Field
 
 from seatrial_analysis.inventory import Device, DeviceKind
-from seatrial_analysis.storage_evidence import CHECKPOINT
+from seatrial_analysis.storage.evidence import CHECKPOINT
 from seatrial_workloads.storage.workload import MAX_RANKS_PER_NODE, StorageParameters, StorageWorkload
 from seatrial_workloads.workload import Settings, Timings
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from seatrial_analysis import storage_readings as names
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage import readings as names
+from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.storage.content import CHUNK_BYTES, Content, differences
 from seatrial_workloads.storage.session import RollCall, Session
 from seatrial_workloads.storage.store import StorageError, Store

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from seatrial_analysis import storage_readings as readings
 from seatrial_analysis.inventory import DeviceKind
+from seatrial_analysis.storage import readings
 from seatrial_workloads.backends import Cpu, Cuda
 from seatrial_workloads.host import read_text
 from seatrial_workloads.models.classifier import ImageClassifier

@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.storage import kernel_cache
 from seatrial_workloads.storage.free_space import FreeSpace
 from seatrial_workloads.storage.problems import storage_errors

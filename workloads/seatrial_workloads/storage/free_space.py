@@ -6,7 +6,7 @@ import time
 
 import psutil
 
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.storage.store import StorageError
 
 RESERVE_SHARE = 0.05

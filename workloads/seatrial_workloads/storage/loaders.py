@@ -19,7 +19,7 @@ from pathlib import Path
 
 from torch.utils.data import DataLoader
 
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.failures import SetupError
 from seatrial_workloads.storage.batches import Batch, Batches, Recipe
 from seatrial_workloads.storage.store import StorageError, Store

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.protocol import Spec
 from seatrial_workloads.storage.folder_store import FolderStore
 from seatrial_workloads.storage.locations import S3, contains

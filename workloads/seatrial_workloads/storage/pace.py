@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 
-from seatrial_analysis import storage_readings as readings
+from seatrial_analysis.storage import readings
 
 # A page is now and then held for a moment. So few hits cannot move a rate past any tolerance.
 _MOST_CACHED_SHARE = 0.005

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.inventory import Device, DeviceKind
-from seatrial_analysis.storage_evidence import READ
-from seatrial_analysis.storage_readings import ReadSetting
+from seatrial_analysis.storage.evidence import READ
+from seatrial_analysis.storage.readings import ReadSetting
 from seatrial_workloads.storage.workload import StorageParameters, StorageWorkload
 from seatrial_workloads.workload import Settings, Timings
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import psutil
 
-from seatrial_analysis import storage_readings as names
-from seatrial_analysis.storage_readings import ReadSetting
+from seatrial_analysis.storage import readings as names
+from seatrial_analysis.storage.readings import ReadSetting
 from seatrial_workloads.storage.read_meter import Latencies
 from seatrial_workloads.storage.reader import Layout, Reader, Tally
 from seatrial_workloads.storage.readers import Readers

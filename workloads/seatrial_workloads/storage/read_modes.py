@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 
-from seatrial_analysis.storage_readings import Problem, ReadSetting
+from seatrial_analysis.storage.readings import Problem, ReadSetting
 from seatrial_workloads.storage.store import StorageError, Store
 
 _HUGE_PAGE_BYTES = 2 << 20

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from seatrial_analysis.storage_readings import ReadSetting
+from seatrial_analysis.storage.readings import ReadSetting
 from seatrial_workloads.storage.content import Content
 from seatrial_workloads.storage.kernel_cache import IN_MEMORY, resident_share
 from seatrial_workloads.storage.problems import storage_errors

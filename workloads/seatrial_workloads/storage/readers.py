@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import Any, NoReturn, Self, TypeVar
 
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.storage.reader import Layout, Reader
 from seatrial_workloads.storage.session import RollCall
 from seatrial_workloads.storage.store import StorageError, Store

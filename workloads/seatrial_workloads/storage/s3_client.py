@@ -10,7 +10,7 @@ import boto3
 from botocore import exceptions
 from botocore.config import Config
 
-from seatrial_analysis.storage_readings import Problem, at_endpoint
+from seatrial_analysis.storage.readings import Problem, at_endpoint
 from seatrial_workloads.storage.store import StorageError
 
 _CONFIG = Config(

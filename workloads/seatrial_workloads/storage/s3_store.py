@@ -18,7 +18,7 @@ from botocore.exceptions import (
     ResponseStreamingError,
 )
 
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.storage.locations import bucket_and_prefix
 from seatrial_workloads.storage.s3_client import new_client, s3_errors, status_of, was_retried
 from seatrial_workloads.storage.store import SUFFIX, StorageError, Store, stored_name

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from seatrial_analysis.storage_readings import Problem
+from seatrial_analysis.storage.readings import Problem
 
 # Ends the name of all that a store creates. Nothing else is ever removed.
 SUFFIX = ".seatrial"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, cast
 from pydantic import Field
 
 from seatrial_analysis.inventory import Device, DeviceKind
-from seatrial_analysis.storage_evidence import TRAIN
+from seatrial_analysis.storage.evidence import TRAIN
 from seatrial_workloads.capabilities import default_dtype, require_dtype
 from seatrial_workloads.models import architecture_of
 from seatrial_workloads.models.classifier import ImageClassifier

@@ -13,7 +13,7 @@ from seatrial_agent.health.probe import Look, Memory, Probe, Sight
 from seatrial_agent.health.rdma import RdmaPort, answers_on_bus, find_ports
 from seatrial_agent.health.unused_parts import how_to_retire, unused_parts
 from seatrial_analysis.findings import Action, Finding, Kind, Note, State
-from seatrial_analysis.health import Port
+from seatrial_analysis.health.records import Port
 from seatrial_analysis.telemetry import Traffic
 
 _DETAILS_PERIOD_S = 2.0  # every second look: most of a port's files cost a firmware command

@@ -7,13 +7,13 @@ from seatrial_agent.health.log_gap import GAP
 from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
 from seatrial_agent.health.xid_recovery import Recovery
 from seatrial_analysis.findings import Action, Finding, Kind, Note, State
-from seatrial_analysis.health import LogEvent
+from seatrial_analysis.health.records import LogEvent
 from seatrial_analysis.inventory import DeviceKind, Inventory
 from seatrial_analysis.wording import count, printable
-from seatrial_analysis.xid_catalogue import classify
-from seatrial_analysis.xid_causes import judge_xids, name_of
-from seatrial_analysis.xid_ledger import Ledger, Tally
-from seatrial_analysis.xid_records import (
+from seatrial_analysis.xid.catalogue import classify
+from seatrial_analysis.xid.causes import judge_xids, name_of
+from seatrial_analysis.xid.ledger import Ledger, Tally
+from seatrial_analysis.xid.records import (
     DriverLoad,
     DriverMessages,
     Garbled,

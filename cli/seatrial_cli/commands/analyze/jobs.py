@@ -79,7 +79,7 @@ ClusterGpusOption = Annotated[
 def target_wait_s(text: str | None) -> float | None:
     if text is None:
         return None
-    from seatrial_formats.readers.job_times import span_s
+    from seatrial_formats.readers.jobs.times import span_s
 
     try:
         # Slurm would take 30 for minutes, and other tools for seconds.
@@ -120,11 +120,11 @@ def jobs(
         -o JobID,AllocTRES,ReqTRES,Submit,Eligible,Start,Elapsed,State > jobs.txt
       seatrial analyze jobs jobs.txt --target-wait 30m
     """
+    from seatrial_analysis.profile.conclusions.queue_sizing import queue_sizing
     from seatrial_analysis.profile.inputs import Inputs
-    from seatrial_analysis.profile.job_mix import history_findings, job_mix
     from seatrial_analysis.profile.questions import Questions
-    from seatrial_analysis.profile.queue_sizing import queue_sizing
-    from seatrial_formats.readers.jobs import JobColumns, read_jobs
+    from seatrial_analysis.profile.sections.job_mix import history_findings, job_mix
+    from seatrial_formats.readers.jobs.history import JobColumns, read_jobs
 
     wait_s = target_wait_s(target_wait)
     refuse_repeats(paths)

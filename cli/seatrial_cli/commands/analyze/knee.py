@@ -21,7 +21,7 @@ from seatrial_cli.output import (
 )
 
 if TYPE_CHECKING:
-    from seatrial_analysis.storage_results import Knee
+    from seatrial_analysis.storage.results import Knee
 
 _SUBJECT = STORAGE + "target"
 _SHOWN_ROWS = 64
@@ -70,9 +70,9 @@ def knee(
     Example:
       seatrial analyze knee resnet.csv --reference local --storage-nodes 2 --needed-gpus 64
     """
-    from seatrial_analysis.knee import find_knee
-    from seatrial_analysis.knee_wording import needed_finding
-    from seatrial_analysis.storage_results import Knee
+    from seatrial_analysis.knee.finder import find_knee
+    from seatrial_analysis.knee.wording import needed_finding
+    from seatrial_analysis.storage.results import Knee
     from seatrial_formats.readers.feeding import read_feeding
     from seatrial_formats.readers.table import DecimalMark
 
@@ -120,7 +120,7 @@ def _tolerance(text: str) -> float:
 
 
 def _print_points(found: "Knee") -> None:
-    from seatrial_analysis.knee_drop import share
+    from seatrial_analysis.knee.drop import share
 
     before = sum(point.gpus <= found.at_least_gpus for point in found.points)
     first = max(0, min(before - _SHOWN_ROWS // 2, len(found.points) - _SHOWN_ROWS))

@@ -49,8 +49,8 @@ def outliers(
     Example:
       seatrial analyze outliers sgemm.csv --unit uuid --value seconds --lower-is-better
     """
-    from seatrial_analysis.named_outliers import judge_units
-    from seatrial_analysis.outliers import MIN_PEERS, Rule, compare
+    from seatrial_analysis.stats.named_outliers import judge_units
+    from seatrial_analysis.stats.outliers import MIN_PEERS, Rule, compare
     from seatrial_formats.readers.measurements import read_measurements
     from seatrial_formats.readers.table import DecimalMark
 

@@ -7,7 +7,7 @@ import typer
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import verdict_of, worst_first
-from seatrial_analysis.scalability import Score, scaling_findings, scores
+from seatrial_analysis.models.scalability import Score, scaling_findings, scores
 from seatrial_analysis.wording import figure
 from seatrial_cli.commands.analyze.options import DecimalOption, TablesArgument, refuse_repeats
 from seatrial_cli.output import (

@@ -37,11 +37,11 @@ def trace(
     Example:
       seatrial analyze trace traces/
     """
-    from seatrial_analysis.profile.bottlenecks import NO_COMPUTE
-    from seatrial_analysis.profile.conclusions import conclude
+    from seatrial_analysis.profile.conclusions.bottlenecks import NO_COMPUTE
+    from seatrial_analysis.profile.conclusions.catalogue import conclude
     from seatrial_analysis.profile.inputs import Inputs
     from seatrial_analysis.profile.questions import Questions
-    from seatrial_analysis.profile.sections import describe
+    from seatrial_analysis.profile.sections.catalogue import describe
     from seatrial_cli.profile_view import print_section
     from seatrial_cli.trace_files import read_steps
 

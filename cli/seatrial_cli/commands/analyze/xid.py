@@ -19,7 +19,7 @@ from seatrial_cli.output import (
 )
 
 if TYPE_CHECKING:
-    from seatrial_analysis.saved_xids import SavedEvent
+    from seatrial_analysis.xid.saved import SavedEvent
 
 _SHOWN_ROWS = 50
 
@@ -40,7 +40,7 @@ def xid(
     Example:
       sudo dmesg | seatrial analyze xid -
     """
-    from seatrial_analysis.saved_xids import judge_saved_logs
+    from seatrial_analysis.xid.saved import judge_saved_logs
     from seatrial_formats.readers.kernel_log import read_kernel_logs
 
     refuse_repeats(paths)

@@ -1,0 +1,1 @@
+"""Judges the fleet's health between runs."""

@@ -1,0 +1,1 @@
+"""Judges a model stage, whose tasks are training jobs over many nodes."""

@@ -1,0 +1,1 @@
+"""What follows from a profile's inputs (see docs/profile-conclusions.md)."""

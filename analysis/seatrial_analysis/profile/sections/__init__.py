@@ -1,0 +1,1 @@
+"""What a profile's inputs show (see docs/profile-figures.md)."""

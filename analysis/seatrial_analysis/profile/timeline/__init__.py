@@ -1,0 +1,1 @@
+"""A job's typical step, from its ranks' profiler traces."""

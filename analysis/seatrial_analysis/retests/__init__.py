@@ -1,0 +1,1 @@
+"""What a retest takes, and what it makes of the earlier findings."""

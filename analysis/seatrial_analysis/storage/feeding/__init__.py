@@ -1,0 +1,1 @@
+"""Judges training that is fed from storage."""

@@ -1,0 +1,1 @@
+"""Reads the store into the evidence that analysis judges."""

@@ -1,0 +1,1 @@
+"""A scheduler's history, from sacct's output or from tables."""
