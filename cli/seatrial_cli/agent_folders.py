@@ -2,9 +2,7 @@
 
 import fcntl
 import os
-import signal
 import struct
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,7 +16,6 @@ AUTOMATIC = "_automatic"
 MOST_ALLOWED_LOCATIONS = 64
 _ALLOWED_STORAGE = "allowed-storage"
 _FLOCK = struct.Struct("hhqqi4x")  # on 64-bit Linux
-_STOP_PATIENCE_S = 30.0
 
 
 @contextmanager
@@ -80,19 +77,3 @@ def running_agents(address: str) -> list[str]:
     return [
         lock.parent.name for lock in locks if running_pid(lock.parent.name) and lock.read_text() == address
     ]
-
-
-def stop_agent(name: str) -> bool:
-    """Returns whether it was running."""
-    if (pid := running_pid(name)) is None:
-        return False
-    if pid < 0:
-        raise InputError(f"the agent of {name} runs in another container: stop it there")
-    with suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGTERM)
-    deadline_s = time.monotonic() + _STOP_PATIENCE_S
-    while running_pid(name) == pid:
-        if time.monotonic() > deadline_s:
-            raise InputError(f"the agent of {name} (process {pid}) was told to stop, and has not yet")
-        time.sleep(0.05)
-    return True

@@ -20,7 +20,9 @@ JoinOption = Annotated[
     str | None,
     typer.Option("--join", envvar="SEATRIAL_JOIN", metavar="FILE", help="The collector's join file."),
 ]
-RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's number, or `last`.")]
+RunArgument = Annotated[
+    str, typer.Argument(metavar="RUN", autocompletion=lambda: ["last"], help="A run's number, or `last`.")
+]
 
 
 def connect(collector: str | None) -> "Client":

@@ -6,8 +6,11 @@ import gc
 import logging
 import resource
 import signal
-from collections.abc import Callable
+import sys
+import traceback
+from collections.abc import Callable, Iterator
 
+from seatrial_analysis.errors import InputError
 from seatrial_cli.output import plain
 
 
@@ -40,3 +43,15 @@ def stop_on_signals(stop: Callable[[], None]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             asyncio.get_running_loop().add_signal_handler(number, stop)
+
+
+@contextlib.contextmanager
+def crash_status() -> Iterator[None]:
+    """A daemon that crashes exits with 1, so that systemd can start it again, but not after a refusal."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception:
+        traceback.print_exc()
+        sys.exit(1)

@@ -14,10 +14,12 @@ from seatrial_cli.commands import (
     agent,
     analyze,
     check,
+    cluster,
     collector,
     compare,
     doctor,
     findings,
+    maintenance,
     nodes,
     profile,
     report,
@@ -53,8 +55,8 @@ for command in (
     simulate.simulate,
 ):
     app.command()(command)
-app.add_typer(findings.maintenance_app, name="maintenance")
-app.add_typer(nodes.cluster_app, name="cluster")
+app.add_typer(maintenance.app, name="maintenance")
+app.add_typer(cluster.app, name="cluster")
 app.add_typer(access.app, name="access")
 app.add_typer(analyze.app, name="analyze")
 

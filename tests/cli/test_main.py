@@ -1,22 +1,24 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import typer
+from typer.testing import CliRunner
 
 from seatrial_cli.main import app
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def leaves(command, path=()):
-    if not hasattr(command, "commands"):
-        return [pytest.param(path, command, id=" ".join(path))]
-    return [leaf for name, each in command.commands.items() for leaf in leaves(each, (*path, name))]
+def commands(command, path=()):
+    below = getattr(command, "commands", {})
+    nested = [found for name, each in below.items() for found in commands(each, (*path, name))]
+    return [pytest.param(path, command, id=" ".join(path)), *nested]
 
 
-@pytest.mark.parametrize(("path", "command"), leaves(typer.main.get_command(app)))
+@pytest.mark.parametrize(("path", "command"), commands(typer.main.get_command(app)))
 def test_every_command_has_an_example_and_is_documented(path, command):
     manual = "".join(page.read_text() for page in DOCS.glob("*.md"))
     flags = [p.opts[0] for p in command.params if p.opts[0].startswith("--") and not p.hidden]
@@ -24,6 +26,46 @@ def test_every_command_has_an_example_and_is_documented(path, command):
     assert f"seatrial {' '.join(path)}" in command.help
     assert " ".join(path) in (DOCS / "commands.md").read_text()
     assert [flag for flag in flags if flag not in manual] == []
+    assert [p.name for p in command.params if not (p.help or p.hidden)] == []
+    cut_short = re.findall(r".*\w\W?\.\.\.$", CliRunner().invoke(app, [*path, "--help"]).output, re.MULTILINE)
+    assert [line for line in cut_short if not line.startswith("Usage")] == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("ru", ["run", "runs"]),
+        ("analyze k", ["knee"]),
+        ("run --ret", ["--retest"]),
+        ("run --rule ", ["robust", "sigma"]),
+        ("run --plan a", ["acceptance", "april.toml"]),
+        ("run --plan plans/", []),
+        ("plan b", ["burn-in"]),
+        ("report l", ["last"]),
+        ("report last --format j", ["json", "junit"]),
+    ],
+)
+def test_the_shell_completes(typed, offered, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "april.toml").touch()
+    words = {"COMP_WORDS": f"seatrial {typed}", "COMP_CWORD": str(len(typed.split(" ")))}
+
+    result = CliRunner().invoke(
+        app, prog_name="seatrial", env={"_SEATRIAL_COMPLETE": "complete_bash"} | words
+    )
+
+    assert result.output.split() == offered
+
+
+def test_a_detached_collector_outlives_the_command_until_it_is_stopped(rig):
+    started = rig.seatrial("collector", "--listen", "127.0.0.1:0", "--detach")
+
+    assert started.returncode == 0 and f"{rig.state}/join.toml" in started.stdout
+    assert rig.json("nodes", "--collector", rig.state / "operator.toml") == {"nodes": []}
+    assert "did not start: another collector" in rig.refused("collector", "--detach")
+    assert rig.seatrial("collector", "--stop").stdout == "The collector has stopped.\n"
+    assert rig.processes() == []
+    assert rig.seatrial("collector", "--stop").stdout == "The collector was not running.\n"
 
 
 @pytest.mark.parametrize(

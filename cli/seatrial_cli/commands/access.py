@@ -11,7 +11,9 @@ from seatrial_analysis.errors import InputError
 from seatrial_cli.connecting import CollectorOption, connect
 from seatrial_cli.output import JsonOption, moment, print_json, print_table, say
 
-app = typer.Typer(help="Manage who may use the collector.", no_args_is_help=True)
+app = typer.Typer(
+    help="Manage who may use the collector.\n\n\b\nExample:\n  seatrial access list", no_args_is_help=True
+)
 NameArgument = Annotated[
     str | None, typer.Argument(metavar="[NAME]", help="A viewer's or operator's, or `join`.")
 ]
@@ -53,7 +55,9 @@ def add(
     output: OutputOption = None,
     collector: CollectorOption = None,
 ) -> None:
-    """Write an access file, which its holder gives to --collector or SEATRIAL_COLLECTOR.
+    """Write an access file for a viewer or an operator.
+
+    Its holder gives it to --collector or SEATRIAL_COLLECTOR.
 
     \b
     Example:

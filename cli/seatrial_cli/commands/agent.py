@@ -46,8 +46,9 @@ def agent(
     stop: Annotated[bool, typer.Option("--stop", help="Stop this node's running agent instead.")] = False,
     automatic: Annotated[bool, typer.Option("--automatic", hidden=True)] = False,
 ) -> None:
-    """Run this node's agent, which watches its health and does what the collector assigns.
+    """Run this node's agent.
 
+    It watches the node's health, and does what the collector assigns.
     Without --join, it works for this machine's own collector.
 
     \b
@@ -55,7 +56,6 @@ def agent(
       clush -w 'gpu[001-064]' seatrial agent --join ~/join.toml --detach
     """
     import asyncio
-    import sys
 
     from seatrial_agent.agent import Agent
     from seatrial_agent.clock import RealClock
@@ -70,11 +70,11 @@ def agent(
     from seatrial_agent.storage.launcher import StorageLauncher
     from seatrial_agent.storage.ledger import Ledger
     from seatrial_analysis.hostlists import check_name
-    from seatrial_cli.agent_folders import AUTOMATIC, claim, stop_agent, storage_allowed_here
-    from seatrial_cli.daemon import start_log, stop_on_signals
+    from seatrial_cli.agent_folders import AUTOMATIC, claim, storage_allowed_here
+    from seatrial_cli.daemon import crash_status, start_log, stop_on_signals
+    from seatrial_cli.detached import detach_agent, stop_agent
     from seatrial_cli.endpoints import find_invitation
     from seatrial_cli.home import host_name, token_file
-    from seatrial_cli.local import crash_status, detach_agent
     from seatrial_cli.output import say
 
     node = check_name(host_name() if name is None else name)
@@ -86,8 +86,7 @@ def agent(
     allowances = [Allowance.parse(text) for text in allow_storage or ()]
     endpoint, collector_id = find_invitation(collector, join)
     if detach:
-        arguments = [argument for argument in sys.argv[1:] if argument != "--detach"]
-        say(detach_agent(node, endpoint.address, arguments))
+        say(detach_agent(node, endpoint.address))
         return
     token_path = token_file(node, collector_id) if collector_id else None
     start_log()

@@ -76,16 +76,33 @@ def collector(
     slurm_drain_limit: Annotated[
         str, typer.Option(metavar="N|N%", help="The most nodes that it may have drained at once.")
     ] = "5%",
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Return once it listens, and leave it running.")
+    ] = False,
+    stop: Annotated[
+        bool, typer.Option("--stop", help="Stop this machine's running collector instead.")
+    ] = False,
     automatic: Annotated[bool, typer.Option("--automatic", hidden=True)] = False,
 ) -> None:
-    """Run the collector, which schedules runs, keeps their results and watches the fleet.
+    """Run the collector, which the nodes' agents work for.
 
+    It schedules runs, keeps their results and watches the fleet.
     With --listen, it writes a join file to copy to the nodes.
 
     \b
     Example:
-      seatrial collector --listen 0.0.0.0
+      seatrial collector --listen 0.0.0.0 --detach
     """
+    from seatrial_cli.detached import detach_collector, stop_collector
+
+    if stop:
+        say(f"The collector {'has stopped' if stop_collector() else 'was not running'}.")
+        return
+    if detach:
+        for line in detach_collector():
+            say(line)
+        return
+
     import logging
 
     from seatrial_cli.daemon import collect_garbage_less_often, raise_file_limit, start_log
@@ -128,7 +145,7 @@ def backup(
     file: Annotated[Path, typer.Argument(help="The copy to write.")],
     store: StoreOption = None,
 ) -> None:
-    """Copy this machine's store, while its collector goes on working.
+    """Copy this machine's store, even while it is in use.
 
     The copy holds the CA key, the join token and an operator's. To restore, start a collector with --store:
     credentials are then as they were, so revoke again what was revoked since.
@@ -153,15 +170,16 @@ def _serve(settings: "Settings") -> None:
     import logging
     import time
 
-    from seatrial_cli.daemon import stop_on_signals
-    from seatrial_cli.local import crash_status, make_way
+    from seatrial_cli.daemon import crash_status, stop_on_signals
+    from seatrial_cli.detached import LISTENING
+    from seatrial_cli.local import make_way
     from seatrial_collector.server import serve
     from seatrial_collector.store.opening import StoreInUse
 
     def on_ready(addresses: list[str]) -> None:
-        logging.info("listening on %s", " and ".join(addresses))
         if settings.network and (join := settings.network.folder / "join.toml").exists():
             logging.info("copy %s to each node, and run there: seatrial agent --join FILE", join)
+        logging.info("%s %s", LISTENING, " and ".join(addresses))
 
     async def until_signalled() -> None:
         stopping = asyncio.Event()

@@ -32,7 +32,9 @@ def baseline(
     collector: CollectorOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Save a run as a file that `seatrial compare` reads, anywhere and at any time.
+    """Save a run as a file, to compare with later.
+
+    `seatrial compare` reads it anywhere, with no collector.
 
     \b
     Example:
@@ -68,8 +70,9 @@ def compare(
     collector: CollectorOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Show what got slower or faster from A to B, what is newly found, and what was changed.
+    """Compare two runs, baselines or profiles.
 
+    It shows what got slower or faster from A to B, what is newly found, and what was changed.
     Exit status: 0 pass, 1 a regression or a new fault, 2 wrong usage or input, 3 not all could be compared.
 
     \b

@@ -28,9 +28,10 @@ def doctor(
     join: JoinOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Check that this machine, the collector and its nodes are ready for a run.
+    """Check that all is ready for a run.
 
-    Each failure has a stable code, its cause and the remedy. Exit status: 0 ready, 1 a check failed.
+    It looks at this machine, the collector and its nodes. Each failure has a stable code, its cause and
+    the remedy. Exit status: 0 ready, 1 a check failed.
 
     \b
     Example:

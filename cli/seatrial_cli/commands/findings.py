@@ -1,4 +1,4 @@
-"""`seatrial findings`, `seatrial ack` and `seatrial maintenance`."""
+"""`seatrial findings` and `seatrial ack`."""
 
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from seatrial_analysis.findings import Verdict, tally, verdict_of
-from seatrial_analysis.health.records import Alert, AlertList, Maintenance
+from seatrial_analysis.health.records import Alert, AlertList
 from seatrial_analysis.wording import count, duration
 from seatrial_cli.connecting import CollectorOption, connect
 from seatrial_cli.output import (
@@ -21,12 +21,6 @@ from seatrial_cli.output import (
     print_verdict,
     say,
 )
-
-maintenance_app = typer.Typer(
-    help="Keep quiet about nodes that are being worked on.\n\n\b\nExample:\n  seatrial maintenance list",
-    no_args_is_help=True,
-)
-NodesArgument = Annotated[str, typer.Argument(metavar="NODES", help="Such as gpu[017-020].")]
 
 
 def findings(
@@ -91,61 +85,6 @@ def ack(
     say(f"{count(len(set(numbers)), 'finding')} {'no longer ' * undo}acknowledged.")
 
 
-@maintenance_app.command("start")
-def start_maintenance(
-    nodes: NodesArgument,
-    reason: Annotated[str, typer.Option(metavar="TEXT")] = "",
-    hours: Annotated[float | None, typer.Option(metavar="N", help="By default, until it is ended.")] = None,
-    collector: CollectorOption = None,
-) -> None:
-    """Put nodes in maintenance. Their findings are still kept, but alert nobody and drain nothing.
-
-    \b
-    Example:
-      seatrial maintenance start 'gpu[017-020]' --reason 'new cables' --hours 4
-    """
-    from seatrial_analysis.hostlists import expand, fold
-
-    names = expand(nodes)
-    with connect(collector) as client:
-        client.start_maintenance(names, reason, None if hours is None else 3600 * hours)
-    say(f"In maintenance {f'for {duration(3600 * hours)}' if hours else 'until it is ended'}: {fold(names)}")
-
-
-@maintenance_app.command("end")
-def end_maintenance(nodes: NodesArgument, collector: CollectorOption = None) -> None:
-    """Take nodes out of maintenance. What is still open on them is then told.
-
-    \b
-    Example:
-      seatrial maintenance end 'gpu[017-020]'
-    """
-    from seatrial_analysis.hostlists import expand, fold
-
-    names = expand(nodes)
-    with connect(collector) as client:
-        client.end_maintenance(names)
-    say(f"No longer in maintenance: {fold(names)}")
-
-
-@maintenance_app.command("list")
-def list_maintenance(collector: CollectorOption = None, json: JsonOption = False) -> None:
-    """List the nodes that are in maintenance.
-
-    \b
-    Example:
-      seatrial maintenance list
-    """
-    with connect(collector) as client:
-        periods = client.alerts(limit=1).maintenance
-    if json:
-        print_json({"maintenance": periods})
-    elif periods:
-        print_table(("node", "since", "until", "by", "reason"), map(_maintenance_row, periods))
-    else:
-        say("No node is in maintenance.")
-
-
 def _entry(alert: Alert) -> dict[str, Any]:
     entry = asdict(alert)
     return {**entry.pop("finding"), **entry}
@@ -184,7 +123,3 @@ def _print_history(listed: AlertList) -> None:
 def _mention_more(listed: AlertList) -> None:
     if listed.more:
         say("... and more: raise --limit, or narrow with --nodes")
-
-
-def _maintenance_row(period: Maintenance) -> tuple[str, ...]:
-    return period.node, moment(period.since), moment(period.until), period.by, period.reason

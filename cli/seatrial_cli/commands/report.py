@@ -57,6 +57,7 @@ def report(
         typer.Option(
             "--format",
             metavar="|".join(Format),
+            autocompletion=lambda: [each.value for each in Format],
             help="With no --output, print this format on standard output.",
         ),
     ] = None,

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from seatrial_analysis.errors import InputError
+from seatrial_cli import completion
 from seatrial_cli.choices import RuleOption
 from seatrial_cli.connecting import CollectorOption, connect
 from seatrial_cli.output import JsonOption, print_json, print_table, say
@@ -13,7 +14,12 @@ from seatrial_cli.output import JsonOption, print_json, print_table, say
 
 def run(
     plan: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE", help="A template, or a TOML file. [default: quick]")
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE",
+            autocompletion=completion.plans,
+            help="A template, or a TOML file. [default: quick]",
+        ),
     ] = None,
     nodes: Annotated[
         str | None, typer.Option(metavar="LIST", help="Hosts, such as gpu[001-064]. By default, all.")
@@ -105,7 +111,10 @@ def run(
 
 
 def plan(
-    name: Annotated[str | None, typer.Argument(help="A template. With none, they are listed.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Argument(autocompletion=completion.templates, help="A template. With none, they are listed."),
+    ] = None,
 ) -> None:
     """Print a template, as the start of a plan of your own.
 

@@ -115,9 +115,10 @@ def delete(
     collector: CollectorOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Delete a run that has ended, with all its evidence, or any one task.
+    """Delete a run that has ended, or any one task.
 
-    A deleted task is stopped, and leaves the task list and the dashboard. The verdict never improves by it.
+    A run goes with all its evidence. A task is stopped, and leaves the task list and the dashboard.
+    The verdict never improves by that.
 
     \b
     Example:

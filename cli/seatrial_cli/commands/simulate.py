@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from seatrial_analysis.errors import InputError
+from seatrial_cli import completion
 from seatrial_cli.choices import RuleOption
 from seatrial_cli.commands.top import dashboard, require_terminal
 from seatrial_cli.connecting import CollectorOption, JoinOption, connect
@@ -22,7 +23,12 @@ def simulate(
         typer.Option(metavar="N", help="Put this many nodes under each switch: leaf00, leaf01 and on."),
     ] = None,
     plan: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE", help="Run this plan and exit. With none, stay up.")
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE",
+            autocompletion=completion.plans,
+            help="Run this plan and exit. With none, stay up.",
+        ),
     ] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same cards.")] = 0,
     fault: Annotated[
@@ -45,7 +51,9 @@ def simulate(
     join: JoinOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Pretend to be a fleet of H100 nodes: real agents and real gRPC, over simulated hardware.
+    """Pretend to be a fleet of H100 nodes, with faults.
+
+    The agents and gRPC are real, and the hardware is simulated.
 
     \b
     Example:
