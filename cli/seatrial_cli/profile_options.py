@@ -1,11 +1,15 @@
-"""Reads the options of `seatrial profile` that take more than a type: times, and a card's model."""
+"""Reads the options of `seatrial profile` that take more than a type: times, a ratio, and a card's model."""
 
 import math
+import re
 import time
+from contextlib import suppress
 from datetime import datetime
 
+from seatrial_analysis.delivery import model_matches
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.gpus import GPUS
+from seatrial_analysis.gpus import GPUS, GpuModel
+from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_formats.readers.jobs.times import span_s
 
 
@@ -24,19 +28,34 @@ def moment_at(text: str, option: str) -> float:
     raise InputError(f"{option} takes how long ago, such as 6h or 7d, or 2026-03-01T09:00, not {text[:80]!r}")
 
 
+def oversubscription_of(text: str) -> float:
+    down, _, up = text.partition(":")
+    with suppress(ValueError, ZeroDivisionError):
+        if 1 <= (ratio := float(down) / float(up or 1)) < math.inf:
+            return ratio
+    raise InputError(f"--oversubscription is at least 1: give 2 for 2:1, not {text[:80]!r}")
+
+
 def gpu_named(text: str) -> str:
-    """The catalogue's name that has all these words."""
-
-    def words(name: str) -> set[str]:
-        own = set(name.upper().replace("-", " ").split()) - {"NVIDIA", "TESLA"}
-        return own | ({"SXM"} if not own & {"PCIE", "NVL"} else set())
-
-    asked = set(text.upper().replace("-", " ").split()) - {"NVIDIA", "TESLA"}
-    matches = [name for name in GPUS if asked and asked <= words(name)]
-    exact = [name for name in matches if words(name) - {"SXM"} == asked]
-    if len(exact or matches) == 1:
-        return (exact or matches)[0]
+    """The catalogue's card that an order for this would accept. Of several, the one whose name says so."""
+    asked = _words(text)
+    matches = [card.name for card in GPUS.values() if _is_ordered(text, card)]
+    spelled = [name for name in matches if asked - {"SXM"} <= _words(name)]
+    exact = [name for name in spelled if asked == _words(name)]
+    if len(nearest := exact or spelled or matches) == 1:
+        return nearest[0]
     raise InputError(
-        f"--gpu-model {text[:80]!r} names {'several cards' if matches else 'no known card'}: "
-        f"choose from {', '.join(matches or GPUS)}"
+        f"--gpu-model {text[:80]!r} names {'several cards' if nearest else 'no known card'}: "
+        f"choose from {', '.join(nearest or GPUS)}"
     )
+
+
+def _is_ordered(text: str, card: GpuModel) -> bool:
+    if card.board_nvlinks and re.search("pci-?e", text, re.IGNORECASE):
+        return False  # the name of an H800 or an H200 gives no socket, but these peaks are the SXM card's
+    device = Device("", DeviceKind.GPU, card.name, memory_bytes=card.memory_gb * 2**30)
+    return model_matches(text, device)
+
+
+def _words(name: str) -> set[str]:
+    return set(name.upper().replace("-", " ").split()) - {"NVIDIA", "TESLA"}

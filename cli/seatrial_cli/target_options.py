@@ -24,7 +24,10 @@ def with_targets(
 ) -> tuple[PlanFile, list[str]]:
     """Each is [NAME=]LOCATION. Also gives their locations."""
     if storage_nodes is not None and len(shared) != 1:
-        raise InputError("--storage-nodes goes with one --target; for several, put storage_nodes in the plan")
+        raise InputError(
+            "--storage-nodes goes with one --target; for several, or for the plan's own, "
+            "put storage_nodes in the plan"
+        )
     if not (shared or local):
         return plan_file, []
     plan = _parsed(plan_file)

@@ -8,6 +8,7 @@ from pytest import approx
 
 from seatrial_analysis.findings import Action, Finding, Kind, State, Verdict
 from seatrial_analysis.profile.assembly import make_profile
+from seatrial_analysis.profile.comparison import compare_profiles
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.questions import Fabric, Questions
 from seatrial_analysis.profile.steps import Recorded
@@ -126,3 +127,54 @@ def test_a_storage_run_is_summed_up_by_its_storage_and_its_energy_adds_up():
 def test_a_batch_that_contradicts_the_recorder_gets_a_note(stated, notes):
     made = profile(waiting(0.0), samples_per_step=stated)
     assert sum("the recorder counted 512" in str(each) for each in made.notes) == notes
+
+
+def test_a_size_that_includes_a_straggler_says_so_in_the_verdict():
+    slow = Finding("rank3", State.WARNING, Kind.STRAGGLER, "is slow", Action.RETEST)
+    steps = job(compute_s=1.0, imbalance_s=1.0)
+    asked = {"samples_per_step": 8, "target_throughput": 8}
+    made = profile(replace(steps, findings=[slow]), **asked)
+    assert (values(part(made, "sizing"))["gpus"], values(part(made, "sizing"))["balanced_throughput"]) == (
+        16,
+        16,
+    )
+    assert "needs 16 GPUs. That includes waiting for a straggler" in made.summary
+    assert "straggler" not in profile(steps, **asked).summary
+
+
+def test_congestion_spares_what_was_traced_inside_a_domain():
+    def fit(world):
+        steps = job(world, compute_s=1.0, transfer_s=0.5, collectives=[calls(0.5, 0.5, ranks=world)])
+        return profile(steps, target_gpus=1024, fabric=Fabric(oversubscription=2))
+
+    # Each GPU sends 2 GB, and 127 of each 1,023 bytes leave its domain, at 50 GB/s.
+    port_s = 2 * 1023 / 1024 * 127 / 1023 / 50
+    assert values(part(fit(8), "topology"))["target_at_risk_s"] == approx(port_s)
+    assert "Recommendation: the fabric fits" in fit(8).summary
+    assert "Recommendation: hold the spine to 1:1" in fit(16).summary
+
+
+def test_a_target_scale_is_answered_or_is_untested():
+    assert profile(job(compute_s=1.0), target_gpus=64).summary.startswith("Step on 64 GPUs: 1 s (modelled).")
+    made = profile(jobs=history((8, 1)), target_gpus=64)
+    assert made.verdict is Verdict.INCOMPLETE
+    assert made.summary.startswith("No projection to the target GPUs.")
+    assert profile(jobs=history((8, 1)), target_gpus=64, fabric=Fabric()).verdict is Verdict.PASS
+
+
+def test_an_empty_history_is_named_once():
+    assert profile(jobs=history()).summary.count("history has no jobs") == 1
+
+
+def test_a_usual_step_that_is_not_the_traced_one_is_explained():
+    saving = Recorded(5, 5.0, checkpoint_s=10.0, checkpoint_every_steps=100)
+    said = part(profile(job(compute_s=1.0, recorded=[saving])), "bottlenecks").summary
+    assert "of a 1.1 s step" in said[0]
+    assert said[-1].startswith("The traced step took 1 s")
+
+
+def test_a_comparison_shows_that_two_sizes_are_for_other_scales():
+    made = (profile(job(compute_s=1.0), samples_per_step=8, target_gpus=gpus) for gpus in (64, 16))
+    labels = {(each.section, each.key): each.label for each in compare_profiles(*made).figures}
+    assert labels["sizing", "throughput"] == "Throughput on 16 GPUs (A: Throughput on 64 GPUs)"
+    assert labels["compute", "throughput"] == "Throughput"

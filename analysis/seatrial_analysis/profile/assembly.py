@@ -1,6 +1,6 @@
 """Puts a profile together: its conclusions first, and then the figures that they rest on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, State, verdict_of, worst_first
@@ -32,8 +32,9 @@ def make_profile(inputs: Inputs) -> Profile:
     inputs = replace(inputs, run=_marked(inputs.run), telemetry=_marked(inputs.telemetry))
     conclusions = conclude(inputs)
     queue = queue_sizing(inputs)
-    sizing = next(each for each in conclusions if each.key == _SIZING)
-    findings = [*_unanswered(inputs, sizing, queue)]
+    concluded = {each.key: each for each in conclusions}
+    sizing = concluded[_SIZING]
+    findings = [*_unanswered(inputs, concluded, queue)]
     related = tuple(_related(inputs, sizing, queue))
     conclusions = [_joined(each, queue, related) if each.key == _SIZING else each for each in conclusions]
     sections = (*conclusions, job_mix(inputs), *describe(inputs))
@@ -47,7 +48,8 @@ def make_profile(inputs: Inputs) -> Profile:
     told = {each.key: each.summary[0] for each in sections if each.summary and (each.figures or each.tables)}
     if not told and not findings:
         findings.append(_untested("the inputs support no figure"))
-    lines = [*_reasons(findings), *_answers(inputs, sizing, queue), *related, *_headlines(inputs, told)]
+    lines = [*_reasons(findings), *_answers(inputs, concluded, queue), *related]
+    lines += (*_fabric_answer(concluded["topology"]), *_headlines(inputs, told))
     summary = " ".join(dict.fromkeys(lines))
     return Profile(
         verdict_of(findings),
@@ -78,6 +80,8 @@ def _reasons(findings: Sequence[Finding]) -> Iterator[str]:
 def _headlines(inputs: Inputs, told: dict[str, str]) -> list[str]:
     knees = [of_run(inputs, f"Storage {r.target}: {r.knee.summary}") for r in run_storage(inputs) if r.knee]
     factors = told.get("efficiency") if traced(inputs) else None
+    if inputs.history is not None and not len(inputs.history.gpus):  # which its finding has said
+        told = {key: line for key, line in told.items() if key != "jobs"}
     lines = filter(None, [told.get("bottlenecks"), told.get("jobs"), *knees, factors])
     return list(lines)[:2] or list(told.values())[:1]
 
@@ -122,24 +126,40 @@ def _joined(one: Section, other: Section, related: tuple[str, ...]) -> Section:
     )
 
 
-def _answers(inputs: Inputs, sizing: Section, queue: Section) -> Iterator[str]:
-    asked = inputs.questions
+def _has(section: Section, key: str) -> bool:
+    return any(each.key == key for each in section.figures)
+
+
+def _answers(inputs: Inputs, concluded: Mapping[str, Section], queue: Section) -> Iterator[str]:
+    asked, sizing = inputs.questions, concluded[_SIZING]
     if asked.target_throughput or asked.target_gpus:
         yield from sizing.summary[:1]
         yield from (line for line in sizing.summary if "cannot be reached" in line)
-    if asked.target_wait_s is not None and any(each.key == "queue_gpus" for each in queue.figures):
+    if not sizing.figures:
+        for step in (each for each in concluded["sensitivity"].figures if each.key == "target_step_s"):
+            yield f"{step.label}: {amount(step.value, 's')} (modelled)."
+    if asked.target_wait_s is not None and _has(queue, "queue_gpus"):
         yield from queue.summary[:1]
 
 
-def _unanswered(inputs: Inputs, sizing: Section, queue: Section) -> Iterator[Finding]:
+def _fabric_answer(topology: Section) -> tuple[str, ...]:
+    return topology.summary[:1] if _has(topology, "tolerated_oversubscription") else ()
+
+
+def _unanswered(inputs: Inputs, concluded: Mapping[str, Section], queue: Section) -> Iterator[Finding]:
+    sizing = concluded[_SIZING]
     if (steps := traced(inputs)) and not steps.budget.compute_s:
         yield _untested("no sound ranking of bottlenecks", NO_COMPUTE)
-    if inputs.questions.target_wait_s is not None and all(each.key != "queue_gpus" for each in queue.figures):
+    if inputs.questions.target_wait_s is not None and not _has(queue, "queue_gpus"):
         yield _untested("no size for the target wait", *queue.to_collect)
     if inputs.questions.target_throughput is not None and not sizing.figures:
         yield _untested("no size for the target throughput", *sizing.to_collect)
     elif inputs.questions.target_gpus and lacks_layout(inputs):
         yield _untested("no projection to the target GPUs", STATE_LAYOUT)
+    elif inputs.questions.target_gpus and not sizing.figures:
+        keys = (each.key for section in concluded.values() for each in section.figures)
+        if not any(key.startswith("target_") for key in keys):
+            yield _untested("no projection to the target GPUs", *sizing.to_collect)
 
 
 def _untested(reason: str, *evidence: str) -> Finding:

@@ -95,8 +95,11 @@ def _change(section: str, old: Figure, new: Figure, step_s: float) -> Change:
     else:
         direction = IMPROVEMENT if (moved > 0) == (new.better is Better.HIGHER) else REGRESSION
     change = moved / abs(old.value) if old.value and math.isfinite(moved / abs(old.value)) else None
+    # A modelled figure's label gives the scale or the target that it is for, which may differ.
+    is_for_another = new.basis is Basis.MODELLED and new.label != old.label
+    label = f"{new.label} (A: {old.label})" if is_for_another else new.label
     return Change(
-        section, new.key, new.label, old.value, new.value, new.unit, new.basis, change, noise, direction
+        section, new.key, label, old.value, new.value, new.unit, new.basis, change, noise, direction
     )
 
 

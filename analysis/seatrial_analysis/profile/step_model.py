@@ -45,6 +45,7 @@ class Transfer:
     wire_s: float  # which a faster link shortens
     latency_s: float
     of: Collectives | None = None
+    network_s: float | None = None  # of `wire_s`, where the rest is known to be spent inside a domain
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,18 +9,18 @@ import typer
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.gpus import DTYPES
+from seatrial_analysis.profile.questions import MOST_GPUS, Fabric, Questions
 from seatrial_cli.commands.analyze import jobs as job
 from seatrial_cli.commands.analyze.options import DecimalOption, refuse_repeats
 from seatrial_cli.connecting import CollectorOption, connect
 from seatrial_cli.output import EXIT_STATUS, JsonOption, tell
 from seatrial_proto.versions import RELEASE
 
-_MOST_GPUS = 10_000_000
 _ENDINGS = (".html", ".htm", ".json")
 
 
 def _count(help: str, least: int = 1) -> Any:
-    return typer.Option(metavar="N", min=least, max=_MOST_GPUS, help=help)
+    return typer.Option(metavar="N", min=least, max=MOST_GPUS, help=help)
 
 
 def _amount(help: str) -> Any:
@@ -33,7 +33,7 @@ def _amount(help: str) -> Any:
 
 
 def profile(
-    paths: Annotated[list[str] | None, typer.Argument(metavar="[TRACE]...", help="As --trace.")] = None,
+    paths: Annotated[list[str] | None, typer.Argument(metavar="TRACE", help="As --trace.")] = None,
     trace: Annotated[
         list[str] | None,
         typer.Option(metavar="PATH", help="Profiler traces or tables of operations, or their folder."),
@@ -67,7 +67,9 @@ def profile(
     domain_gpus: Annotated[int | None, _count("The fabric: GPUs that share NVLink. [default: 8]")] = None,
     rails: Annotated[int | None, _count("Its rails; 0 for none. [default: one a GPU of a node]", 0)] = None,
     domains_per_leaf: Annotated[int | None, _count("That one leaf switch joins. [default: 32]")] = None,
-    oversubscription: Annotated[float | None, _amount("Of the leaves' uplinks: 2 for 2:1.")] = None,
+    oversubscription: Annotated[
+        str | None, typer.Option(metavar="X", help="Of the leaves' uplinks: 2, or 2:1.")
+    ] = None,
     link_gbit: Annotated[float | None, _amount("Each GPU's network port, in Gbit/s.")] = None,
     gpus: job.GpusOption = None,
     duration: job.DurationOption = None,
@@ -100,8 +102,7 @@ def profile(
     from seatrial_analysis.hostlists import expand
     from seatrial_analysis.profile.assembly import make_profile
     from seatrial_analysis.profile.inputs import Inputs
-    from seatrial_analysis.profile.questions import Fabric, Questions
-    from seatrial_cli.profile_options import gpu_named, moment_at
+    from seatrial_cli.profile_options import gpu_named, moment_at, oversubscription_of
     from seatrial_cli.profile_view import print_profile
     from seatrial_cli.trace_files import read_steps
     from seatrial_formats.baselines import render_profile
@@ -130,15 +131,13 @@ def profile(
             raise InputError(message)
     if dtype is not None and dtype.lower() not in DTYPES:
         raise InputError(f"--dtype is one of {', '.join(DTYPES)}, not {dtype[:40]!r}")
-    if oversubscription is not None and oversubscription < 1:
-        raise InputError("--oversubscription is at least 1: give 2 for 2:1")
     refuse_repeats([*jobs, *(each for each in traces if each == "-")])
     _check_outputs(output or [], [*traces, *jobs])
     described: dict[str, Any] = {
         "domain_gpus": domain_gpus,
         "rails": rails,
         "domains_per_leaf": domains_per_leaf,
-        "oversubscription": oversubscription,
+        "oversubscription": None if oversubscription is None else oversubscription_of(oversubscription),
         "link_gbit_s": link_gbit,
     }
     described = {name: value for name, value in described.items() if value is not None}

@@ -84,6 +84,11 @@ def _rank(draft: Draft, inputs: Inputs, model: StepModel) -> None:
         draft.summary.append(inputs.steps.imbalance)
     if len(ranked) > 1 and ranked[1][0] >= 0.01 * step_s:
         draft.summary.append(f"Next is {ranked[1][1].name} ({ranked[1][0] / step_s:.0%}).")
+    if (steps := traced(inputs)) and abs(step_s - steps.step_s) >= 0.01 * step_s:
+        draft.summary.append(
+            f"The traced step took {seconds_text(steps.step_s)}: the conclusions are of the usual one, with "
+            "its share of checkpoints and, on GPUs, without the cost of profiling."
+        )
 
 
 def _parts(inputs: Inputs, model: StepModel) -> list[_Part]:
@@ -123,7 +128,7 @@ def _interconnect_remedy(model: StepModel, blind: bool) -> str:
 
 def _host_remedy(inputs: Inputs) -> str:
     if inputs.steps and not inputs.steps.sees_data:
-        return "Trace the host too: this may be loading data, launching kernels or Python"
+        return "Mark the waits for data: this may be loading data, launching kernels or Python"
     if inputs.steps and inputs.steps.on_gpu:
         return "Launch less (CUDA graphs, larger batches), and keep .item() and Python out of the step"
     return "Do less in Python between operators, or use larger batches"

@@ -137,7 +137,7 @@ def _scaled(model: StepModel, steps: JobSteps, gpus: int, asked: Questions) -> S
         factor = bus_factor(each.kind, before)
         wire_s = transfer.wire_s * (bus_factor(each.kind, after) / factor if factor else 1.0)
         fixed_s = max(transfer.latency_s + latency_s(each, after) - latency_s(each, before), 0.0)
-        split = split_of(each, shape, gpus, fabric)
+        split, network_s = split_of(each, shape, gpus, fabric), None
         leaves_domain = steps.on_gpu and split_of(each, shape, model.gpus, fabric).network == 0
         if split.network > 0 and (leaves_domain or fabric.link_gbit_s):
             gbit_s = fabric.link_gbit_s or _USUAL_LINK_GBIT_S
@@ -147,12 +147,13 @@ def _scaled(model: StepModel, steps: JobSteps, gpus: int, asked: Questions) -> S
                 )
             else:
                 load = max(split.network, split.spine * fabric.oversubscription)
-                wire_s = max(wire_s, sent * load / (gbit_s * 1e9 / 8))
+                port_s = sent * load / (gbit_s * 1e9 / 8)
+                wire_s, network_s = max(wire_s, port_s), port_s if leaves_domain else None
                 assumptions.append(
                     f"What leaves a domain of {fabric.domain_gpus:,} goes at {gbit_s:g} Gbit/s a GPU at most"
                     + ("." if fabric.link_gbit_s else ", a usual rate: describe the fabric to change it.")
                 )
-        return Transfer(wire_s, fixed_s if after > 1 else 0.0, each)
+        return Transfer(wire_s, fixed_s if after > 1 else 0.0, each, network_s)
 
     grown = model.with_transfers(scaled)
     return replace(grown, gpus=gpus, assumptions=(*model.assumptions, *filter(None, assumptions)))

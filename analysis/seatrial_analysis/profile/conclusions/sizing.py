@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
+from seatrial_analysis.findings import Kind
 from seatrial_analysis.profile.amounts import amount
 from seatrial_analysis.profile.conclusions.projection import (
     ONE_COPY,
@@ -32,11 +33,13 @@ from seatrial_analysis.profile.loading import reads_storage
 from seatrial_analysis.profile.parallelism import STATE_LAYOUT, parallelism_of
 from seatrial_analysis.profile.questions import Fabric
 from seatrial_analysis.profile.report import SHARE, Basis, Chart, Column, Section
-from seatrial_analysis.profile.step_model import StepModel
+from seatrial_analysis.profile.step_model import Change, StepModel
+from seatrial_analysis.profile.steps import JobSteps
 from seatrial_analysis.wording import count, figure
 
 _MOST_GPUS = 131_072
 _NETWORK_SHARE = 0.10  # of the step: what a port is sized to cost with nothing hidden
+_NOTABLE_GAIN = 1.02
 _STORAGE_GROWS = "Storage grows with the job."
 
 
@@ -148,6 +151,7 @@ def _at(draft: Draft, inputs: Inputs, model: StepModel | None, scaling: _Scaling
     read_b_s = None
     if model and source == TRACE and inputs.steps:
         projected = project(inputs, model, gpus)
+        _without_stragglers(draft, inputs.steps, projected, throughput, assumptions)
         _interconnect(draft, inputs, gpus, projected.step_s(), assumptions)
         if (read_bytes := read_bytes_per_step(inputs.steps)) is not None:
             read_b_s = read_bytes * gpus / projected.step_s()
@@ -161,6 +165,22 @@ def _at(draft: Draft, inputs: Inputs, model: StepModel | None, scaling: _Scaling
     else:
         draft.to_collect.append(f"To size the interconnect, {RECORD}.")
     _storage(draft, inputs, gpus, read_b_s)
+
+
+def _without_stragglers(
+    draft: Draft, steps: JobSteps, projected: StepModel, throughput: float, assumptions: tuple[str, ...]
+) -> None:
+    """A new cluster need not be sized for a faulty card of the old one."""
+    if not any(each.kind is Kind.STRAGGLER for each in steps.findings):
+        return
+    even = throughput * projected.step_s() / projected.step_s(Change(imbalance=0))
+    if even > _NOTABLE_GAIN * throughput:
+        label = "Throughput with compute evenly spread"
+        draft.modelled("balanced_throughput", label, even, "samples/s", TRACE, *assumptions)
+        draft.summary[0] += (  # which the verdict quotes
+            f" That includes waiting for a straggler: with compute evenly spread, {projected.gpus:,} give "
+            f"{figure(even)} samples/s. Mend it and record again before buying."
+        )
 
 
 def _interconnect(

@@ -35,7 +35,8 @@ _PLACEMENT = (
     "domains; an all-to-all sends to every rank alike; nothing is forwarded over NVLink to change rail (PXN)."
 )
 _CONTENDED = (
-    "Other jobs fill the uplinks, so a collective that crosses the spine slows by the oversubscription. "
+    "Other jobs fill the uplinks, so the network's part of a collective that crosses the spine slows by the "
+    "oversubscription. That is all of it, unless it was traced inside a domain. "
     "Collisions from hashing flows are not counted."
 )
 _SPLIT_COLUMNS = (
@@ -149,7 +150,8 @@ def _congested_s(
     def slowed(transfer: Transfer) -> Transfer:
         crossing = [transfer.of] if transfer.of else steps.collectives
         if any(split_of(each, shape, model.gpus, fabric).spine > 0 for each in crossing):
-            return replace(transfer, wire_s=transfer.wire_s * oversubscription)
+            network_s = transfer.wire_s if transfer.network_s is None else transfer.network_s
+            return replace(transfer, wire_s=transfer.wire_s + network_s * (oversubscription - 1))
         return transfer
 
     return model.with_transfers(slowed).step_s()
@@ -202,7 +204,7 @@ def _congestion(
     elif most == 1 == fabric.oversubscription:
         advice = f"keep the spine at 1:1: {where}, 2:1 could add {seconds_text(added_s[2.0])} {to_step}"
     elif most >= fabric.oversubscription:
-        advice = f"the fabric fits: {where}, even {most:g}:1 adds {seconds_text(added_s[most])} {to_step}"
+        advice = f"the fabric fits: {where}, {most:g}:1 adds only {seconds_text(added_s[most])} {to_step}"
     else:
         advice = (
             f"hold the spine to {most:g}:1, or keep other jobs off its uplinks: {where}, "

@@ -61,16 +61,10 @@ def compute_section(inputs: Inputs) -> Section:
 def _peaks(draft: Draft, inputs: Inputs, steps: JobSteps) -> Roof | None:
     roof, name = find_roof(inputs), card_name(inputs)
     if roof is None:
-        why = (
-            f"{name} is not in the catalogue"
-            if name
-            else "The inputs name no GPU"
-            if steps.on_gpu
-            else "The trace is of CPUs"
-        )
+        unnamed = "The inputs name no GPU" if steps.on_gpu else "The trace is of CPUs"
+        why = f"{name} is not in the catalogue" if name else unnamed
         draft.to_collect.append(
-            f"{why}, so there is no peak. To give one, use --gpu-model with a name as NVML spells it, "
-            'such as "NVIDIA H100 80GB HBM3".'
+            f"{why}, so there is no peak. To give one, name a like card, as in --gpu-model 'H100 SXM'."
         )
         return None
     sheet = f"The datasheet's dense {roof.dtype} rate of one {roof.card.name}; {roof.dtype} is {roof.why}."
