@@ -11,7 +11,7 @@ from seatrial_analysis.telemetry import Frame
 
 @dataclass(frozen=True, slots=True)
 class DriverState:
-    waiting_s: float = 0.0  # for its answer to the poll under way
+    waiting_s: float = 0.0  # for its answer on the card that is being read
     problem: DriverProblem | None = None  # why the last sample failed
     detail: str = ""
 

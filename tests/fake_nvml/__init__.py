@@ -93,6 +93,7 @@ class FakeGpu:
     pcie_card_generation: int | None = 5
     pcie_max_width: int | None = 16
     virtual: bool | None = False
+    numa_node: int | None = None  # of its memory, beside a Grace CPU
     recovery_action: int | None = 0
     reset_required: bool | None = None  # what drivers had before the recovery action
     ecc_enabled: bool | None = True

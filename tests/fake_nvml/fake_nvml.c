@@ -400,6 +400,7 @@ nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUti
 
 #ifndef OLD_DRIVER
 CARD_NUMBER(nvmlDeviceGetGpuMaxPcieLinkGeneration, unsigned, "pcie_card_generation")
+CARD_NUMBER(nvmlDeviceGetNumaNodeId, unsigned, "numa_node")
 
 nvmlReturn_t nvmlDeviceGetMarginTemperature(nvmlDevice_t device, nvmlMarginTemperature_t *margin) {
     ENTER_CARD;

@@ -16,6 +16,7 @@ from seatrial_analysis.telemetry import Frame, Traffic
 
 # Findings and notes have this subject, but for a port's. A card's finding carries its UUID or address.
 THIS_NODE = ""
+_BOOT_S = 300.0  # for drivers to load, links to train and their managers to start
 
 
 @dataclass(slots=True)
@@ -37,6 +38,10 @@ class Look:
     log: Sequence[LogRecord] = ()  # new since the last look; only for probes that do not block
     log_error: str | None = None  # why the kernel log cannot be read
     driver: DriverState = field(default_factory=DriverState)
+
+    @property
+    def is_booting(self) -> bool:
+        return self.now_s < _BOOT_S
 
 
 @dataclass(slots=True)

@@ -20,7 +20,7 @@ class Usage(TypedDict):
     compute: list[Process]
     mps_clients: list[Process]
     graphics: list[Process]
-    memory_used_bytes: int | None
+    memory_used_bytes: int | None  # None where it says nothing of jobs
     memory_total_bytes: int | None
     counts_reserved: bool
 

@@ -96,7 +96,7 @@ class Gpus:
 
     @property
     def waiting_s(self) -> float:
-        """For how long the poll now under way has gone unanswered. NVML's start does not count."""
+        """For how long the card now being read has not answered. NVML's start does not count."""
         return self._nvml.waiting_s
 
     async def busy(self) -> dict[str, str]:

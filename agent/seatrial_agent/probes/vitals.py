@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 FABRIC_STARTING = (1, 2)  # not started, under way
 FABRIC_COMPLETE = 3
+NO_FABRIC_TO_JOIN = 3  # as a status: NVML's "not supported"
 
 
 @dataclass(slots=True)

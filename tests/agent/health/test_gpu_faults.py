@@ -30,7 +30,9 @@ FAULTS = {
             ({"clock_events": 0x8}, "faulty slowdown check_power"),
             ({"clock_events": 0x48}, "faulty thermal check_cooling"),
             ({"clock_events": 0x24, "temperature_c": 87}, "faulty thermal check_cooling"),
-            ({"clock_events": 0x21}, "warning thermal check_cooling"),
+            ({"clock_events": 0x21}, None),
+            ({"clock_events": 0x21, "temperature_c": 87}, "faulty thermal check_cooling"),
+            ({"clock_events": 0x20}, "warning thermal check_cooling"),
             ({"temperature_c": 88}, "warning thermal check_cooling"),
             ({"recovery_action": 1}, "faulty recovery reset"),
             ({"recovery_action": 2}, "faulty recovery reboot"),
@@ -72,6 +74,13 @@ def test_each_fault_gives_one_finding_on_its_card_and_goes_with_its_cause(gpu_no
         assert node.verdicts() == ([(1, verdict)] if verdict else []), changes
         node.fake.update(1, **before)
     assert node.look() == []
+
+
+def test_a_card_that_tells_no_limit_can_still_be_plainly_cool(gpu_node):
+    cards = [{"clock_events": 0x21}, {"clock_events": 0x20}, {"clock_events": 0x20, "temperature_c": 85}]
+    node = gpu_node(cards, margin_zero_at_c=None)
+    assert node.verdicts() == [(1, "warning thermal check_cooling"), (2, "faulty thermal check_cooling")]
+    assert ["idle and cool" in note for note in node.notes] == [True]
 
 
 def test_an_uncorrected_error_is_faulty_only_while_it_is_new(gpu_node):

@@ -78,6 +78,14 @@ def test_a_slotted_card_is_faulty_only_once_it_has_lost_lanes(gpu_node):
     assert node.verdicts() == [(0, "faulty pcie reseat"), (1, "warning pcie reseat")]
 
 
+def test_in_a_virtual_machine_a_slotted_card_is_set_against_its_like(gpu_node):
+    node = gpu_node(2, **A100_PCIE | {"virtual": True, "pcie_width": 8, "pcie_generation": 3}, **LOADED)
+    assert node.look() == []
+    assert len([note for note in node.notes if "its slot" in note]) == 4
+    node.fake.update(0, pcie_width=16, pcie_generation=4)
+    assert node.verdicts() == [(1, "warning pcie reseat")] * 2
+
+
 def test_replays_count_by_their_rate(gpu_node):
     node = gpu_node(1, pcie_replays=5000)
     assert node.look() == []
@@ -121,6 +129,13 @@ def test_a_link_down_on_every_card_is_still_down(gpu_node):
         pytest.param([A100] * 2, id="twelve links are all that an A100 has"),
         pytest.param([A100_PCIE] * 2, id="no bridges"),
         pytest.param([A100_PCIE | {"nvlinks": (Link.UP,) * 12}] * 2 + [A100_PCIE], id="one card unbridged"),
+        pytest.param(
+            [
+                {"model": "NVIDIA H100 NVL", "nvswitch": False, "fabric_status": 3, "nvlinks": (up,) * 12}
+                for up in (1, 1, 0)
+            ],
+            id="one card unbridged, with no fabric to join",
+        ),
         pytest.param([{"virtual": True, "nvlinks": (Link.DOWN,) * 18}], id="a VM with one GPU"),
         pytest.param([B200 | {"nvlinks": (Link.ASLEEP,) * 18}, B200], id="asleep"),
         pytest.param([V100 | {"nvlinks": (1, 1, 1, 1, 0, 0)}] * 4, id="a board that uses four links"),
@@ -165,6 +180,25 @@ def test_links_to_a_lost_card_accuse_no_other(gpu_node):
     node.fake.fail(Code.GPU_IS_LOST, gpu=0)
     node.fake.set_links(1, Link.DOWN)
     assert node.look() == []
+
+
+def test_links_to_another_jobs_card_accuse_no_other(gpu_node):
+    node = gpu_node([{}, {}, {"listed": False, "device_file": "denied"}], **V100)
+    assert node.look() == []
+    node.fake.set_links(0, Link.DOWN, 4, 5)
+    assert node.look() == []
+
+
+def test_links_have_time_to_train_after_a_boot_but_none_to_fail(gpu_node):
+    node = gpu_node(2, **A100 | {"nvlinks": (Link.DOWN,) * 12})
+    node.now_s = 60
+    assert node.look() == []
+    node.fake.set_links(0, Link.UP)
+    node.fake.set_links(1, Link.UP, 0, 1)
+    assert node.look() == []
+    node.fake.set_links(0, Link.DOWN, 3)
+    assert node.verdicts() == [(0, "faulty nvlink reset")]
+    assert node.verdicts(after_s=240) == [(0, "faulty nvlink reset"), (1, "faulty nvlink reset")]
 
 
 def test_no_link_anywhere_is_said_once_and_at_its_cause(gpu_node):

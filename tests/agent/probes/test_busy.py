@@ -12,6 +12,7 @@ def test_jobs_make_a_card_busy_and_bystanders_do_not(make_fake, probe):
     fake.update(4, memory_used_bytes=2048 * MIB)
     fake.update(5, compute_processes={11: 30 * MIB}, memory_used_bytes=34 * MIB)
     fake.update(6, graphics_processes={12: 1500 * MIB}, memory_used_bytes=1600 * MIB)
+    fake.update(7, numa_node=1, memory_used_bytes=20480 * MIB)  # the kernel's page cache
     assert probe(fake).busy_devices() == {
         fake.gpus[0].uuid: "in use by process 10 (python)",
         fake.gpus[1].uuid: "in use by process 999 (not visible here)",

@@ -101,7 +101,7 @@ def test_processes_leave_out_a_card_whose_list_cannot_be_read(fake, gpus, run):
     assert [sample.process_count for sample in run(gpus.sample())] == [1, 100, None, 0]
 
 
-def test_the_wait_counts_for_a_poll_and_not_for_the_start(fake, gpus, run):
+def test_the_wait_counts_for_each_card_of_a_poll_and_not_for_the_start(fake, gpus, run):
     async def scenario():
         fake.fail(Code.HANG, "nvmlInit")
         starting = asyncio.create_task(gpus.inventory())
@@ -110,11 +110,16 @@ def test_the_wait_counts_for_a_poll_and_not_for_the_start(fake, gpus, run):
         assert gpus.waiting_s == 0
         fake.heal()
         await starting
-        fake.fail(Code.HANG, "nvmlDeviceGetRemappedRows")
+        for card in (0, 1):
+            fake.fail(Code.HANG, "nvmlDeviceGetRemappedRows", gpu=card)
         sampling = asyncio.create_task(gpus.sample())
-        while gpus.waiting_s < 0.6:  # longer than one tick
+        while gpus.waiting_s < 1.1 or len(fake.hung_pids()) < 2:  # longer than two ticks
             assert not sampling.done()
             await asyncio.sleep(0.01)
+        fake.fail(Code.NOT_SUPPORTED, "nvmlDeviceGetRemappedRows", gpu=0)
+        while gpus.waiting_s >= 0.5:
+            await asyncio.sleep(0.01)
+        assert not sampling.done()
         fake.heal()
         assert (len(await sampling), gpus.waiting_s) == (4, 0)
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from seatrial_agent.health.card_probe import Card, CardProbe, Remark
 from seatrial_agent.health.probe import THIS_NODE, Look
 from seatrial_agent.probes.files import read_text
-from seatrial_agent.probes.vitals import FABRIC_COMPLETE, FABRIC_STARTING
+from seatrial_agent.probes.vitals import FABRIC_COMPLETE, FABRIC_STARTING, NO_FABRIC_TO_JOIN
 from seatrial_analysis.findings import Action, Finding, Kind, Note, State
 
 _GRACE_S = 180.0
 _STATES = {1: "has not started", 2: "is under way"}
-_NO_FAILURE = (None, 0, 3)  # 3 is "not supported": the card has no fabric to join
+_NO_FAILURE = (None, 0, NO_FABRIC_TO_JOIN)
 _UNHEALTHY, _LIMITED = 2, 3
 # Each flag of the health mask has two bits, and 1 means true.
 _MASK_FLAGS = {
@@ -52,7 +52,7 @@ class Fabric(CardProbe):
                     reason,
                     Action.RESET,
                     measured=state,
-                    expected=3,
+                    expected=FABRIC_COMPLETE,
                     evidence=_evidence(card),
                 )
             else:

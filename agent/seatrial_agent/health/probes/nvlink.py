@@ -6,7 +6,7 @@ from seatrial_agent.health.card_probe import Card, CardProbe, Remark
 from seatrial_agent.health.growth import recent_rise
 from seatrial_agent.health.probe import THIS_NODE, Look
 from seatrial_agent.health.probes.fabric import manager_is_missing
-from seatrial_agent.probes.vitals import FABRIC_COMPLETE, FABRIC_STARTING
+from seatrial_agent.probes.vitals import FABRIC_COMPLETE, FABRIC_STARTING, NO_FABRIC_TO_JOIN
 from seatrial_analysis.findings import Action, Finding, Kind, State
 from seatrial_analysis.gpus import find_gpu
 
@@ -34,7 +34,8 @@ class NvLink(CardProbe):
         if not _all_dark(cards) or _is_alone(look) or manager_is_missing(look):
             return
         wired = [card for card in cards if _should_have_links(card)]
-        if wired and not any(card.vitals.fabric_state in FABRIC_STARTING for card in cards):
+        starting = look.is_booting or any(card.vitals.fabric_state in FABRIC_STARTING for card in cards)
+        if wired and not starting:
             expected = _board_links(wired[0])
             yield Finding(
                 THIS_NODE,
@@ -64,9 +65,13 @@ def _links_down(card: Card, cards: Sequence[Card], look: Look) -> Iterator[Remar
     if len(up) >= max(seen, board_links or _most_up_among_twins(card, cards)):
         return
 
-    switched = any(each.vitals.nvlinks_to_switches or each.vitals.fabric_state for each in cards)
-    if not switched and (len(cards) < len(look.inventory.devices) or any(each.vitals.mig for each in cards)):
-        yield card.note("its NVLinks are not counted, since some lead to a card that is silent or has MIG on")
+    if look.is_booting and len(up) == seen and card.vitals.fabric_state != FABRIC_COMPLETE:
+        yield card.note("its NVLinks are not counted yet: they train in the minutes after a boot")
+        return
+    switched = any(map(_is_switched, cards))
+    unseen = len(cards) < len(look.inventory.devices) or look.inventory.hidden_pci_gpus
+    if not switched and (unseen or any(each.vitals.mig for each in cards)):
+        yield card.note("its NVLinks are not counted, since a peer is silent or hidden, or has MIG on")
         return
     state, expected, basis = State.FAULTY, seen, f"it has had {seen} up since the node started"
     if not _is_alone(look) and not _all_dark(cards):
@@ -128,6 +133,12 @@ def _errors(card: Card, now_s: float) -> Iterator[Remark]:
 def _board_links(card: Card) -> int:
     model = find_gpu(card.device.model)
     return model.board_nvlinks if model else 0
+
+
+def _is_switched(card: Card) -> bool:
+    vitals = card.vitals
+    in_a_fabric = vitals.fabric_state and vitals.fabric_status != NO_FABRIC_TO_JOIN
+    return bool(vitals.nvlinks_to_switches or in_a_fabric)
 
 
 def _should_have_links(card: Card) -> bool:

@@ -19,7 +19,6 @@ from seatrial_analysis.telemetry import Traffic
 _DETAILS_PERIOD_S = 2.0  # every second look: most of a port's files cost a firmware command
 _SEARCH_PERIOD_S = 60.0
 _STEADY_S = 600.0  # in use for this long, a port is expected after a reboot too
-_BOOT_S = 300.0  # for drivers to load, links to train and the subnet manager to sweep
 _WINDOW_S = 600.0
 _FLAPS = 2
 # The rise within the window that is reported. Congestion, and damage further up the path, are left out.
@@ -110,7 +109,7 @@ class Ports(Probe):
             self._steady[key] = {name: used[name] for name in ("name", "pci", "rate")} | {"dead": True}
             return used
         steady = self._steady.get(key)
-        if steady and look.now_s >= _BOOT_S:
+        if steady and not look.is_booting:
             steady["dead"] = True
         return steady if steady and steady.get("dead") else None
 

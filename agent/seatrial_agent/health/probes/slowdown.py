@@ -5,16 +5,18 @@ from collections.abc import Iterator, Sequence
 from seatrial_agent.health.card_probe import Card, CardProbe, Remark
 from seatrial_agent.health.probe import Look
 from seatrial_agent.probes.vitals import CardVitals
-from seatrial_analysis.findings import Action, Finding, Kind, State
+from seatrial_analysis.findings import Action, Kind, State
 from seatrial_analysis.telemetry import CLOCK_EVENT_NAMES, ClockEvent, DeviceSample
 
 # As plain numbers, since arithmetic on flags is slow.
 _HARDWARE, _BRAKE = int(ClockEvent.HARDWARE_SLOWDOWN), int(ClockEvent.POWER_BRAKE)
 _HARDWARE_THERMAL = int(ClockEvent.HARDWARE_THERMAL)
 _THERMAL = _HARDWARE_THERMAL | int(ClockEvent.SOFTWARE_THERMAL)
+_IDLE = 0x1
 _ANY = _THERMAL | _BRAKE | _HARDWARE
 _PLAINLY_COOL_C = 10
 _HOT_MEMORY_C = 85  # not every card tells its memory's limit
+_COOL_CORE_C = 70  # for one that tells no limit at all, as Hopper and Ada under an older driver
 
 
 class Slowdown(CardProbe):
@@ -46,19 +48,21 @@ class Slowdown(CardProbe):
                     unit="MHz",
                     evidence=(evidence,),
                 )
-        if finding := _thermal(card, now, before):
-            yield finding
+        if remark := _thermal(card, now, before):
+            yield remark
 
 
-def _thermal(card: Card, events: int, events_before: int) -> Finding | None:
+def _thermal(card: Card, events: int, events_before: int) -> Remark | None:
     slowed = events & _THERMAL and events_before & _THERMAL
     room_c = _room_c(card.vitals, card.sample)
     if not slowed and not (room_c < 0 and card.before and _room_c(card.vitals, card.before) < 0):
         card.first("heat", None)
         return None
     # Some cards show the software's bit while they idle, far below any limit.
-    cool = room_c > _PLAINLY_COOL_C and (card.sample.memory_temperature_c or 0) < _HOT_MEMORY_C
-    doubtful = cool and not (events | events_before) & _HARDWARE_THERMAL
+    doubtful = _is_cool(card) and not (events | events_before) & _HARDWARE_THERMAL
+    if doubtful and (events | events_before) & _IDLE:
+        card.first("heat", None)
+        return card.note("it reports a thermal slowdown while it is idle and cool")
     state = State.FAULTY if slowed and not doubtful else State.WARNING
     if slowed:
         reason = "a thermal slowdown holds its clocks down" + (", though it is cool" if doubtful else "")
@@ -83,8 +87,15 @@ def _thermal(card: Card, events: int, events_before: int) -> Finding | None:
     )
 
 
+def _is_cool(card: Card) -> bool:
+    _, reading_c, limit_c = _nearest_limit(card.vitals, card.sample)
+    cool_below_c = _COOL_CORE_C if limit_c is None else limit_c - _PLAINLY_COOL_C
+    memory_c = card.sample.memory_temperature_c or 0
+    return reading_c is not None and reading_c < cool_below_c and memory_c < _HOT_MEMORY_C
+
+
 def _room_c(vitals: CardVitals, sample: DeviceSample) -> float:
-    """Below the nearest limit. 0 where none is known: that is neither over it nor cool."""
+    """Below the nearest limit. 0 where none is known."""
     _, reading_c, limit_c = _nearest_limit(vitals, sample)
     return 0 if reading_c is None or limit_c is None else limit_c - reading_c
 

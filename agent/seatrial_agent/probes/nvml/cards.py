@@ -79,7 +79,9 @@ class Card:
 
     def usage(self) -> dict[str, object]:
         nvml = self._begin()
-        memory = self._memory(nvml)
+        # Where the card's memory is a NUMA node, as on GH200 and GB200, the kernel's caches count as used.
+        is_numa_node = nvml.call("nvmlDeviceGetNumaNodeId", self._handle) is not None
+        memory = None if is_numa_node else self._memory(nvml)
         return {
             "uuid": self.uuid,
             "compute": self._processes(nvml, "Compute") or [],

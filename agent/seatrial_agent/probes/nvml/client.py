@@ -25,7 +25,7 @@ class NvmlClient:
         self._failure: DriverFailure | None = None
         self._failed_at_s = 0.0
         self._closed = False
-        self._waited_s = 0.0  # in whole ticks, for the reply that is owed
+        self._waited_s = 0.0  # in whole ticks, for the card that is being read
         self._tick_began_s: float | None = None
 
     @property
@@ -113,14 +113,17 @@ class NvmlClient:
         self._start_left_s = None
 
     async def _await_reply(self, child: Child) -> dict[str, Any]:
+        """The deadline is for each card: many that answer slowly are no hang."""
         tick_s = min(_LONGEST_TICK_S, self._poll_timeout_s)
+        doing: str | None = None  # at the end of the last tick
         try:
             while True:
                 self._tick_began_s = time.monotonic()
                 try:
                     return await self._receive(child, tick_s)
                 except TimeoutError:
-                    self._waited_s += tick_s
+                    moved_on, doing = doing not in (None, child.last_remark), child.last_remark
+                    self._waited_s = 0.0 if moved_on else self._waited_s + tick_s
                     if self._waited_s >= self._poll_timeout_s:
                         raise
         finally:
