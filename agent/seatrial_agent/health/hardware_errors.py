@@ -1,9 +1,13 @@
 """Reads machine checks, memory errors and PCIe errors from the kernel's messages."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
+
+from seatrial_agent.health.probe import Look
+from seatrial_analysis.wording import printable
 
 
 class Severity(StrEnum):
@@ -20,10 +24,12 @@ class HardwareError:
     reporter: str  # several may report one error
     pci: str | None = None  # none for processors and memory
     count: int = 1
+    in_memory: bool = False  # a processor's own record of the same error does not say so
 
 
 # The kernel reads what the processors kept over a reset as it starts them.
 _PROCESSORS_START_S = 60.0
+_EVIDENCE_CHARACTERS = 300
 _UNCORRECTED_BIT = 1 << 61
 _ADDRESS = r"([0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])"
 # Each is matched from a line's start, so that a process cannot pose as one by its name.
@@ -42,24 +48,33 @@ _FIRMWARE_SEVERITIES = {
 }
 
 
-def may_hold_error(text: str) -> bool:
+def logged_errors(look: Look, report: dict[str, Any]) -> Iterator[tuple[HardwareError, str, float]]:
+    """Each with its line and its time. `report` is kept between looks: the firmware's take several lines."""
+    for record in look.log:
+        if _may_hold_error(record.text):
+            at_s = look.now_s - record.age_s
+            for line in record.text.splitlines():
+                if error := _parse_error(line, at_s, report):
+                    yield error, printable(line[:_EVIDENCE_CHARACTERS]), at_s
+
+
+def _may_hold_error(text: str) -> bool:
     return "Error" in text or "EDAC" in text or "AER" in text or "mce: " in text
 
 
-def parse_error(line: str, uptime_s: float, report: dict[str, Any]) -> HardwareError | None:
-    """`report` is kept from line to line: the firmware's reports take several."""
+def _parse_error(line: str, uptime_s: float, report: dict[str, Any]) -> HardwareError | None:
     if match := _STATUS.match(line):
         return HardwareError(_status_severity(match, uptime_s), "mce")
     if line.startswith("mce: [Hardware Error]: Machine check events logged"):
         # All that shows where mcelog or rasdaemon takes the details.
         return HardwareError(Severity.CORRECTED, "notice")
     if line.startswith("mce: Uncorrected hardware memory error"):
-        return HardwareError(Severity.UNCORRECTED, "notice")
+        return HardwareError(Severity.UNCORRECTED, "notice", in_memory=True)
     if match := _EDAC.match(line):
         severity = Severity.CORRECTED if match[3] == "CE" else Severity.UNCORRECTED
         if severity is Severity.UNCORRECTED and uptime_s < _PROCESSORS_START_S:
             severity = Severity.EARLIER_BOOT
-        return HardwareError(severity, f"mc{match[1]}", count=int(match[2]))
+        return HardwareError(severity, f"mc{match[1]}", count=int(match[2]), in_memory=True)
     if match := _AER.match(line):
         if match[2].startswith("Correct"):
             return HardwareError(Severity.CORRECTED, "aer", match[1])
@@ -104,4 +119,4 @@ def _firmware_error(
         return None
     if report["severity"] == "recoverable" and "memory" not in value and "processor" not in value:
         severity = Severity.CONTAINED  # PCIe's non-fatal errors, and vendors' own records
-    return HardwareError(severity, "apei", address[1] if address else None)
+    return HardwareError(severity, "apei", address[1] if address else None, in_memory="memory" in value)

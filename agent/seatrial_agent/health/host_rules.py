@@ -3,12 +3,13 @@
 from typing import Any
 
 from seatrial_agent.health.probe import THIS_NODE
-from seatrial_analysis.findings import Action, Finding, Kind, State
+from seatrial_analysis.findings import Action, Finding, Kind, Note, State
 
 # The kernel survives an uncorrected error by giving up a page or a process, so in time it is an old event.
 UNCORRECTED_IS_FAULTY_S = 24 * 3600.0
 CORRECTED_WINDOW_S = 3600.0
 CORRECTED_LIMIT = 20
+EDAC = "sys/devices/system/edac/mc"
 
 
 def shortage(memory: dict[str, Any], key: str, free_percent: float, opens_below: float) -> float | None:
@@ -18,6 +19,11 @@ def shortage(memory: dict[str, Any], key: str, free_percent: float, opens_below:
     elif free_percent < opens_below:
         memory.setdefault(key, int(free_percent * 10) / 10)
     return memory.get(key)
+
+
+def note_of_hidden_gpu(pci: str, reason: str) -> Note:
+    """The kernel's log is the whole node's, and another job's card must not fail ours."""
+    return Note(THIS_NODE, f"The kernel's log accuses the GPU at {pci}, which is hidden from us: {reason}")
 
 
 def unchecked(part: str, reason: str, subject: str = THIS_NODE) -> Finding:

@@ -15,7 +15,7 @@ DAY_S = 24 * HOUR_S
 
 class Watch:
     def __init__(self, probe_class, root, uptime_s=10 * DAY_S):
-        self.root = root
+        self.root, self.inventory = root, Inventory()
         self.now_s, self.wall_s = uptime_s, 1.8e9
         self.probe = probe_class(Memory())
 
@@ -23,7 +23,7 @@ class Watch:
         self.now_s += after_s
         self.wall_s += after_s
         records = [LogRecord(f"{self.now_s}-{number}", age_s, text) for number, text in enumerate(log)]
-        return self.probe.look(Look(self.now_s, self.wall_s, self.root, Inventory(), log=records))
+        return self.probe.look(Look(self.now_s, self.wall_s, self.root, self.inventory, log=records))
 
     def found(self, *args, **options):
         """Each finding's subject or part, state and kind."""

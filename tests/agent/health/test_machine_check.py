@@ -3,6 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial_agent.health.probes.machine_check import MachineCheck
+from seatrial_agent.health.probes.memory import HostMemory
+from seatrial_analysis.inventory import Inventory
 from tests.agent.health.host_watch import DAY_S, HOUR_S, Watch, host_fixture  # noqa: F401
 from tests.fake_host import CORRECTED_MACHINE_CHECK, FATAL_PCIE_ERROR, UNCORRECTED_MACHINE_CHECK
 
@@ -33,11 +35,6 @@ def watch(tmp_path):
         ([UNCORRECTED_MACHINE_CHECK], "uncorrected", "faulty"),
         ([f"{AMD}[-|UE|MiscV|AddrV|-|-|-|Poison]: 0xbc00080001010135"], "uncorrected", "faulty"),
         ([f"{AMD}[-|-|MiscV|AddrV|-|Deferred|-]: 0x9c2030000000011b"], "contained", "warning"),
-        (
-            ["EDAC MC0: 1 UE unknown on unknown memory", *apei("recoverable", "memory error")],
-            "uncorrected",
-            "faulty",
-        ),
         (["\n".join(apei("recoverable", "ARM processor error"))], "uncorrected", "faulty"),
         (apei("recoverable", "unknown, fbcd0a77"), "contained", "warning"),
         (apei("recoverable", "PCIe error", "  device_id: 0000:c9:02.0"), "0000:c9:02.0 contained", "warning"),
@@ -104,6 +101,39 @@ def test_corrected_errors_count_by_their_rate(watch):
 
 def test_corrected_errors_that_edac_counts_are_left_to_the_memory_check(host):
     assert Watch(MachineCheck, host.root).found(log=[EDAC_CORRECTED]) == []
+
+
+@pytest.mark.parametrize(
+    ("log", "counted"),
+    [
+        ([UNCORRECTED_MACHINE_CHECK, "EDAC MC0: 1 UE memory read error on CPU_SrcID#0_MC#0"], 1),
+        ([*apei("recoverable", "memory error"), UNCORRECTED_MACHINE_CHECK], 0),
+        (["mce: Uncorrected hardware memory error in user-access at 3c0d1000", UNCORRECTED_MACHINE_CHECK], 0),
+    ],
+)
+def test_an_uncorrected_memory_error_is_told_once_and_dated_by_the_log(host, log, counted):
+    watches = [Watch(MachineCheck, host.root), Watch(HostMemory, host.root)]
+    host.add_memory_errors(uncorrected=counted)
+    host.set_memory(corrupted_kib=4)
+
+    (finding,) = [each for watch in watches for each in watch.look(log=log, age_s=HOUR_S).findings]
+    assert (finding.state, finding.kind, finding.action) == ("faulty", "host_memory", "replace")
+    assert finding.evidence[-2] in log and "4 KiB" in finding.evidence[-1]
+    watches[1].restart()
+    assert [each.state for watch in watches for each in watch.look(DAY_S).findings] == ["warning"]
+
+
+def test_a_memory_error_hides_no_processors_error_of_another_time(watch):
+    watch.look(log=[UNCORRECTED_MACHINE_CHECK])
+
+    assert watch.found(60, log=apei("fatal", "memory error")) == [("uncorrected", "faulty", "machine_check")]
+
+
+def test_the_pcie_error_of_another_jobs_card_is_a_note(watch):
+    watch.inventory = Inventory(hidden_pci_gpus=("0000:04:00.0",))
+    sight = watch.look(log=[AER.format("Uncorrectable (Fatal)")])
+
+    assert (sight.findings, len(sight.notes)) == ([], 1)
 
 
 @given(st.sampled_from([UNCORRECTED_MACHINE_CHECK, FATAL_PCIE_ERROR]), st.integers(0, 110), st.text())

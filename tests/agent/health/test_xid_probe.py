@@ -85,6 +85,21 @@ def test_a_message_that_quotes_an_xid_is_none(node):
     assert (sight.findings, sight.events) == ([], [])
 
 
+def test_another_jobs_card_gets_a_note_for_as_long_as_it_is_not_ours():
+    node = Node(restarts=False)
+    ours, hidden = node.inventory, replace(node.inventory, devices=(PEER,), hidden_pci_gpus=(CARD.pci,))
+    node.inventory = hidden
+    sight = node.look(xid(79))
+    assert (sight.findings, len(sight.events)) == ([], 1)
+    assert "0000:1a:00.0, which is hidden from us: Xid 79" in sight.notes[0].text
+    node.inventory = Inventory(pci_gpus=ours.pci_gpus, driver_problem=DriverProblem.HUNG)
+    assert node.states() == []
+    node.inventory = Inventory((PEER,), pci_gpus=(PEER.pci,))
+    assert node.states() == []
+    node.inventory = ours
+    assert node.states() == ["faulty"]
+
+
 def test_a_warning_expires(node):
     assert node.states(xid(92)) == node.states(after_s=EXPIRY_S - 10) == ["warning"]
     assert node.states(after_s=20) == []
@@ -164,7 +179,6 @@ def test_a_first_check_meets_an_old_xid(node, sample, action, states):
     "inventory",
     [
         Inventory((CARD,)),
-        Inventory((PEER,), hidden_pci_gpus=(CARD.pci,)),
         Inventory(driver_problem=DriverProblem.NO_PERMISSION),
         Inventory(driver_problem=DriverProblem.NOT_LOADED),
     ],

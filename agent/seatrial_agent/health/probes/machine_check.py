@@ -1,14 +1,15 @@
-"""Errors of processors, memory and PCIe, from the kernel's log."""
+"""Errors of processors and PCIe, and those of memory that the memory check leaves, from the kernel's log."""
 
 from typing import Any
 
 from seatrial_agent.health.growth import leading_digit
-from seatrial_agent.health.hardware_errors import HardwareError, Severity, may_hold_error, parse_error
-from seatrial_agent.health.host_files import printable
+from seatrial_agent.health.hardware_errors import HardwareError, Severity, logged_errors
 from seatrial_agent.health.host_rules import (
     CORRECTED_LIMIT,
     CORRECTED_WINDOW_S,
+    EDAC,
     UNCORRECTED_IS_FAULTY_S,
+    note_of_hidden_gpu,
 )
 from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
 from seatrial_analysis.findings import Action, Finding, Kind, State
@@ -24,7 +25,7 @@ _KEPT_S = {
 _CORRECTED_PCIE_LIMIT = 100  # a healthy link has a few
 _RECOVERY_S = 60.0
 _STEP_S = 60.0
-_EVIDENCE_CHARACTERS = 300
+_SAME_ERROR_S = 2.0  # processor, firmware and kernel each log it
 
 
 class MachineCheck(Probe):
@@ -35,34 +36,50 @@ class MachineCheck(Probe):
         # By severity and place: the first message, the time of the last, and recent counts by reporter.
         self._series: dict[str, dict[str, Any]] = memory.of_boot.setdefault("series", {})
         self._report: dict[str, Any] = memory.of_boot.setdefault("report", {})
+        # By severity, the time of the last error that was left to the memory check.
+        self._in_memory_s: dict[str, float] = memory.of_boot.setdefault("in memory", {})
 
     def look(self, look: Look) -> Sight:
-        for record in look.log:
-            if may_hold_error(record.text):
-                at_s = look.now_s - record.age_s
-                for line in record.text.splitlines():
-                    if error := parse_error(line, at_s, self._report):
-                        self._add(error, line, at_s, look)
+        for error, line, at_s in logged_errors(look, self._report):
+            if error.severity is Severity.RECOVERED:
+                self._recover(at_s)
+            elif not self._leave_to_memory_check(error, at_s, look):
+                self._add(error, line, at_s)
         for key, series in list(self._series.items()):
             if look.now_s - series["last_s"] > _KEPT_S[series["severity"]]:
                 del self._series[key]
-        findings = (_finding(series, look.now_s) for series in self._series.values())
-        return Sight([finding for finding in findings if finding])
+        sight = Sight()
+        for series in self._series.values():
+            if not (finding := _finding(series, look.now_s)):
+                continue
+            if series["pci"] in look.inventory.hidden_pci_gpus:
+                sight.notes.append(note_of_hidden_gpu(series["pci"], finding.reason))
+            else:
+                sight.findings.append(finding)
+        return sight
 
-    def _add(self, error: HardwareError, line: str, at_s: float, look: Look) -> None:
-        if error.severity is Severity.RECOVERED:
-            self._recover(at_s)
-            return
-        counted_by_edac = look.root / "sys/devices/system/edac/mc" / error.reporter / "ce_count"
-        if error.severity is Severity.CORRECTED and counted_by_edac.exists():
-            return  # the memory check reports these, with the module's name
-        key = f"{error.severity} {error.pci}"
+    def _leave_to_memory_check(self, error: HardwareError, at_s: float, look: Look) -> bool:
+        """It reports what EDAC counts, with the module's name, and every uncorrected error in memory."""
+        if error.pci:
+            return False
+        counted_by_edac = (look.root / EDAC / error.reporter / "ce_count").exists()
+        if error.severity is Severity.CORRECTED:
+            return counted_by_edac
+        if counted_by_edac or (error.in_memory and error.severity is Severity.UNCORRECTED):
+            self._in_memory_s[error.severity] = at_s
+            series = self._series.get(_key(error))
+            if series and at_s - series["first_s"] <= _SAME_ERROR_S:
+                del self._series[_key(error)]
+        return at_s - self._in_memory_s.get(error.severity, float("-inf")) <= _SAME_ERROR_S
+
+    def _add(self, error: HardwareError, line: str, at_s: float) -> None:
+        key = _key(error)
         series = self._series.get(key)
         if series is None or at_s - series["last_s"] > _KEPT_S[error.severity]:
             series = self._series[key] = {
                 "severity": error.severity.value,
                 "pci": error.pci,
-                "text": printable(line[:_EVIDENCE_CHARACTERS]),
+                "text": line,
                 "first_s": at_s,
                 "counts": {},
             }
@@ -83,6 +100,10 @@ class MachineCheck(Probe):
         if fatal:
             series = self._series.pop(max(fatal)[1]) | {"severity": Severity.RECOVERED.value}
             self._series[f"{Severity.RECOVERED} {series['pci']}"] = series
+
+
+def _key(error: HardwareError) -> str:
+    return f"{error.severity} {error.pci}"
 
 
 def _finding(series: dict[str, Any], now_s: float) -> Finding | None:

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from seatrial_agent.health.growth import leading_digit, recent_rise
+from seatrial_agent.health.hardware_errors import Severity, logged_errors
 from seatrial_agent.health.host_files import Every, names_in, read_line, read_number
 from seatrial_agent.health.host_rules import (
     CORRECTED_LIMIT,
     CORRECTED_WINDOW_S,
+    EDAC,
     UNCORRECTED_IS_FAULTY_S,
     shortage,
     unchecked,
@@ -16,7 +20,7 @@ from seatrial_agent.health.host_rules import (
 from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
 from seatrial_analysis.findings import Action, Finding, Kind, State
 
-_EDAC = "sys/devices/system/edac/mc"
+_READ_PERIOD_S = 1.8  # every second look. The kernel's log is read at each
 _KIB_PER_GIB = 1 << 20
 _SHORT_PERCENT = 2.0
 # Less than a module; more than a new kernel, or its crash area, takes.
@@ -29,15 +33,28 @@ _FIELDS = {
 
 class HostMemory(Probe):
     name = "host memory"
-    period_s = 2.0
 
     def __init__(self, memory: Memory) -> None:
         super().__init__(memory)
         self._controllers: list[str] = []
-        self._search_pace = Every(60.0)
+        self._read_pace, self._search_pace = Every(_READ_PERIOD_S), Every(60.0)
         self._total_kib = self._installed_kib = 0
+        self._sight = Sight()
+        self._report: dict[str, Any] = memory.of_boot.setdefault("report", {})
+        # Of uncorrected errors in the kernel's log: the first one's line, and the last one's time.
+        self._logged: dict[str, Any] = memory.of_boot.setdefault("logged", {})
 
     def look(self, look: Look) -> Sight:
+        is_due = self._read_pace.due(look.now_s)
+        for error, line, at_s in logged_errors(look, self._report):
+            if error.in_memory and error.severity is Severity.UNCORRECTED:
+                self._logged.setdefault("line", line)
+                self._logged["at_s"], is_due = at_s, True
+        if is_due:
+            self._sight = self._read(look)
+        return self._sight
+
+    def _read(self, look: Look) -> Sight:
         sight = Sight()
         text = read_line(f"{look.root}/proc/meminfo")
         if total_kib := _kib(text, "MemTotal"):
@@ -45,18 +62,30 @@ class HostMemory(Probe):
                 self._total_kib, self._installed_kib = total_kib, _beside_cpus_kib(look.root) or total_kib
             sight.findings += self._exhausted(_kib(text, "MemAvailable"))
             sight.findings += self._shrunk(look.wall_s)
-            sight.findings += _corrupted(_kib(text, "HardwareCorrupted"))
         elif (look.root / "proc/meminfo").exists():
             sight.findings.append(unchecked(self.name, "/proc/meminfo cannot be read"))
         if self._search_pace.due(look.now_s):
-            self._controllers = [name for name in names_in(look.root / _EDAC) if name.startswith("mc")]
-        for controller in self._controllers:
-            folder = f"{look.root}/{_EDAC}/{controller}"
-            if finding := self._uncorrected(controller, folder, look.now_s) or self._corrected(
-                controller, folder, look.now_s
-            ):
-                sight.findings.append(finding)
+            self._controllers = [name for name in names_in(look.root / EDAC) if name.startswith("mc")]
+        sight.findings += self._errors(look, _kib(text, "HardwareCorrupted"))
         return sight
+
+    def _errors(self, look: Look, corrupted_kib: int | None) -> Iterator[Finding]:
+        """One uncorrected error may show in EDAC, in the log and as a corrupted page. It is told once."""
+        uncorrected = []
+        for controller in self._controllers:
+            folder = f"{look.root}/{EDAC}/{controller}"
+            if finding := self._uncorrected(controller, folder, look.now_s):
+                uncorrected.append(finding)
+            elif finding := self._corrected(controller, folder, look.now_s):
+                yield finding
+        if self._logged and not uncorrected:
+            uncorrected.append(_uncorrectable("uncorrected", 1, look.now_s - self._logged["at_s"], ()))
+        corrupted = list(_corrupted(corrupted_kib))
+        if not uncorrected:
+            yield from corrupted
+        lines = [self._logged["line"]] if self._logged else []
+        for finding in uncorrected:
+            yield replace(finding, evidence=(*finding.evidence, *lines, *(each.reason for each in corrupted)))
 
     def _exhausted(self, available_kib: int | None) -> Iterator[Finding]:
         if available_kib is None:
@@ -110,19 +139,9 @@ class HostMemory(Probe):
             known["count"], known["read_s"] = count, now_s
         if not known["count"]:
             return None
-        recent = now_s - known["rose_s"] < UNCORRECTED_IS_FAULTY_S
-        return Finding(
-            THIS_NODE,
-            State.FAULTY if recent else State.WARNING,
-            Kind.HOST_MEMORY,
-            "memory had errors that ECC could not correct" + ("" if recent else ", earlier in this boot"),
-            Action.REPLACE,
-            measured=leading_digit(known["count"]),
-            expected=0,
-            unit="errors",
-            evidence=_evidence(controller, folder, "ue_count"),
-            part=f"{controller} uncorrected",
-        )
+        age_s = now_s - max(known["rose_s"], self._logged.get("at_s", 0.0))
+        evidence = _evidence(controller, folder, "ue_count")
+        return _uncorrectable(f"{controller} uncorrected", known["count"], age_s, evidence)
 
     def _corrected(self, controller: str, folder: str, now_s: float) -> Finding | None:
         count = read_number(f"{folder}/ce_count")
@@ -154,6 +173,22 @@ def _beside_cpus_kib(root: Path) -> int:
         _kib(read_line(f"{node}/meminfo"), "MemTotal") or 0
         for node in root.glob("sys/devices/system/node/node[0-9]*")
         if read_line(f"{node}/cpulist")
+    )
+
+
+def _uncorrectable(part: str, count: int, age_s: float, evidence: tuple[str, ...]) -> Finding:
+    recent = age_s < UNCORRECTED_IS_FAULTY_S
+    return Finding(
+        THIS_NODE,
+        State.FAULTY if recent else State.WARNING,
+        Kind.HOST_MEMORY,
+        "memory had errors that ECC could not correct" + ("" if recent else ", earlier in this boot"),
+        Action.REPLACE,
+        measured=leading_digit(count),
+        expected=0,
+        unit="errors",
+        evidence=evidence,
+        part=part,
     )
 
 
