@@ -12,17 +12,15 @@ from dataclasses import dataclass, field
 from seatrial_agent.launcher import Crew, Exit
 from seatrial_analysis.cards.conditions import Conditions
 from seatrial_analysis.outcomes import COMPUTING, MEAN_POWER_W, POSITION, PULSE_AGE_S, RAISED, Ending, Outcome
-from seatrial_analysis.storage.evidence import CHECKPOINT, READ, TRAIN
 from seatrial_analysis.telemetry import DeviceSample, Frame
 from seatrial_proto import iterations
 from seatrial_workloads import protocol
+from seatrial_workloads.deadlines import Deadlines
 from seatrial_workloads.protocol import Spec
 
 TICK_S = 1.0
 # A cold import of torch from a network file system, on every node at once, takes minutes.
 IMPORT_TIMEOUT_S = 900.0
-# In hang timeouts: opening a card, building a model and joining a job come before the first step.
-_FIRST_STEP_ALLOWANCE = 3
 _SLOWEST_PACE = 20
 # A shutdown signals workers and agent alike, and a victim may speak before its culprit is seen dead.
 _SETTLING_TICKS = 2
@@ -35,6 +33,7 @@ _LONGEST_HOLD_FOR_OTHERS_S = 900.0
 @dataclass(slots=True)
 class _Rank:
     spec: Spec
+    deadlines: Deadlines
     imported: bool = False  # in a job over many nodes
     loaded: bool = False
     stepped: bool = False
@@ -71,10 +70,6 @@ class _Rank:
         return figures
 
     @property
-    def on_storage(self) -> bool:
-        return self.spec.workload in (READ, CHECKPOINT, TRAIN)
-
-    @property
     def failed(self) -> bool:
         return self.outcome is not None and self.outcome.ending is not Ending.FINISHED
 
@@ -93,9 +88,12 @@ class News:
 class Supervisor:
     def __init__(self, specs: Sequence[Spec], idle: Frame, *, together: bool) -> None:
         """`idle` is the node before the workers start. Ranks that work `together` also fail together."""
+        # Loaded on first use: an idle agent has no need of its weight.
+        from seatrial_workloads.catalogue import WORKLOADS
+
         self.news = News()
         self.crew: Crew | None = None
-        self._ranks = {spec.rank: _Rank(spec) for spec in specs}
+        self._ranks = {s.rank: _Rank(s, WORKLOADS[s.workload].deadlines(s.settings)) for s in specs}
         self._together = together
         self._hosting = None if 0 in self._ranks else protocol.Hosting(0, "")
         self._announced_ready = self._announced_warm = self._met = False
@@ -241,30 +239,27 @@ class Supervisor:
 
     def _check_deadlines(self, rank: _Rank) -> None:
         settings, timeout_s = rank.spec.settings, rank.spec.stall_timeout_s
-        planned_s = settings["iteration_seconds"]
+        planned_s, deadlines = settings["iteration_seconds"], rank.deadlines
         if rank.imported and not rank.loaded:
             if rank.silent_s > timeout_s:
                 self._fail(rank, Ending.UNREACHABLE, f"the ranks did not join up within {timeout_s:.0f} s")
         elif not rank.loaded:
             if rank.silent_s > IMPORT_TIMEOUT_S:
                 self._fail(rank, Ending.SETUP, f"importing its libraries took over {IMPORT_TIMEOUT_S:.0f} s")
-        # Training from storage shows life as it writes its images, and builds its model only then.
-        elif not rank.stepped or (rank.spec.workload == TRAIN and rank.step_seconds is None):
-            if rank.silent_s > _FIRST_STEP_ALLOWANCE * timeout_s:
-                awaited = "progress with the target" if rank.on_storage else "first step"
-                self._fail(rank, Ending.HUNG, f"no {awaited} within {rank.silent_s:.0f} s")
+        elif not rank.stepped or (deadlines.starts_until_warm and rank.step_seconds is None):
+            if rank.silent_s > deadlines.start_allowance * timeout_s:
+                self._fail(rank, Ending.HUNG, f"no {deadlines.first_work} within {rank.silent_s:.0f} s")
         elif rank.silent_s > timeout_s + 4 * planned_s:
             self._fail(rank, Ending.HUNG, f"no progress for {rank.silent_s:.0f} s {_moment(rank)}")
-        # A survey follows the iterations, and takes as long as it shows signs of life. So does a checkpoint.
+        # A survey follows the iterations, and takes as long as it shows signs of life.
         elif (
             rank.outcome is None
-            and rank.spec.workload != CHECKPOINT
+            and deadlines.paced
             and self._measuring_s is not None
             and rank.iterations < settings["iterations"]
         ):
             total_s = settings["iterations"] * max(planned_s, rank.step_seconds or 0)
-            settling_s = settings.get("warmup_seconds", 0) * rank.on_storage
-            if self._measuring_s > timeout_s + settling_s + _SLOWEST_PACE * total_s:
+            if self._measuring_s > timeout_s + deadlines.settling_s + _SLOWEST_PACE * total_s:
                 message = f"only {rank.iterations} of {settings['iterations']} iterations"
                 self._fail(
                     rank, Ending.HUNG, f"{message} in {self._measuring_s:.0f} s, of {total_s:.0f} planned"
@@ -323,12 +318,9 @@ class Supervisor:
 def _moment(rank: _Rank) -> str:
     if rank.outcome:
         return "while holding its load"
-    if rank.on_storage and not rank.iterations:
-        if rank.step_seconds is None:
-            return "while preparing its data"
-        if rank.spec.workload == CHECKPOINT:
-            return "during its checkpoint"
-    return f"after iteration {rank.iterations}" if rank.iterations else "while warming up"
+    if rank.iterations:
+        return f"after iteration {rank.iterations}"
+    return rank.deadlines.before_warm if rank.step_seconds is None else rank.deadlines.after_warm
 
 
 def _explain_exit(exit: Exit, rank: _Rank) -> tuple[Ending, str]:

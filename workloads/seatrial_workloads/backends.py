@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import torch
 
+from seatrial_analysis.inventory import DeviceKind
 from seatrial_workloads.failures import SetupError
+from seatrial_workloads.protocol import Spec
 from seatrial_workloads.stopwatch import HostClock
 
 # More than a CUDA context with its libraries and NCCL's buffers takes.
@@ -90,3 +92,8 @@ class Cuda:
         except RuntimeError as error:
             return "out of memory" in str(error)  # no room even for a context
         return total_bytes - free_bytes - torch.cuda.memory_reserved() > _OWN_OVERHEAD_BYTES
+
+
+def backend_of(spec: Spec) -> Cpu | Cuda:
+    """Not yet opened."""
+    return Cuda(spec.device_uuid, spec.local_uuids) if spec.device_kind == DeviceKind.GPU else Cpu()

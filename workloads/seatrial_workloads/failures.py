@@ -12,6 +12,7 @@ from seatrial_workloads.protocol import Failed
 from seatrial_workloads.storage.store import StorageError
 
 _MAX_MESSAGE_LENGTH = 400
+_NCCL_CAUSE = re.compile(r"\nLast error:\n(.+)")
 
 
 class SetupError(Exception):
@@ -45,6 +46,8 @@ _RULES = (
         Ending.SETUP,
         _any_of(
             "no kernel image",
+            "invalid device function",
+            "named symbol not found",
             "unsupported toolchain",
             "driver on your system is too old",
             "driver version is insufficient",
@@ -57,6 +60,18 @@ _RULES = (
             "doesn't have NCCL",
             "no GPUs found",
             "_STATUS_(NOT_SUPPORTED|ARCH_MISMATCH|INVALID_VALUE)",
+            # Two installations of cuDNN that are mixed, or one that lacks a part.
+            "_STATUS_SUBLIBRARY_",
+            "cuDNN version incompatibility",
+            "unable to find an engine",
+            "No (valid )?execution plans",
+            # NCCL calls these CUDA errors: a fabric manager, a container or a hypervisor is in its way.
+            "Failed to bind NVLink SHARP",
+            "cannot be performed in the present state",
+            "peer access is not supported",
+            "operation not (permitted|supported)",
+            "no socket interface found",
+            "Failed to find C compiler",
             "not implemented for",
             "only supported on",
             "cannot open shared object",
@@ -93,7 +108,7 @@ def classify(error: Exception, *, device_touched: bool, held_by_another: Callabl
     name = type(error).__name__
     ours = isinstance(error, SetupError | InputError | Unreachable)
     text = str(error) if ours else f"{name}: {error}".removesuffix(": ")
-    message = text.splitlines()[0][:_MAX_MESSAGE_LENGTH]
+    message = _one_line(text)
     if isinstance(error, Unreachable):
         return Failed(Ending.PEER_FAILED, message)
     if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(text):
@@ -110,3 +125,9 @@ def classify(error: Exception, *, device_touched: bool, held_by_another: Callabl
     if not device_touched and ending is not Ending.PEER_FAILED:
         ending = Ending.SETUP
     return Failed(ending, message)
+
+
+def _one_line(text: str) -> str:
+    """The first line of an NCCL error names only its class. The cause comes further down."""
+    cause = _NCCL_CAUSE.search(text)
+    return (text.splitlines()[0] + (f": {cause[1]}" if cause else ""))[:_MAX_MESSAGE_LENGTH]

@@ -9,6 +9,7 @@ from seatrial_analysis.gpus import find_gpu
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.outcomes import Scope
 from seatrial_workloads.capabilities import default_dtype, require_dtype
+from seatrial_workloads.deadlines import Deadlines
 from seatrial_workloads.models import CUSTOM, MODELS, architecture_of, model_of
 from seatrial_workloads.models.custom import read_config
 from seatrial_workloads.sizing import Plans, fit, memory_bytes
@@ -26,6 +27,8 @@ _DEFAULT_MODEL = "bert-base"
 _DEFAULT_LENGTH = 2048
 _SMALL_LENGTH = 32
 _SHARDED_FROM_PARAMETERS = 1e9
+# The first step compiles each shape of block, forward and backward. A UNet has some twenty.
+_COMPILING = Deadlines(start_allowance=10)
 
 
 class TrainParameters(Parameters):
@@ -116,6 +119,9 @@ class Train(Workload):
             return None
         flops_per_s = world_size * tflops * 1e12 * architecture_of(settings).share_of_matmul
         return flops_per_s / self.describe(settings).hardware_flops_per_sample
+
+    def deadlines(self, settings: Settings) -> Deadlines:
+        return _COMPILING if settings.get("compile") else super().deadlines(settings)
 
     def libraries(self, settings: Settings) -> tuple[str, ...]:
         # torch's optimizers import dynamo on first use, which takes seconds.

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.outcomes import Ending, Scope
 from seatrial_workloads.failures import SetupError, classify
+from seatrial_workloads.isolation import isolate
 from seatrial_workloads.nccl_log import NcclLog
-from seatrial_workloads.network import address_of, check_environment, check_interface
+from seatrial_workloads.network import address_of, check_interface
 from seatrial_workloads.protocol import (
     MANY_NODES,
     Event,
@@ -90,8 +91,7 @@ class AgentLink:
 class Worker:
     def __init__(self, link: AgentLink) -> None:
         self._link = link
-        self._backend: Cpu | Cuda | None = None
-        self._device_touched = False
+        self._backend: Cpu | Cuda | None = None  # set once the device is in use
         self._nccl_log: NcclLog | None = None
 
     def run(self) -> None:
@@ -104,7 +104,8 @@ class Worker:
             if self._nccl_log:
                 self._nccl_log.read()
             traceback.print_exc()
-            self._link.send(classify(error, device_touched=self._device_touched, held_by_another=self._held))
+            touched = self._backend is not None
+            self._link.send(classify(error, device_touched=touched, held_by_another=self._held))
 
     def _held(self) -> bool:
         return self._backend is not None and self._backend.held_by_another()
@@ -128,15 +129,14 @@ class Worker:
             self._load_storage(STORAGE[spec.workload], settings, spec)
         many_nodes = spec.rendezvous == MANY_NODES
         together = workload.scope is not Scope.DEVICE and (spec.world_size > 1 or many_nodes)
-        on_gpu = spec.device_kind == DeviceKind.GPU
         if check_interface(spec.interface) and many_nodes:
             address_of(spec.interface)  # so that a missing one is told before the slow imports
-        if together and on_gpu:
+        if together and spec.device_kind == DeviceKind.GPU:
             self._nccl_log = NcclLog(os.environ)
 
         import torch
 
-        from seatrial_workloads.backends import Cpu, Cuda
+        from seatrial_workloads.backends import backend_of
         from seatrial_workloads.team import Alone, Team
 
         libraries = ("torch", *workload.libraries(settings))
@@ -153,8 +153,7 @@ class Worker:
         )
         self._link.send(Loaded())
 
-        self._device_touched = True
-        backend = self._backend = Cuda(spec.device_uuid, spec.local_uuids) if on_gpu else Cpu()
+        backend = self._backend = backend_of(spec)
         backend.open()
         stopwatch.clock = backend
         stopwatch.pass_point()
@@ -197,48 +196,16 @@ class Worker:
 
         session, store = Session(self._link), open_store(spec)
         store.watch_writes(session.alive)
-        self._device_touched = workload.uses_devices(settings)
+        if workload.uses_devices(settings):
+            from seatrial_workloads.backends import backend_of
+
+            self._backend = backend_of(spec)
         try:
             workload.drive(settings, spec, store, session)
         except OSError as error:
             if explained := escaped_from(spec.storage_place, error):
                 raise explained from error
             raise
-
-
-def isolate(spec: Spec) -> None:
-    """Confine this process to its device. Must precede the import of torch."""
-    os.environ["HF_HUB_OFFLINE"] = "1"
-    os.environ.update(check_environment(spec.environment))
-    if not _uses_device(spec):
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        threads = 1  # it plays a whole node, with threads and processes of its own
-    elif DeviceKind(spec.device_kind) is DeviceKind.GPU:
-        if spec.local_uuids and spec.device_uuid not in spec.local_uuids:
-            raise SetupError(f"{spec.device_uuid} is not among the job's cards on this node")
-        # As under torchrun. NCCL tries P2P to cards that it cannot see too, but without asking CUDA
-        # whether the pair can do it, and fails where it cannot instead of using shared memory.
-        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(spec.local_uuids) or spec.device_uuid
-        # By default torch aborts a rank that loses its peer, and the victim would look like a crash.
-        os.environ["TORCH_NCCL_ASYNC_ERROR_HANDLING"] = "0"
-        threads = 1  # the host only launches kernels, and its cores are shared by all the cards
-    else:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        try:
-            os.sched_setaffinity(0, spec.cores)
-        except OSError as error:
-            raise SetupError(f"cannot run on cores {spec.cores}: {error.strerror}") from error
-        threads = len(spec.cores)
-    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ[name] = str(threads)
-
-
-def _uses_device(spec: Spec) -> bool:
-    if not spec.storage_place:
-        return True
-    from seatrial_workloads.catalogue import STORAGE
-
-    return spec.workload not in STORAGE or STORAGE[spec.workload].uses_devices(spec.settings)
 
 
 def _versions(libraries: tuple[str, ...]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.outcomes import Scope
+from seatrial_workloads.deadlines import Deadlines
 from seatrial_workloads.stopwatch import Stopwatch
 
 Settings = Mapping[str, Any]
@@ -121,6 +122,9 @@ class Workload(ABC):
     def default_floor(self, settings: Settings, device: Device) -> float | None:
         """The value that no healthy device of this model should fall below, where one is known."""
         return None
+
+    def deadlines(self, settings: Settings) -> Deadlines:
+        return Deadlines()
 
     def libraries(self, settings: Settings) -> tuple[str, ...]:
         """Modules that `build` needs beside torch. They load first, so a slow disk is not a hung card."""

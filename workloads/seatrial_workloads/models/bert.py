@@ -17,10 +17,10 @@ from seatrial_workloads.models.model import (
     Positions,
     Vocabulary,
     Width,
-    attention,
     linear,
     norm,
     require_multiple,
+    transformer_block,
     zipf,
 )
 
@@ -65,8 +65,7 @@ class Bert(Architecture):
     def costs(self, length: int) -> Costs:
         width, inner = self.hidden_size, self.intermediate_size
         values = length * width
-        block = linear(width, 4 * width, length) + attention(width, length, length)
-        block += linear(width, inner, length) + linear(inner, width, length) + norm(2 * width)
+        block = transformer_block(width, inner, length)
         block += Part(0, 0, 3 * values, 10 * values + 2 * length * inner, values)
         # The decoder is the word embedding.
         rest = linear(width, self.vocab_size, length) + linear(width, width, length) + norm(2 * width)

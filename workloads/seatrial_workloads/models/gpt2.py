@@ -16,10 +16,10 @@ from seatrial_workloads.models.model import (
     Positions,
     Vocabulary,
     Width,
-    attention,
     linear,
     norm,
     require_multiple,
+    transformer_block,
 )
 
 if TYPE_CHECKING:
@@ -55,8 +55,7 @@ class Gpt2(CausalLanguageModel):
     def costs(self, length: int) -> Costs:
         width, inner = self.n_embd, self.n_inner or 4 * self.n_embd
         values = length * width
-        block = linear(width, 4 * width, length) + attention(width, length, length)
-        block += linear(width, inner, length) + linear(inner, width, length) + norm(2 * width)
+        block = transformer_block(width, inner, length)
         block += Part(0, 0, 2 * values, 8 * values + 2 * length * inner, values)
         if self.activation_function == "gelu_new":  # spelt out in several operations, which each keep a value
             block += Part(fp32_values=3 * length * inner)

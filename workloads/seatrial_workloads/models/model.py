@@ -66,6 +66,12 @@ def attention(width: int, queries: int, keys: int) -> Part:
     return Part(0, 4 * width * queries * keys)
 
 
+def transformer_block(width: int, inner: int, length: int) -> Part:
+    """As in BERT and GPT-2: attention, two linear layers and two norms, all with biases."""
+    attending = linear(width, 4 * width, length) + attention(width, length, length)
+    return attending + linear(width, inner, length) + linear(inner, width, length) + norm(2 * width)
+
+
 class Architecture(BaseModel, ABC):
     """The keys of a Hugging Face config that decide the work. No other key reaches a library.
 

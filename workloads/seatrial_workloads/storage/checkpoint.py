@@ -1,12 +1,14 @@
 """A checkpoint: every rank writes, syncs and reads back. A trial makes one, so that all start together."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from pydantic import Field
 
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.storage.evidence import CHECKPOINT
+from seatrial_workloads.deadlines import Deadlines
 from seatrial_workloads.storage.workload import MAX_RANKS_PER_NODE, StorageParameters, StorageWorkload
 from seatrial_workloads.workload import Settings, Timings
 
@@ -44,6 +46,9 @@ class Checkpoint(StorageWorkload):
 
     def ranks_per_node(self, settings: Settings, devices: Sequence[Device]) -> int:
         return int(settings.get("ranks_per_node", len(devices)))
+
+    def deadlines(self, settings: Settings) -> Deadlines:
+        return replace(super().deadlines(settings), paced=False, after_warm="during its checkpoint")
 
     def libraries(self, settings: Settings) -> tuple[str, ...]:
         return ("seatrial_workloads.storage.checkpoint_job",)

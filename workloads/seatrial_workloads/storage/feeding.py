@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.storage import readings
-from seatrial_workloads.backends import Cpu, Cuda
+from seatrial_workloads.backends import backend_of
 from seatrial_workloads.host import read_text
 from seatrial_workloads.models.classifier import ImageClassifier
 from seatrial_workloads.protocol import Spec
@@ -67,8 +67,7 @@ def feed(model: ImageClassifier, settings: Settings, spec: Spec, store: Store, s
 def _real(model: ImageClassifier, settings: Settings, spec: Spec) -> Accelerator:
     from seatrial_workloads.storage.replica import train
 
-    on_gpu = spec.device_kind == DeviceKind.GPU
-    return partial(train, model, settings, Cuda(spec.device_uuid, spec.local_uuids) if on_gpu else Cpu())
+    return partial(train, model, settings, backend_of(spec))
 
 
 class _Trial:

@@ -1,6 +1,7 @@
 """ResNet-50, fed by a DataLoader from generated images, on real or emulated accelerators."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, cast
 
 from pydantic import Field
@@ -8,6 +9,7 @@ from pydantic import Field
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.storage.evidence import TRAIN
 from seatrial_workloads.capabilities import default_dtype, require_dtype
+from seatrial_workloads.deadlines import Deadlines
 from seatrial_workloads.models import architecture_of
 from seatrial_workloads.models.classifier import ImageClassifier
 from seatrial_workloads.sizing import fit
@@ -100,6 +102,10 @@ class Train(StorageWorkload):
         # A trial waits for whole steps: the first, one on either side of the word go, and the last.
         steps_s = 4 * float(settings.get("emulated_step_seconds", 0))
         return super().planned_seconds(settings) + steps_s
+
+    def deadlines(self, settings: Settings) -> Deadlines:
+        # It shows life as it writes its images, and builds its model only then.
+        return replace(super().deadlines(settings), starts_until_warm=True)
 
     def libraries(self, settings: Settings) -> tuple[str, ...]:
         training = ("torch._dynamo", "torch.distributed.fsdp", *_model(settings).libraries)

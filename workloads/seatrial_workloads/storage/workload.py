@@ -8,6 +8,7 @@ from pydantic import Field
 
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.outcomes import Scope
+from seatrial_workloads.deadlines import Deadlines
 from seatrial_workloads.workload import Job, Parameters, Placement, Settings, Workload
 
 if TYPE_CHECKING:
@@ -45,6 +46,13 @@ class StorageWorkload(Workload):
     def planned_seconds(self, settings: Settings) -> float:
         """Of a trial with these settings, beside starting and writing its data."""
         return float(settings["warmup_seconds"] + settings["iterations"] * settings["iteration_seconds"])
+
+    def deadlines(self, settings: Settings) -> Deadlines:
+        return Deadlines(
+            settling_s=settings.get("warmup_seconds", 0),
+            first_work="progress with the target",
+            before_warm="while preparing its data",
+        )
 
     def work_per_step(self, settings: Settings, world_size: int) -> float:
         return 1.0
