@@ -8,6 +8,7 @@ from dataclasses import replace
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.inventory import Device, DeviceKind, DeviceProblem, DriverProblem, Inventory
+from seatrial_analysis.stats.majority import majority
 from seatrial_analysis.wording import count
 
 _DRIVER_PROBLEMS = {
@@ -75,7 +76,7 @@ def judge_delivery(nodes: Collection[NodeRecord]) -> Remarks:
     most_cards: dict[str | None, int] = defaultdict(int)
     for each in working:
         most_cards[main_model(each)] = max(most_cards[main_model(each)], card_count(each))
-    usual_model = _majority([gpu.model for inventory in working for gpu in _gpus(inventory)])
+    usual_model = majority([gpu.model for inventory in working for gpu in _gpus(inventory)])
     for node in nodes:
         inventory = node.inventory
         if inventory is None:
@@ -142,22 +143,13 @@ def card_count(inventory: Inventory) -> int:
     return len(_gpus(inventory)) + len(inventory.hidden_pci_gpus)
 
 
-def _majority(values: list[str]) -> str | None:
-    return next((v for v, n in Counter(values).most_common(1) if 2 * n > len(values)), None)
-
-
 def _usual_counts(inventories: list[Inventory]) -> dict[str | None, int]:
     """By model, the number of cards that most nodes have. Nodes with no card are held against all."""
     counts: dict[str | None, list[int]] = defaultdict(list)
     for inventory in inventories:
         for model in {main_model(inventory), None}:
             counts[model].append(card_count(inventory))
-    usual = {}
-    for model, numbers in counts.items():
-        number, nodes = Counter(numbers).most_common(1)[0]
-        if 2 * nodes > len(numbers):
-            usual[model] = number
-    return usual
+    return {model: usual for model, numbers in counts.items() if (usual := majority(numbers)) is not None}
 
 
 def _device_findings(node: NodeRecord, inventory: Inventory) -> Iterator[Finding]:

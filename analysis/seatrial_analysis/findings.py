@@ -172,6 +172,12 @@ def is_of_many(subject: str) -> bool:
     return subject == FLEET or subject.startswith((SWITCH, STORAGE))
 
 
+def condemns_card(finding: Finding) -> bool:
+    """It was proven to lose data, which no quiet test disproves. `check_node` leaves the part open."""
+    proven = finding.kind in (Kind.CORRUPT, Kind.MEMORY) and finding.state is State.FAULTY
+    return proven and finding.action is Action.REPLACE and finding.uuid is not None
+
+
 def verdict_of(findings: Iterable[Finding]) -> Verdict:
     """Abnormal outranks incomplete, and untested is never a pass."""
     states = {finding.state for finding in findings}

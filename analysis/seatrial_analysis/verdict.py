@@ -1,25 +1,14 @@
 """From a run's evidence to its verdict. Each cause is reported once, at its own level."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from seatrial_analysis.cards.examination import Examination
-from seatrial_analysis.cards.examiners import EXAMINERS
 from seatrial_analysis.cards.explanations import Limit, limit_of
-from seatrial_analysis.cards.slowness import (
-    Handicap,
-    Slowness,
-    first_finished,
-    judge_slowness,
-    link_handicaps,
-)
+from seatrial_analysis.cards.handicaps import Handicap
+from seatrial_analysis.cards.judge import judge_groups
 from seatrial_analysis.delivery import judge_delivery
-from seatrial_analysis.evidence import Attempt, RunEvidence, StageEvidence, Unit
-from seatrial_analysis.failures import doubt_common_defects, failure_findings, state_of, telemetry_remarks
+from seatrial_analysis.evidence import RunEvidence, StageEvidence
 from seatrial_analysis.findings import (
     FLEET,
     Action,
@@ -39,9 +28,8 @@ from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.links.judge import judge_links
 from seatrial_analysis.models.judge import judge_jobs
-from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending
 from seatrial_analysis.repeats import fold_notes, fold_repeats
-from seatrial_analysis.results import GroupResult, Judgement, StageResult, UnitResult
+from seatrial_analysis.results import Judgement, StageResult
 from seatrial_analysis.retests.follow_ups import follow_up
 from seatrial_analysis.stats.outliers import MIN_PEERS
 from seatrial_analysis.storage.failures import RuledOut
@@ -104,48 +92,15 @@ def _judge_stage(
 
     Only a `whole` stage can pass: one that has ended, with nothing amiss in the inventory.
     """
-    remarks = Remarks(notes=[*stage.left_out, *stage.notes])
-    failures = [(unit, unit.attempts[-1]) for unit in stage.refused]
-    units_by_node = Counter(unit.node for unit in stage.refused)
-    unconfirmed: set[str] = set()
-    earlier = dict(handicaps)
-    groups = []
-    for group in stage.groups:
-        units_by_node.update(unit.node for unit in group.units)
-        measured, failed = _sort_out(group.units)
-        failures += failed
-        slowness = judge_slowness(stage, group, measured, evidence.rule, earlier, evidence.nodes)
-        examination = Examination(
-            stage,
-            group,
-            evidence.nodes,
-            measured,
-            slowness.comparison,
-            slowness.remarks,
-            slowness.unconfirmed_nodes,
-        )
-        for examine in EXAMINERS.get(stage.workload, ()):
-            examine(examination)
-        accused = {finding.subject for finding in slowness.remarks.findings}
-        telemetry = telemetry_remarks([unit for unit, _ in measured], accused, evidence.nodes, stage.name)
-        findings = slowness.remarks.findings + telemetry.findings
-        remarks.findings += findings
-        remarks.notes += slowness.remarks.notes + telemetry.notes
-        unconfirmed |= slowness.unconfirmed_nodes
-        for node, handicap in (*slowness.handicaps, *link_handicaps(findings)):
-            handicaps[node] = handicap.joined(handicaps.get(node, handicap))
-        groups.append(_group_result(examination, failed, slowness, findings))
-    remarks.notes += _whole_node_notes(remarks.findings, units_by_node, stage.name)
-
-    reported = [each for each in failures if not (evidence.stopped and each[1].ending is Ending.STOPPED)]
-    remarks.findings += failure_findings(reported, units_by_node, stage.name)
+    units = judge_groups(stage, evidence, handicaps)
+    remarks = Remarks(units.remarks.findings, [*stage.left_out, *stage.notes, *units.remarks.notes])
     if stage.unselected_nodes:
         text = f"{stage.name} left out {fold(stage.unselected_nodes)}, as the plan asks for fewer nodes"
         remarks.notes.append(Note(FLEET, text, stage.name))
     result = StageResult(
-        stage.name, stage.scope, stage.unit, Verdict.PASS, tuple(groups), tuple(sorted(unconfirmed))
+        stage.name, stage.scope, stage.unit, Verdict.PASS, units.groups, units.unconfirmed_nodes
     )
-    measured_any, stopped = any(group.peers for group in groups), len(reported) < len(failures)
+    measured_any, stopped = any(group.peers for group in units.groups), units.cut_short
     if stage.jobs:
         jobs = judge_jobs(
             stage.jobs,
@@ -176,7 +131,8 @@ def _judge_stage(
         result = replace(result, groups=tuple(storage.groups))
         measured_any, stopped = storage.measured, evidence.stopped and storage.cut_short
     verdict, measured_any = verdict_of(remarks.findings), measured_any or stage.needless
-    if verdict is Verdict.PASS and (failures or stopped or stage.left_out or not whole or not measured_any):
+    gaps = units.any_failed or stopped or stage.left_out or not measured_any
+    if verdict is Verdict.PASS and (gaps or not whole):
         verdict = Verdict.INCOMPLETE
     return replace(result, verdict=verdict), remarks, stopped
 
@@ -201,83 +157,6 @@ def _declared_and_passed_over(evidence: RunEvidence) -> Iterator[Finding]:
     if names := sorted(declared & _passed_over(evidence)):
         reason = f"{fold(names)} belongs to the declared delivery, but the plan left it out of every stage"
         yield Finding(FLEET, State.UNTESTED, Kind.NO_DATA, reason, Action.RETEST)
-
-
-def _sort_out(units: Sequence[Unit]) -> tuple[list[tuple[Unit, Attempt]], list[tuple[Unit, Attempt]]]:
-    """Those that were measured and those that were not, each with the attempt that counts."""
-    measured, failed = [], []
-    for unit in units:
-        # A failure of the hardware counts, however well the unit did at another time.
-        broken = [each for each in (*unit.attempts, *unit.retests) if each.ending in HARDWARE_ENDINGS]
-        if not broken and (finished := first_finished(unit.attempts)):
-            measured.append((unit, finished))
-        else:
-            failed.append((unit, broken[0] if broken else unit.attempts[-1]))
-    # One exception on every unit, with none that worked, is the software's.
-    alike = len({attempt.message for _, attempt in failed}) == 1 and len(failed) > 1 and not measured
-    if alike and all(attempt.raised and attempt.ending is Ending.CRASHED for _, attempt in failed):
-        failed = [(unit, replace(attempt, ending=Ending.SETUP)) for unit, attempt in failed]
-    return measured, doubt_common_defects(failed, len(units))
-
-
-def _group_result(
-    examination: Examination,
-    failed: Sequence[tuple[Unit, Attempt]],
-    slowness: Slowness,
-    findings: Sequence[Finding],
-) -> GroupResult:
-    group, measured = examination.group, examination.measured
-    # Where the unit is the node, a finding on one of its cards is its own.
-    states = {subject: f.state for f in findings for subject in (f.subject, node_of(f.subject))}
-    units = []
-    for (unit, attempt), median in zip(measured, slowness.medians, strict=True):
-        subject = unit.subject
-        retest = _median(first_finished(unit.retests)) if subject in states else None
-        figures, state = examination.figures.get(subject, {}), states.get(subject)
-        units.append(
-            UnitResult(subject, median, len(attempt.values), state, retest, *_identity(unit), figures)
-        )
-    units += [
-        UnitResult(unit.subject, _median(a), len(a.values), state_of(a), None, *_identity(unit))
-        for unit, a in failed
-    ]
-    comparison = slowness.comparison
-    middle = comparison.baseline
-    if middle is None and measured:
-        middle = float(np.median(slowness.medians))
-    return GroupResult(
-        group.title,
-        group.hardware,
-        len(measured),
-        middle,
-        comparison.low,
-        comparison.high,
-        group.floor,
-        tuple(sorted(units, key=lambda unit: unit.subject)),
-        tuple(examination.facts),
-        tuple(examination.sweep),
-        tuple(examination.links),
-    )
-
-
-def _identity(unit: Unit) -> tuple[str | None, str | None]:
-    device = unit.device
-    return (device.uuid, device.serial) if device and device.kind is DeviceKind.GPU else (None, None)
-
-
-def _median(attempt: Attempt | None) -> float | None:
-    median = float(np.median(attempt.values)) if attempt and len(attempt.values) else math.nan
-    return median if math.isfinite(median) else None
-
-
-def _whole_node_notes(findings: Sequence[Finding], units_by_node: dict[str, int], stage: str) -> list[Note]:
-    slow = Counter(node_of(finding.subject) for finding in findings if finding.kind is Kind.SLOW)
-    advice = "look for a cause that they share, such as cooling, power or settings"
-    return [
-        Note(node, f"all {number} of its devices are slow: {advice}", stage)
-        for node, number in slow.items()
-        if number == units_by_node[node] > 1
-    ]
 
 
 def _merge(remarks: Remarks, later: Remarks) -> None:

@@ -27,7 +27,7 @@ def test_memory_reports_its_coverage_and_its_share_of_the_rating():
     judgement = judge(stage("memory", usual=ran(2680)))
     assert judgement.verdict == "pass"
     assert facts(judgement) == (
-        "Patterns covered 94.9% of each card's free memory, 2.3 TiB in all",
+        "Patterns covered 94.9% of each card's free memory, 2.344 TiB in all",
         "The median bandwidth, 2,680 GB/s, is 80% of the rated 3,350 GB/s",
     )
     assert judgement.stages[0].groups[0].units[0].figures["coverage"] == pytest.approx(75 / 79)
@@ -40,7 +40,7 @@ def test_memory_reports_its_coverage_and_its_share_of_the_rating():
         (covered(0), "covered only 0%"),
         (covered(0, 0), "did not report"),
         (ran(figures={}), "did not report"),
-        (covered(39, 40), "only 40.0 GiB of its 80.0 GiB was free"),
+        (covered(39, 40), "only 40 GiB of its 80 GiB was free"),
     ],
 )
 def test_memory_that_was_not_reached_has_not_passed(attempt, words):

@@ -9,10 +9,10 @@ import numpy as np
 
 from seatrial_analysis.cards.accusations import accuse, retest_of
 from seatrial_analysis.cards.conditions import MANY_CORRECTED_ERRORS, MAX_PCIE_REPLAYS, Conditions
+from seatrial_analysis.cards.confirmation import not_confirmed, planned_seconds, why_no_retest
 from seatrial_analysis.cards.examination import Examination
 from seatrial_analysis.cards.explanations import Explanation, Shortfall, clauses, explain, heat_of
 from seatrial_analysis.cards.norms import Norms, Reading, norms_of, readings_of
-from seatrial_analysis.cards.slowness import not_confirmed, planned_seconds, why_no_retest
 from seatrial_analysis.evidence import Attempt, Unit
 from seatrial_analysis.findings import FLEET, Action, Cause, Finding, Kind, Note, State
 from seatrial_analysis.hostlists import fold

@@ -9,6 +9,7 @@ from seatrial_analysis.evidence import Attempt, Unit
 from seatrial_analysis.findings import Action, Finding, Kind, State
 from seatrial_analysis.gpus import find_gpu
 from seatrial_analysis.inventory import DeviceKind
+from seatrial_analysis.links.bus_bandwidth import size_text
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.readings import FREE_BYTES, PATTERN_PASSES, TESTED_BYTES
 from seatrial_analysis.wording import figure
@@ -65,14 +66,14 @@ def _gap(unit: Unit, figures: dict[str, float], least: float) -> Finding | None:
     size = unit.device.memory_bytes if unit.device and unit.device.kind is DeviceKind.GPU else None
     if size and free < _LEAST_FREE * size:
         reason = (
-            f"only {_size(free)} of its {_size(size)} was free, so the rest was not tested; "
+            f"only {size_text(free)} of its {size_text(size)} was free, so the rest was not tested; "
             "something else holds it"
         )
         return untested(Kind.BUSY, reason, free / size, _LEAST_FREE, "of its memory")
     if coverage < least:
         reason = (
             f"patterns covered only {_percent(coverage)} of its free memory "
-            f"({_size(figures[TESTED_BYTES])} of {_size(free)}); expected {_percent(least)}"
+            f"({size_text(figures[TESTED_BYTES])} of {size_text(free)}); expected {_percent(least)}"
         )
         return untested(Kind.NO_DATA, reason, coverage, least, "of free memory")
     return None
@@ -82,16 +83,11 @@ def _coverage_fact(covered: list[dict[str, float]], kind: DeviceKind) -> str:
     least, most = (_percent(pick(each[COVERAGE] for each in covered)) for pick in (min, max))
     span = least if least == most else f"{least} to {most}"
     whole = "each card's free memory" if kind is DeviceKind.GPU else "each device's budget of host RAM"
-    return f"Patterns covered {span} of {whole}, {_size(sum(each[TESTED_BYTES] for each in covered))} in all"
+    return (
+        f"Patterns covered {span} of {whole}, {size_text(sum(each[TESTED_BYTES] for each in covered))} in all"
+    )
 
 
 def _percent(share: float) -> str:
     """Rounded down, so that a miss never reads as enough."""
     return f"{math.floor(round(share * 1000, 6)) / 10:g}%"
-
-
-def _size(size_bytes: float) -> str:
-    for shift, unit in ((40, "TiB"), (30, "GiB")):
-        if size_bytes >= 1 << shift:
-            return f"{size_bytes / (1 << shift):,.1f} {unit}"
-    return f"{size_bytes / (1 << 20):,.0f} MiB"

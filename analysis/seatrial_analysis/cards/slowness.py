@@ -1,16 +1,18 @@
 """Judges the measured units of one group: against their peers, the floor, and their own retest."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from seatrial_analysis.cards.confirmation import SOAK, not_confirmed, why_no_retest
 from seatrial_analysis.cards.explanations import Explanation, Limit, Shortfall, against, explain, limit_of
+from seatrial_analysis.cards.handicaps import Handicap, card_handicap
 from seatrial_analysis.cards.norms import Norms, norms_of, readings_of
 from seatrial_analysis.delivery import about
 from seatrial_analysis.evidence import Attempt, Group, NodeRecord, StageEvidence, Unit
-from seatrial_analysis.findings import FLEET, Action, Cause, Finding, Kind, Note, Remarks, State, node_of
+from seatrial_analysis.findings import FLEET, Action, Cause, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.models.evidence import Values
 from seatrial_analysis.outcomes import Ending, Scope
@@ -25,33 +27,11 @@ from seatrial_analysis.stats.outliers import (
     describe,
     recheck,
 )
-from seatrial_analysis.wording import duration, figure
+from seatrial_analysis.wording import figure
 
 # No card outruns its model by much. When this many do, the median is probably not a healthy card's.
 _MANY_FAST_UNITS = 3
 _MANY_FAST_SHARE = 0.1
-_LEAST_SPEED = 0.01
-# At most this much of a training step waits for memory. An estimate.
-_MEMORY_BOUND_SHARE = 2 / 3
-_LINK_BOUND_SHARE = 1 / 2  # the same, for the links between a node's cards
-_SOAK = "soak"
-_LONG_SOAK_S = 900
-
-
-@dataclass(frozen=True, slots=True)
-class Handicap:
-    """A slow card, found before, and the shares of the normal speed that it can hold its node to."""
-
-    subject: str
-    steady: float = 1.0  # of its peers' speed
-    worst: float = 1.0  # the same, in its dips
-    of_floor: float = 1.0  # a fleet that is slow together excuses no node from keeping up with the rest
-
-    def joined(self, other: "Handicap") -> "Handicap":
-        slower = min(self, other, key=lambda each: (each.worst, each.of_floor))
-        return replace(
-            slower, steady=min(self.steady, other.steady), of_floor=min(self.of_floor, other.of_floor)
-        )
 
 
 @dataclass(slots=True)
@@ -63,38 +43,11 @@ class Slowness:
     handicaps: list[tuple[str, Handicap]] = field(default_factory=list)  # by node
 
 
-def link_handicaps(findings: Iterable[Finding]) -> Iterator[tuple[str, Handicap]]:
-    """By node. Its cards train together, so a slow link inside it can hold them all back."""
-    for finding in findings:
-        if finding.kind is Kind.LINK and finding.subject != FLEET and finding.measured and finding.expected:
-            share = 1 / (1 + _LINK_BOUND_SHARE * max(0, finding.expected / finding.measured - 1))
-            yield node_of(finding.subject), Handicap(finding.subject, share, share, share)
-
-
 def first_finished(attempts: Sequence[Attempt]) -> Attempt | None:
     for attempt in attempts:
         if attempt.ending is Ending.FINISHED and len(attempt.values):
             return attempt
     return None
-
-
-def planned_seconds(group: Group) -> float:
-    return float(group.settings.get("iterations", 0) * group.settings.get("iteration_seconds", 0))
-
-
-def why_no_retest(stage: StageEvidence, group: Group, *, backed: bool = False) -> str | None:
-    """A retest repeats the whole stage, which for a soak is seldom worth the time."""
-    if stage.workload != _SOAK:
-        return None
-    if backed:
-        return "not run again, as telemetry backs it"
-    seconds = planned_seconds(group)
-    return f"not run again, as the soak took {duration(seconds)}" if seconds >= _LONG_SOAK_S else None
-
-
-def not_confirmed(unit: Unit) -> str:
-    why = f" ({unit.retests[-1].message})" if unit.retests and unit.retests[-1].message else ""
-    return f"not confirmed: no retest has finished{why}"
 
 
 def judge_slowness(
@@ -231,7 +184,9 @@ class _Case:
         self._warn(unit, kind, f"{reason}: {why.text}", median, evidence, action, why)
         # Training keeps its data on the card, so a slow host link does not hold it back.
         if unit.device and shortfall.limit is not Limit.HOST_LINK:
-            self.result.handicaps.append((unit.node, self._handicap(unit, median, outlier)))
+            baseline, floor = self.result.comparison.baseline, self.group.floor
+            handicap = card_handicap(unit.subject, shortfall.limit, median, outlier, baseline, floor)
+            self.result.handicaps.append((unit.node, handicap))
 
     def _shortfall(self, unit: Unit, median: float, outlier: Outlier | None) -> Shortfall:
         limit, together = limit_of(self.stage.workload), unit.device is None
@@ -243,7 +198,7 @@ class _Case:
     def _ask_for_retest(self, unit: Unit, why: Explanation) -> str:
         if needless := why_no_retest(self.stage, self.group, backed=why.blames_card):
             return needless
-        if self.stage.workload == _SOAK and unit.subject in self.known_slow:
+        if self.stage.workload == SOAK and unit.subject in self.known_slow:
             return "not run again, as an earlier stage found it slow too"
         self.result.unconfirmed_nodes.add(unit.node)
         return not_confirmed(unit)
@@ -259,18 +214,6 @@ class _Case:
             against(seen.mean_temperature_c, norms.temperature_c, "°C"),
         )
         return [f"it ran at {', '.join(filter(None, readings))}"] if any(readings) else []
-
-    def _handicap(self, unit: Unit, median: float, outlier: Outlier | None) -> Handicap:
-        weight = _MEMORY_BOUND_SHARE if limit_of(self.stage.workload) is Limit.MEMORY else 1.0
-
-        def share(value: float) -> float:
-            return 1 / (1 - weight + weight / min(max(value, _LEAST_SPEED), 1.0))
-
-        baseline = self.result.comparison.baseline
-        steady = share(median / baseline) if outlier and baseline else 1.0
-        worst = min(steady, share(1 + outlier.gap)) if outlier else 1.0
-        of_floor = min(steady, share(median / (self.group.floor or median)))
-        return Handicap(unit.subject, steady, worst, of_floor)
 
     def _is_slow(self, values: Values, handicap: Handicap | None) -> bool:
         """Beyond what the handicap explains."""

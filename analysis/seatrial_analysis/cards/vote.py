@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seatrial_analysis.cards.accusations import accuse, outcome_of, retest_of
+from seatrial_analysis.cards.confirmation import not_confirmed, why_no_retest
 from seatrial_analysis.cards.examination import Examination
-from seatrial_analysis.cards.slowness import not_confirmed, why_no_retest
 from seatrial_analysis.evidence import Attempt, Unit
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, State
 from seatrial_analysis.hostlists import fold

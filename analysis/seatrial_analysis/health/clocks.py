@@ -4,13 +4,13 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State
+from seatrial_analysis.stats.outliers import MIN_PEERS
 from seatrial_analysis.wording import duration
 
 MAX_SKEW_S = 5.0
 READINGS = 3
 # A message that was held up looks like a slow clock, but not by the same amount each time.
 _STEADY_S = 0.5
-_LEAST_PEERS = 3
 
 
 def judge_clocks(readings: Mapping[str, Sequence[float]]) -> Iterator[Finding]:
@@ -20,7 +20,7 @@ def judge_clocks(readings: Mapping[str, Sequence[float]]) -> Iterator[Finding]:
         for node, last in readings.items()
         if len(last) >= READINGS and max(last) - min(last) <= _STEADY_S
     }
-    usual_s = statistics.median(offsets.values()) if len(offsets) >= _LEAST_PEERS else 0.0
+    usual_s = statistics.median(offsets.values()) if len(offsets) >= MIN_PEERS else 0.0
     if abs(usual_s) > MAX_SKEW_S:
         yield _skew(FLEET, "the collector's clock", -usual_s, "most nodes'")
     else:

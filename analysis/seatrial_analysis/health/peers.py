@@ -4,18 +4,19 @@ Peers are the nodes of one cluster with the same model of GPU. It takes three to
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from statistics import median_low
 
 from seatrial_analysis.delivery import about, main_model
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State
 from seatrial_analysis.health.records import Port
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
+from seatrial_analysis.stats.majority import majority
+from seatrial_analysis.stats.outliers import MIN_PEERS
 from seatrial_analysis.wording import count
 
-_LEAST_PEERS = 3
 _VERSIONS = {
     "driver": "driver",
     "kernel": "kernel",
@@ -31,8 +32,6 @@ _ABSENT = "none"
 _MOST_ODD_NODES, _MOST_ODD_SHARE = 3, 0.1
 _MOST_NAMED = 5
 _MAX_LIST_CHARS = 200
-
-V = TypeVar("V", bound=Hashable)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,17 +76,12 @@ def beyond(own: Sequence[Finding], by_peers: Iterable[Finding]) -> Iterator[Find
             yield finding
 
 
-def _majority(values: Sequence[V]) -> tuple[V | None, int]:
-    value, number = Counter(values).most_common(1)[0] if values else (None, 0)
-    return (value, number) if len(values) >= _LEAST_PEERS and 2 * number > len(values) else (None, 0)
-
-
 def _few(odd_nodes: int, nodes: int) -> bool:
     return odd_nodes <= max(_MOST_ODD_NODES, _MOST_ODD_SHARE * nodes)
 
 
 def _version_drift(group: str, title: str, versions: Mapping[str, str]) -> Iterator[Finding]:
-    usual, _ = _majority(list(versions.values()))
+    usual = majority(list(versions.values()), MIN_PEERS)
     odd = {node: version for node, version in versions.items() if version != usual}
     if usual is not None and _few(len(odd), len(versions)):
         for node, version in odd.items():
@@ -97,7 +91,7 @@ def _version_drift(group: str, title: str, versions: Mapping[str, str]) -> Itera
 
 
 def _card_drift(group: str, title: str, cards: Sequence[tuple[str, Device, str]]) -> Iterator[Finding]:
-    usual, _ = _majority([value for _, _, value in cards])
+    usual = majority([value for _, _, value in cards], MIN_PEERS)
     cards_by_node = Counter(node for node, _, _ in cards)
     odd: dict[str, list[tuple[Device, str]]] = defaultdict(list)
     for node, card, value in cards:
@@ -135,18 +129,18 @@ def _split(group: str, title: str, values: Iterable[tuple[str, str]]) -> Finding
 def _odd_ports(ports: Mapping[str, Sequence[Port]]) -> Iterator[Finding]:
     """A node is held to its peers' count and rates first: ports need not have the same names everywhere."""
     active = {node: {p.name: p for p in own if p.active} for node, own in ports.items()}
-    if len(active) < _LEAST_PEERS:
+    if len(active) < MIN_PEERS:
         return
     # What more than half of them reach, so that many different faults do not hide each other.
-    due = sorted(map(len, active.values()))[(len(active) - 1) // 2]
+    due = median_low(map(len, active.values()))
     users = Counter(name for own in active.values() for name in own)
     usual_names = [name for name, number in sorted(users.items()) if 2 * number > len(active)]
     rates = {
         node: sorted((p.rate_gbit_s or 0 for p in own.values()), reverse=True) for node, own in active.items()
     }
-    usual_rates, _ = _majority([tuple(each) for each in rates.values() if len(each) >= due])
+    usual_rates = majority([tuple(each) for each in rates.values() if len(each) >= due], MIN_PEERS)
     rate_by_name = {
-        name: _majority([own[name].rate_gbit_s for own in active.values() if name in own])[0]
+        name: majority([own[name].rate_gbit_s for own in active.values() if name in own], MIN_PEERS)
         for name in usual_names
     }
     for node, own in active.items():

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from statistics import median
 
+from seatrial_analysis.stats.medians import MAD_TO_DEVIATION
 from seatrial_analysis.storage.results import KneePoint
 
 _DEVIATIONS = 3
-_MAD_TO_DEVIATION = 1.4826
 _PLATEAU_POINTS = 3
 
 
@@ -48,7 +48,7 @@ def stands_out(points: Sequence[KneePoint], start: int, tolerance: float) -> boo
     """Whether the drop is more than the scatter of the fed points explains."""
     shares = [share(point) for point in points[:start] if point.fed] or [1.0]
     centre = median(shares)
-    noise = _DEVIATIONS * _MAD_TO_DEVIATION * median(abs(each - centre) for each in shares)
+    noise = _DEVIATIONS * MAD_TO_DEVIATION * median(abs(each - centre) for each in shares)
     shortfalls = [1 - share(point) for point in points[start:] if not point.fed]
     least = noise if len(shortfalls) > 1 else tolerance + max(tolerance, noise)
     # Nothing falls short by more than all, however wide the tolerance.

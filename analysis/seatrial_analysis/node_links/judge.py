@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from seatrial_analysis.cards.confirmation import not_confirmed
 from seatrial_analysis.cards.examination import Examination
-from seatrial_analysis.cards.slowness import first_finished, not_confirmed
+from seatrial_analysis.cards.slowness import first_finished
 from seatrial_analysis.delivery import about
 from seatrial_analysis.evidence import Unit
 from seatrial_analysis.findings import Action, Cause, Finding, Kind, Note, State

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.findings import Finding, Kind, node_of
 from seatrial_analysis.inventory import Device, DeviceKind
-from seatrial_analysis.retests.follow_ups import MOVED_TO, SLOT_FILLED_FROM
+from seatrial_analysis.retests.review import MOVED_TO, SLOT_FILLED_FROM
 
 LEAST_NODES = 4
 _SIBLING_SWITCHES = 2

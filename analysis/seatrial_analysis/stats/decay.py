@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from seatrial_analysis.models.evidence import Values
-from seatrial_analysis.stats.medians import Floats, median, robust_deviations, row_medians
+from seatrial_analysis.stats.medians import MEDIAN_ERROR, Floats, median, robust_deviations, row_medians
 from seatrial_analysis.stats.outliers import MIN_PEERS
 
 FEWEST_ITERATIONS = 20
@@ -16,7 +16,6 @@ MATERIAL_FALL = 0.08
 _LEAST_FALL = 0.04  # beyond the peers'
 _DEVIATIONS = 5
 _WINDOWS = 5  # early and late are each a fifth of the test
-_MEDIAN_ERROR = 1.2533  # a median's standard error, in those of a mean
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -51,7 +50,7 @@ def find_decay(rows: Sequence[Values]) -> Decay:
     # Steps from one iteration to the next show the noise, and hardly the trend.
     steps = np.concatenate([np.diff(first), np.diff(last)], axis=1)
     noise = robust_deviations(steps) / math.sqrt(2) / early
-    chance = _DEVIATIONS * _MEDIAN_ERROR * np.fmax(noise, median(noise)) * np.sqrt(2 / widths)
+    chance = _DEVIATIONS * MEDIAN_ERROR * np.fmax(noise, median(noise)) * np.sqrt(2 / widths)
     if known < MIN_PEERS:
         return Decay(early, late, None, early * (1 - np.maximum(MATERIAL_FALL, chance)), False)
 

@@ -14,7 +14,9 @@ Counts = NDArray[np.intp]
 
 _BLOCK_VALUES = 1 << 18
 _MIN_BLOCK_ROWS = 16  # of a transposed array, this reads whole cache lines
-_MAD_TO_DEVIATION = 1.4826  # for a normal distribution
+# Both hold for a normal distribution.
+MAD_TO_DEVIATION = 1.4826
+MEDIAN_ERROR = 1.2533  # a median's standard error, in those of a mean
 
 
 def row_blocks(values: Floats) -> Iterator[slice]:
@@ -58,7 +60,7 @@ def column_statistics(values: Floats) -> tuple[Floats, Floats, Counts]:
 def robust_deviations(values: Floats) -> Floats:
     """Each row's standard deviation, as its median absolute deviation estimates it."""
     centres, _ = row_medians(values)
-    return _MAD_TO_DEVIATION * row_medians(np.abs(values - centres[:, None]))[0]
+    return MAD_TO_DEVIATION * row_medians(np.abs(values - centres[:, None]))[0]
 
 
 def median(values: Floats) -> float:

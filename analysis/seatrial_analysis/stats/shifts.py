@@ -7,13 +7,13 @@ from statistics import NormalDist
 
 import numpy as np
 
+from seatrial_analysis.stats.medians import MEDIAN_ERROR
 from seatrial_analysis.stats.outliers import MIN_PEERS, Tolerance
 
 _CHANCE = 1e-4  # that any of the figures which are tested together moves past its limit
 _LEAST_FOR_A_SPREAD = 6
 _MOST_FOR_A_SPREAD = 256
 _DEVIATIONS_PER_QUARTILE_GAP = 2.2191  # Rousseeuw and Croux's Qn
-_ERROR_OF_A_MEDIAN = 1.2533
 _MOVED_TOGETHER = 0.75
 
 
@@ -47,7 +47,7 @@ def spread_of(values: Sequence[float]) -> float:
 
 
 def error_of_median(values: Sequence[float], noises: Sequence[float]) -> float:
-    return _ERROR_OF_A_MEDIAN * max(spread_of(values), float(np.median(noises))) / math.sqrt(len(values))
+    return MEDIAN_ERROR * max(spread_of(values), float(np.median(noises))) / math.sqrt(len(values))
 
 
 def find_shifts(changes: Sequence[float], noises: Sequence[float], tolerance: Tolerance) -> Shifts:

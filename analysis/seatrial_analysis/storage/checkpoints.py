@@ -7,6 +7,7 @@ from statistics import median
 
 from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, Note, State
 from seatrial_analysis.hostlists import fold
+from seatrial_analysis.links.bus_bandwidth import size_text
 from seatrial_analysis.results import GroupResult, UnitResult
 from seatrial_analysis.stats.outliers import MIN_PEERS, Rule
 from seatrial_analysis.storage.clients import (
@@ -16,7 +17,6 @@ from seatrial_analysis.storage.clients import (
     detail,
     file_system_facts,
     positive,
-    size,
     trial_of,
     under_minimum,
     unmeasured,
@@ -78,7 +78,7 @@ def lagging_nodes(repeats: Sequence[Tried], below: float = _BEHIND_SHARE) -> dic
 def _missed_minimum(target: Target, repeats: Sequence[Tried], least_gb_s: float, stage: str) -> list[Finding]:
     point, lagging = _point(repeats), lagging_nodes(repeats)
     times = ", ".join(figure(_slowest(each, WRITE_S)) for each in repeats)
-    took = f"{size(point.volume_bytes)} took {times} s to write and sync"
+    took = f"{size_text(point.volume_bytes)} took {times} s to write and sync"
     missed = under_minimum(target, "wrote", point.nodes, point.write_gb_s, least_gb_s, stage, took)
     rest = _point(repeats, without=lagging)
     if not lagging or point.volume_bytes / rest.write_s / 1e9 < least_gb_s:
@@ -155,7 +155,7 @@ def _facts(point: CheckpointPoint, repeats: Sequence[Tried]) -> Iterator[str]:
     yield from file_system_facts(repeats[-1].clients)
     yield (
         f"{count(point.ranks, 'rank')} on {count(point.nodes, 'node')} wrote and synced "
-        f"{size(point.volume_bytes)}, {count(point.repeats, 'time')}, and verified what they read back"
+        f"{size_text(point.volume_bytes)}, {count(point.repeats, 'time')}, and verified what they read back"
     )
     if cached := _cached(repeats):
         why = commonest(cached, CACHED)

@@ -140,10 +140,3 @@ def under_minimum(
     return Finding(
         subject, State.WARNING, Kind.BELOW_FLOOR, reason, Action.CHECK_STORAGE, stage, *figures, evidence
     )
-
-
-def size(number_of_bytes: float) -> str:
-    for unit, shift in (("TiB", 40), ("GiB", 30), ("MiB", 20)):
-        if number_of_bytes >= 1 << shift:
-            return f"{figure(number_of_bytes / (1 << shift))} {unit}"
-    return f"{figure(number_of_bytes / 1024)} KiB"

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from seatrial_analysis.hostlists import fold
+from seatrial_analysis.links.bus_bandwidth import size_text
 from seatrial_analysis.stats.medians import Floats, median, row_medians
 from seatrial_analysis.storage.clients import (
     figure_table,
@@ -14,7 +15,6 @@ from seatrial_analysis.storage.clients import (
     positive,
     rate_of,
     setting_named,
-    size,
 )
 from seatrial_analysis.storage.evidence import Client, Tried
 from seatrial_analysis.storage.readings import (
@@ -98,7 +98,7 @@ def _swept_keys(client: Client) -> list[str]:
 
 def _setting_text(setting: ReadSetting) -> str:
     warmth, threads = "cached" if setting.cached else "cold", count(setting.threads, "thread")
-    return f"{warmth} {setting.mode} {setting.pattern} {size(setting.block_bytes)}, {threads}"
+    return f"{warmth} {setting.mode} {setting.pattern} {size_text(setting.block_bytes)}, {threads}"
 
 
 def _point(setting: ReadSetting, rates: Floats, latencies_s: Floats) -> ReadPoint:

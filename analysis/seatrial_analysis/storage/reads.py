@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from statistics import median_low
 
 from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.hostlists import fold
+from seatrial_analysis.links.bus_bandwidth import size_text
 from seatrial_analysis.results import GroupResult, UnitResult
 from seatrial_analysis.stats.medians import median
 from seatrial_analysis.stats.outliers import MIN_PEERS, Rule
@@ -15,7 +17,6 @@ from seatrial_analysis.storage.clients import (
     headline_of,
     positive,
     rate_of,
-    size,
     trial_of,
     under_minimum,
     unmeasured,
@@ -189,7 +190,7 @@ def _not_measured(target: Target, ladder: Sequence[Tried], no_sweep: bool, stage
 
 def _setting_of(point: ReadPoint) -> str:
     threads = count(point.threads, "thread")
-    return f"{point.mode} {point.pattern} reads of {size(point.block_bytes)}, with {threads} a node"
+    return f"{point.mode} {point.pattern} reads of {size_text(point.block_bytes)}, with {threads} a node"
 
 
 def _facts(clients: Sequence[Client]) -> list[str]:
@@ -198,7 +199,7 @@ def _facts(clients: Sequence[Client]) -> list[str]:
         facts.append(f"The reads were made by the {engine} engine")
     if all(volumes := [positive(each, DATA_BYTES) or 0 for each in clients]):
         facts.append(
-            f"{count(len(clients), 'node')} read {size(sum(volumes))} of data over and over: "
+            f"{count(len(clients), 'node')} read {size_text(sum(volumes))} of data over and over: "
             "a server's own cache may hold that much"
         )
     usual = usual_headline(clients)
@@ -244,7 +245,7 @@ def _group(setup: StorageSetup, target: Target, search: ClientSearch, all_: Sequ
     title, comparison = f"Reads from {target.name}", search.comparison
     if not (medians := [unit.median for unit in units if unit.median is not None]):
         return GroupResult(title, setup.hardware, 0, units=tuple(units))
-    middle = comparison.baseline or sorted(medians)[(len(medians) - 1) // 2]
+    middle = comparison.baseline or median_low(medians)
     facts = (
         f"Each node's median iteration, with {count(search.batch_nodes, 'node')} reading at a time. "
         "The totals use its mean, so that stalls count",

@@ -1,12 +1,12 @@
 """Takes apart a line of a kernel log, as /dev/kmsg, dmesg, journalctl or a syslog daemon writes it."""
 
+import calendar
 import re
 from dataclasses import dataclass
 
 BOOT_BANNER = "Linux version "
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_DAYS_BEFORE_MONTH = (0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334)
 _DAY_S = 86400
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
@@ -124,18 +124,12 @@ def unix_seconds(stamp: str, *, now_s: float, utc_offset_s: float = 0.0) -> floa
         month = str(_MONTHS.index(name.lower()) + 1)
     else:
         return None
-    if not 1 <= int(month) <= 12:
+    if not 1 <= int(month) <= 12 or (year and int(year) < 1):
         return None
     of_day_s = int(hour) * 3600 + int(minute) * 60 + float(second.replace(",", ".")) - utc_offset_s
     candidate = int(year) if year else 1971 + int(now_s / (365.2425 * _DAY_S))
     while True:
-        seconds = _days_since_1970(candidate, int(month), int(day)) * _DAY_S + of_day_s
+        seconds = calendar.timegm((candidate, int(month), int(day), 0, 0, 0)) + of_day_s
         if year or seconds <= now_s + _DAY_S:
             return seconds
         candidate -= 1
-
-
-def _days_since_1970(year: int, month: int, day: int) -> int:
-    last = year if month > 2 else year - 1  # the last year whose February is over
-    leap_days = last // 4 - last // 100 + last // 400 - 477
-    return (year - 1970) * 365 + leap_days + _DAYS_BEFORE_MONTH[month - 1] + day - 1
