@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from seatrial_analysis.evidence import NodeRecord
-from seatrial_analysis.findings import FLEET, STORAGE, Finding, Kind, State, node_of
+from seatrial_analysis.findings import FLEET, STORAGE, Finding, Kind, State, condemns_card, node_of
 from seatrial_analysis.health.during_run import FROM_HEALTH_CHECKS
 from seatrial_analysis.hostlists import expand
 from seatrial_analysis.inventory import Device
@@ -17,8 +17,6 @@ from seatrial_analysis.retests.follow_ups import open_findings as unsettled_find
 # The node's inventory tells these as they are now, as the health checks do theirs.
 _OF_THE_MOMENT = (Kind.OFFLINE, Kind.MISSING, Kind.DRIVER, Kind.WRONG_MODEL)
 _OF_SPEED = (Kind.SLOW, Kind.BELOW_FLOOR, Kind.FAST, Kind.LINK)
-# Tests in one of these load a card alike. In GB/s are its memory, its PCIe link and its NVLinks.
-_UNITS_OF_ONE_TEST = ("TFLOPS", "samples/s")
 _SETTLED = (Resolution.CLEARED, Resolution.REPLACED)
 _WORST_FIRST = list(Health)
 
@@ -79,68 +77,99 @@ class Standing:
     findings: dict[str, list[Finding]] = field(default_factory=dict)  # by subject
     passed: set[str] = field(default_factory=set)  # by UUID; a CPU device, by subject
     latest: Sequence[Finding] = ()
-    _tests: dict[Finding, PastResult] = field(default_factory=dict)  # what each finding was found by
+    _titles: dict[Finding, set[str]] = field(default_factory=dict)  # of the tests that found each
+    _last_cards: dict[str, str] = field(default_factory=dict)  # the UUID that was last tested, by subject
 
     def add(self, result: NodeResult) -> None:
-        """Only a like measurement clears a finding: a run that left a card untested does not."""
+        """Only the same test of the same card clears a finding. Nothing clears a proven loss of data."""
         self.latest = result.findings
         for each in result.results:
+            if each.uuid:
+                self._last_cards[each.subject] = each.uuid
             if each.state is None and each.peers_value is not None:
                 self.passed.update([each.uuid or each.subject] if "/" in each.subject else result.uuids)
             if each.state is not State.UNTESTED:
-                self._supersede(each)
+                for findings in self.findings.values():
+                    findings[:] = [f for f in findings if not self._answers(each, result.uuids, f)]
         found: dict[str, list[Finding]] = defaultdict(list)
         for finding in result.findings:
             if finding.kind not in _OF_THE_MOMENT and FROM_HEALTH_CHECKS not in finding.evidence:
                 found[finding.subject].append(finding)
-                if test := next((r for r in result.results if r.stage == finding.stage and r.unit), None):
-                    self._tests[finding] = test
+                self._titles[finding] = _titles_behind(finding, result.results)
         for subject, findings in found.items():
-            accusations = [each for each in findings if each.state is not State.UNTESTED]
-            restated = {(each.kind, each.stage) for each in accusations}
-            before = [each for each in self.findings.get(subject, ()) if each.state is not State.UNTESTED]
-            kept = [each for each in before if (each.kind, each.stage) not in restated]
-            self.findings[subject] = [*kept, *findings] if accusations or not before else before
+            self._restate(subject, findings)
 
-    def _supersede(self, result: PastResult) -> None:
-        """Drops the findings that this result answers, for better or worse."""
+    def _restate(self, subject: str, findings: Sequence[Finding]) -> None:
+        """That something went untested takes no accusation's place."""
+        accusations = [each for each in findings if each.state is not State.UNTESTED]
+        for earlier in self.findings.values():
+            earlier[:] = [each for each in earlier if not any(_restates(new, each) for new in accusations)]
+        kept = [each for each in self.findings.get(subject, ()) if each.state is not State.UNTESTED]
+        uuids = {each.uuid for each in kept}
+        self.findings[subject] = [*kept, *(f for f in findings if accusations or f.uuid not in uuids)]
 
-        def holds(finding: Finding) -> bool:
-            if not result.unit:  # no figure, but the word that its stage's findings are settled
-                return (finding.stage or "") != result.stage
-            test, same_stage = self._tests.get(finding), finding.stage == result.stage
-            if finding.part and not same_stage and (test is None or test.title != result.title):
-                return True  # on a mount or a link, which another test may never have used
-            if finding.subject != result.subject:  # on a card, from a test of its whole node
-                return not (same_stage and result.state is None and result.peers_value is not None)
-            if result.state is None and result.peers_value is None:
-                # A job compares its nodes with nobody, and may not have used all their cards.
-                return finding.kind in _OF_SPEED
-            if result.state is not None and not same_stage:
-                return True
-            if test is None or finding.state is State.UNTESTED or same_stage or test.title == result.title:
+    def _answers(self, result: PastResult, uuids: Sequence[str], finding: Finding) -> bool:
+        """For better or worse. `uuids` are the devices that the node had at the time."""
+        if condemns_card(finding):
+            return False
+        if not result.unit:  # no figure, but the word that its stage's findings are settled
+            return finding.subject == result.subject and (finding.stage or "") == result.stage
+        of_card = "/" in result.subject
+        if of_card:
+            tested = finding.uuid == result.uuid and "/" in finding.subject
+            if not (tested if finding.uuid and result.uuid else finding.subject == result.subject):
                 return False
-            return finding.kind is Kind.DECAY or not (
-                test.unit == result.unit and test.unit in _UNITS_OF_ONE_TEST
-            )
-
-        for subject, findings in self.findings.items():
-            if result.subject in (subject, node_of(subject) if result.unit else subject):
-                findings[:] = filter(holds, findings)
+        elif finding.uuid and finding.uuid not in uuids:
+            return False
+        # A job compares its nodes with nobody, and may not have used all their cards.
+        of_job = result.state is None and result.peers_value is None
+        titles = self._titles.get(finding)
+        same_stage = finding.stage == result.stage
+        same_test = result.title in titles if titles else same_stage
+        if not of_card and finding.subject != result.subject:  # on a card, from a test of its whole node
+            return same_test and result.state is None and not of_job
+        if of_job and finding.kind in _OF_SPEED:
+            return False
+        # A finding on a mount or a link is on something that another test may never have used.
+        any_will_do = (finding.state is State.UNTESTED or finding.stage is None) and not finding.part
+        return same_test or (any_will_do and result.state is None)
 
     def open_findings(self, devices: Sequence[Device]) -> list[Finding]:
         """But for those on a card that another has replaced, or that was only untested and is gone."""
-        present, labels = {None, *(each.uuid for each in devices)}, {each.label for each in devices}
-
-        def still_holds(finding: Finding) -> bool:
-            label = finding.subject.partition("/")[2]
-            gone = bool(label) and label not in labels and finding.state is not State.UNTESTED
-            return finding.uuid in present or gone
-
-        return [each for findings in self.findings.values() for each in findings if still_holds(each)]
+        labels = {each.uuid: each.label for each in devices}
+        held = []
+        for finding in (each for findings in self.findings.values() for each in findings):
+            node, _, label = finding.subject.partition("/")
+            if finding.uuid is None:
+                held.append(finding)
+            elif finding.uuid in labels:  # perhaps in another slot
+                held.append(replace(finding, subject=f"{node}/{labels[finding.uuid]}") if label else finding)
+            elif label and label not in labels.values() and finding.state is not State.UNTESTED:
+                replaced = self._last_cards.get(finding.subject, finding.uuid) != finding.uuid
+                held += [] if replaced else [finding]
+        return held
 
     def has_passed(self, node: str, device: Device) -> bool:
         return device.uuid in self.passed or f"{node}/{device.label}" in self.passed
+
+
+def _titles_behind(finding: Finding, results: Sequence[PastResult]) -> set[str]:
+    """A stage's name does not say what it ran, since each plan chooses its own. A title does."""
+    subjects = (finding.subject, node_of(finding.subject))
+    own = [each for each in results if each.stage == finding.stage and each.unit and each.subject in subjects]
+    # A job that failed has no result. Those of its stage that ran well are not what found it.
+    return {each.title for each in own if each.state is not None}
+
+
+def _restates(new: Finding, earlier: Finding) -> bool:
+    """No lesser finding stands in for a proven loss of data."""
+    if condemns_card(earlier):
+        return condemns_card(new) and (new.uuid, new.kind) == (earlier.uuid, earlier.kind)
+
+    def key(finding: Finding) -> tuple[object, ...]:
+        return finding.subject, finding.uuid, finding.kind, finding.stage
+
+    return key(new) == key(earlier)
 
 
 def health_of(

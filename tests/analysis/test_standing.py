@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from seatrial_analysis.findings import Action, Finding, Kind, State
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.live import NodeResult, PastResult
@@ -49,3 +51,49 @@ def test_a_faulty_card_that_vanishes_keeps_its_finding():
     standing.add(CRASHED)
 
     assert standing.open_findings([]) == [CRASH]
+
+
+def run(title, *findings, card=CARD, stage="first"):
+    """Of one test on one card. Plans may give unlike tests one stage name."""
+    found = tuple(replace(each, stage=stage) for each in findings)
+    state = found[0].state if found else None
+    result = PastResult(f"a/{card.label}", stage, title, 650, 650, "TFLOPS", state, card.uuid)
+    return NodeResult(1, 0, (result,), found, (card.uuid,))
+
+
+def test_only_the_test_that_found_a_fault_clears_it():
+    crashed = run("Soak", CRASH)
+
+    assert health(crashed, run("MatMul")) == health(crashed, run("MatMul", stage="other")) == "faulty"
+    assert health(crashed, run("Soak", stage="other")) == "ok"
+
+
+def test_a_job_does_not_clear_what_another_test_found_on_its_node():
+    wrong = Finding("a", State.FAULTY, Kind.CORRUPT, "a wrong sum", Action.CHECK_NODE, "collectives")
+    test = PastResult("a", "collectives", "All-reduce", None, 300, "GB/s", State.FAULTY)
+    job = NodeResult(2, 0, (PastResult("a", "models", "LLaMA on 4", 10, None, "samples/s"),))
+    found, passed = NodeResult(1, 0, (test,), (wrong,)), NodeResult(3, 0, (replace(test, state=None),))
+
+    assert health(PASSED, found, job) == "faulty"
+    assert health(PASSED, found, job, passed) == "ok"
+
+
+def test_a_stand_in_does_not_clear_a_card_nor_take_its_finding_when_it_returns_to_another_slot():
+    stand_in, returned = replace(CARD, uuid="GPU-2"), replace(CARD, label="gpu8")
+    standing = Standing()
+    standing.add(run("MatMul", CRASH))
+    standing.add(run("MatMul", card=stand_in))
+
+    assert standing.open_findings([stand_in]) == standing.open_findings([]) == []
+    assert [each.subject for each in standing.open_findings([stand_in, returned])] == ["a/gpu8"]
+
+
+@pytest.mark.parametrize("kind", [Kind.CORRUPT, Kind.MEMORY])
+def test_a_proven_loss_of_data_stands_until_the_card_is_replaced(kind):
+    proof = replace(CRASH, kind=kind, action=Action.REPLACE)
+    doubt = replace(proof, state=State.WARNING, action=Action.RETEST)
+    proven, new = run("MatMul", proof), replace(CARD, uuid="GPU-2")
+
+    assert health(proven, run("MatMul")) == health(proven, run("MatMul", doubt), run("MatMul")) == "faulty"
+    assert health(proven, run("MatMul", card=new), card=new) == "ok"
+    assert health(run("MatMul", doubt), run("MatMul")) == "ok"
