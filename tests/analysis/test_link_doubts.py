@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pytest
 
 from seatrial_analysis.evidence import Retest, RunEvidence, StageEvidence
 from seatrial_analysis.findings import Action, Cause, Finding, Kind, State
-from seatrial_analysis.inventory import DeviceKind, Inventory
+from seatrial_analysis.inventory import Adapter, AdapterPort, DeviceKind, Inventory
 from seatrial_analysis.links.evidence import LinkGroup, LinksEvidence
 from seatrial_analysis.outcomes import Ending, Scope
 from seatrial_analysis.stats.outliers import Rule
@@ -37,6 +38,30 @@ class Contagious(Fabric):
     def _test(self, pairing, loads):
         self.endings = {n: self.ending for n in pairing.nodes if n != "n03" and "n03" in pairing.nodes}
         return super()._test(pairing, loads)
+
+
+@dataclass
+class Wired(Fabric):
+    """With all that the floor by ports rests on. Every node has that `share` of its speed."""
+
+    share: float = 0.1
+    ports_gbit_s: tuple = (400,)
+    model: str = "NVIDIA H100 80GB HBM3"
+    step_gb: float = 2.0
+
+    def __post_init__(self):
+        super().__post_init__()
+        self.speeds = dict.fromkeys(self.nodes, self.share) | self.speeds
+        ports = tuple(AdapterPort(n, "InfiniBand", rate) for n, rate in enumerate(self.ports_gbit_s))
+        names = tuple(f"mlx5_0/{port.number}" for port in ports)
+        inventory = Inventory(rdma_ports=names, rdma_adapters=(Adapter("mlx5_0", ports=ports),))
+        self.nodes = {name: replace(node, inventory=inventory) for name, node in self.nodes.items()}
+
+    def _test(self, pairing, loads):
+        test = super()._test(pairing, loads)
+        ranks = [replace(rank, device=replace(rank.device, model=self.model)) for rank in test.job.ranks]
+        seconds = np.full(3, self.step_gb / test.gb_s, np.float32)
+        return replace(test, job=replace(test.job, ranks=ranks, seconds=seconds))
 
 
 def retest(speeds, earlier, **plan):
@@ -161,3 +186,65 @@ def test_siblings_that_cannot_decide_borrow_a_partner_and_its_path_accuses_neith
     assert "switch:leaf1" not in {
         f.subject for f in Fabric(16, 4, 2, speeds={"leaf0": 0.5, "pod1": 0.2}).search()
     }
+
+
+@pytest.mark.parametrize(
+    ("size", "per_switch", "speeds"),
+    [
+        (36, 5, {"n25": 0.63, "n28": 0.3, "leaf5": 0.41}),
+        (24, 3, {"n12": 0.46, "n19": 0.46, "leaf4": 0.3, "leaf1": 0.4}),
+        (30, 5, {"n02": 0.31, "n00": 0.29, "leaf0": 0.52}),
+        (17, 3, {"n03": 0.74, "leaf1": 0.46, "leaf0": 0.14}),
+    ],
+)
+def test_a_good_node_is_not_accused_by_strangers_across_its_slow_uplink(size, per_switch, speeds):
+    findings = Fabric(size, per_switch, speeds=speeds, noise=0.01).search()
+
+    assert {each for each in named(findings) if each[0] == "n"} == {each for each in speeds if each[0] == "n"}
+
+
+def test_nodes_that_their_switch_hides_are_untested_and_show_after_its_repair():
+    speeds = {"n04": 0.25, "n05": 0.57}
+    fabric = Fabric(27, 3, speeds=speeds | {"leaf1": 0.41}, noise=0.01)
+
+    (finding,) = fabric.search()
+
+    assert finding.subject == "switch:leaf1"
+    assert "n[03-05]" in finding.reason and "could not be told apart" in finding.reason
+    states = {unit.subject: unit.state for unit in fabric.judgement.groups[0].units if unit.state}
+    assert states == dict.fromkeys(["n03", "n04", "n05"], State.UNTESTED)
+    assert named(Fabric(27, 3, speeds=speeds).search()) == dict.fromkeys(speeds, SLOW)
+
+
+@pytest.mark.parametrize(("size", "rounds"), [(2, 2), (8, 1)])
+def test_a_fabric_far_under_its_ports_rate_needs_its_configuration_fixed(size, rounds):
+    fabric = Wired(size)
+
+    (finding,) = fabric.search()
+
+    assert (finding.subject, finding.action, fabric.rounds) == ("fleet", Action.FIX_CONFIGURATION, rounds)
+    assert (finding.measured, finding.expected) == (5, 12.5)
+
+
+def test_the_ports_floor_accuses_no_node_and_gives_way_to_the_plan():
+    fabric = Wired(8, share=0.26, speeds={"n01": 0.24})
+
+    assert fabric.search() == [] and "held only to 12.5 GB/s" in fabric.notes[0]
+    assert named(Wired(8, share=1, speeds={"n01": 0.1}).search()) == {"n01": SLOW}
+    for plan in ({"minimum_gb_s": 0}, {"minimum_gb_s": 10}, {"oversubscription": 4}):
+        assert Wired(8).search(**plan) == []
+
+
+@pytest.mark.parametrize(
+    "doubt",
+    [
+        {"ports_gbit_s": (400, 100)},
+        {"ports_gbit_s": (400, None)},
+        {"model": "NVIDIA L4"},
+        {"model": "Tesla V100-SXM2-32GB"},
+        {"step_gb": 0.001},
+        {"on_sockets": ("n00", "n02")},
+    ],
+)
+def test_the_ports_floor_spares_a_fabric_that_may_be_that_slow_by_design(doubt):
+    assert Wired(4, **doubt).search(sockets_chosen=True) == []

@@ -35,7 +35,7 @@ class LinkGroup:
 @dataclass(frozen=True, slots=True)
 class LinksEvidence:
     groups: Sequence[LinkGroup]
-    minimum_gb_s: float | None = None
+    minimum_gb_s: float | None = None  # None: the ports' floor, where there is one. 0: no floor
     oversubscription: float = 1.0  # of the uplinks, by design
     all_pairs: bool = False
     sockets_chosen: bool = False  # the plan itself turned RDMA off

@@ -1,7 +1,7 @@
 """Findings from a search for bad links: on a node, on a switch, or else on the fleet."""
 
 import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -97,17 +97,15 @@ class LinkFindings:
 
     def _blame_whole_switches(self, level: Level, blamed: Collection[str]) -> set[str]:
         """Nodes do not all go bad at once. Returns those that their switch accounts for."""
-        under: dict[str, list[str]] = defaultdict(list)
-        for node, switch in level.domains.items():
-            under[switch].append(node)
         excused = set()
-        for switch, nodes in under.items():
+        for switch, nodes in level.members_under.items():
             if switch and len(nodes) > 1 and all(node in blamed for node in nodes) and _alike(level, nodes):
                 excused.update(nodes)
                 self._blamed_switches.add(switch)
                 crossings = [c for c in level.crossings if not c.passed and set(nodes).intersection(c.ends)]
                 finding = self._finding(level, switch, crossings)
                 reason = f"every node under it ({fold(nodes)}) is affected: {finding.reason}"
+                reason += "; their own links could not be told apart, so retest them after its repair"
                 self.remarks.findings.append(
                     replace(finding, subject=SWITCH + switch, reason=reason, action=Action.CHECK_NETWORK)
                 )
@@ -170,7 +168,7 @@ class LinkFindings:
             action = Action.FIX_CONFIGURATION
         evidence += self._odd_software(node, level.isolation.sound)
         switch = level.domains.get(node)
-        if switch and list(level.domains.values()).count(switch) == 1:
+        if switch and level.members_under[switch] == [node]:
             evidence.append(f"no other node under {switch} was tested, so that switch may be the cause")
         self.remarks.findings.append(replace(finding, evidence=tuple(evidence), action=action))
 

@@ -8,11 +8,11 @@ from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.findings import FLEET, SWITCH, Action, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.links.levels import FULL_LOAD, Level, reference_of
+from seatrial_analysis.links.port_floor import BITS
 from seatrial_analysis.links.search import LinkSearch
 from seatrial_analysis.wording import count, figure
 
 UNIT = "GB/s"
-_BITS = 8
 
 
 def rails_part(rails: Collection[int]) -> str:
@@ -72,13 +72,34 @@ def judge_rails(
     )
 
 
-def note_unjudged_speed(remarks: Remarks, level: Level, hardware: str, stage: str) -> None:
+def judge_speed(remarks: Remarks, level: Level, hardware: str, stage: str) -> None:
+    """Where the plan sets no minimum."""
     if level.floor_gb_s or level.reference_gb_s is None:
         return
+    floor = level.by_ports
+    if floor and floor.missed:
+        reason = (
+            f"even the better pairs of {hardware} reach only {figure(floor.rail_gb_s)} {UNIT} on their best "
+            f"rail, over ports of {floor.port_gbit_s:g} Gb/s; "
+            f"at least {figure(floor.floor_gb_s)} {UNIT} was expected"
+        )
+        evidence = [
+            f"on {fold({node for each in level.crossings for node in each.ends})}",
+            "check GPUDirect RDMA, PCIe ACS, the NCCL_* variables, and the fabric's flow control",
+            "if the fabric is that slow by design, set the stage's minimum",
+        ]
+        if len(level.domains) == 2:
+            evidence.insert(1, "of only two nodes, either one's own links would do the same")
+        figures = floor.rail_gb_s, floor.floor_gb_s, UNIT, tuple(evidence)
+        remarks.findings.append(
+            Finding(FLEET, State.WARNING, Kind.LINK, reason, Action.FIX_CONFIGURATION, stage, *figures)
+        )
+        return
+    how = f"held only to {figure(floor.floor_gb_s)} {UNIT} on a rail" if floor else "not judged"
     rail_gb_s = reference_of(level.rail_references_gb_s or [level.reference_gb_s])
     text = (
-        f"absolute speed was not judged, as the stage sets no minimum: good pairs of {hardware} reach "
-        f"{figure(level.reference_gb_s)} {UNIT}, and {figure(_BITS * rail_gb_s)} Gb/s on one rail. "
+        f"absolute speed was {how}, as the stage sets no minimum: good pairs of {hardware} reach "
+        f"{figure(level.reference_gb_s)} {UNIT}, and {figure(BITS * rail_gb_s)} Gb/s on one rail. "
         "Hold that against the ports' rate"
     )
     remarks.notes.append(Note(FLEET, text, stage))

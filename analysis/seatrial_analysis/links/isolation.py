@@ -138,6 +138,18 @@ class Isolation:
             [member for member in members if self._tries[member] < _MOST_TRIES_PAST_AN_UPLINK], lambda _: None
         )
 
+    def at_home(self, members: Sequence[str]) -> list[Pair]:
+        """Of one domain: a sound partner from it for each that only strangers speak against."""
+        domains = dict.fromkeys(members, "")
+        accused = [
+            member
+            for member in members
+            if (member in self.culprits or member in self.suspects)
+            and self._tries[member] < _MOST_TRIES_PAST_AN_UPLINK
+            and not self._seen_at_home(member, domains)
+        ]
+        return self._with_sound_partners([], domains, accused)
+
     def _is_needy(self, member: str) -> bool:
         if member in self.sound or member in self.culprits:
             return False

@@ -9,7 +9,7 @@ from seatrial_analysis.findings import SWITCH, Cause, Finding, Kind, Remarks, St
 from seatrial_analysis.links.corruption import wrong_sums
 from seatrial_analysis.links.evidence import LinkGroup, LinksEvidence
 from seatrial_analysis.links.findings import LinkFindings
-from seatrial_analysis.links.gaps import note_unjudged_speed
+from seatrial_analysis.links.gaps import judge_speed
 from seatrial_analysis.links.levels import Crossing, Level
 from seatrial_analysis.links.results import Link, LinkMatrix, Pairing
 from seatrial_analysis.links.search import PAIR_TOLERANCE, LinkSearch
@@ -48,7 +48,7 @@ def judge_links(
         remarks = LinkFindings(search, stage, nodes, earlier, run_stopped).remarks
         corrupt = {each.subject for each in remarks.findings if each.kind is Kind.CORRUPT}
         remarks.findings += wrong_sums(search, group.tests, corrupt, stage)
-        note_unjudged_speed(remarks, search.levels[0], group.hardware, stage)
+        judge_speed(remarks, search.levels[0], group.hardware, stage)
         judgement.groups.append(_group_result(evidence, group, search, remarks.findings))
         judgement.next_round += [Pairing(pair, index, search.next_level) for pair in search.next_pairs]
         judgement.cut_short |= bool(search.next_pairs or search.failures.dropped)
@@ -94,7 +94,7 @@ def _group_result(
         level.reference_gb_s,
         level.reference_gb_s and level.least_gb_s(level.reference_gb_s, PAIR_TOLERANCE[group.device_kind]),
         None,
-        evidence.minimum_gb_s,
+        evidence.minimum_gb_s or None,
         tuple(units),
         tuple(facts),
         links=tuple(matrices) if level.crossings else (),

@@ -10,6 +10,17 @@ from seatrial_analysis.links.isolation import Isolation, Pair, Trial
 FULL_LOAD = 0.75
 
 
+@dataclass(frozen=True, slots=True)
+class PortFloor:
+    port_gbit_s: float  # the slowest active port's rate
+    floor_gb_s: float
+    rail_gb_s: float  # what the better pairs reached, each on its best rail
+
+    @property
+    def missed(self) -> bool:
+        return self.rail_gb_s < self.floor_gb_s
+
+
 @dataclass(slots=True)
 class Crossing:
     """Two members tested together: one pair of nodes, or all that crossed between two switches at once."""
@@ -38,6 +49,7 @@ class Level:
     reference_gb_s: float | None = None
     rail_references_gb_s: Sequence[float] = ()
     weak_rails: Sequence[int] = ()  # whose reference is far under that of the other rails
+    by_ports: PortFloor | None = None  # of the nodes' level, where the plan sets no minimum
     full_loads: Mapping[str, int] = field(default_factory=dict)  # the most pairs that a switch can be given
     isolation: Isolation = field(default_factory=lambda: Isolation(()))
 
@@ -48,6 +60,14 @@ class Level:
     @property
     def blamed(self) -> set[str]:
         return self.isolation.culprits | self.isolation.suspects
+
+    @property
+    def members_under(self) -> dict[str, list[str]]:
+        """By the switch above them."""
+        under: dict[str, list[str]] = defaultdict(list)
+        for member, switch in self.domains.items():
+            under[switch].append(member)
+        return under
 
     def least_gb_s(self, reference_gb_s: float, tolerance: float) -> float:
         # A floor that even the reference misses is the fleet's finding, and tells no member from another.

@@ -19,6 +19,7 @@ from seatrial_analysis.links.levels import (
     reference_at,
     reference_of,
 )
+from seatrial_analysis.links.port_floor import port_floor
 
 # How far under the reference a healthy pair may come, as a share of it.
 PAIR_TOLERANCE = {DeviceKind.GPU: 0.10, DeviceKind.CPU: 0.55}
@@ -45,6 +46,9 @@ class LinkSearch:
         self._at_full_speed: set[str] = set()
         counted = [test for test in group.tests if self.failures.says_something(test)]
         self.levels = [self._node_level([test for test in counted if not test.level])]
+        if evidence.minimum_gb_s is None:
+            of_nodes = [test for test in counted if not test.level]
+            self.levels[0].by_ports = port_floor(of_nodes, nodes, handicapped, evidence.oversubscription)
         self.next_pairs, self.next_level = self._next_of_nodes(uplinks_next=True), 0
         for number in range(1, max(map(len, self.paths.values()), default=0) + 1):
             tests = [test for test in counted if test.level == number]
@@ -158,7 +162,10 @@ class LinkSearch:
 
     def _next_of_nodes(self, *, uplinks_next: bool = False) -> list[Pair]:
         level = self.levels[0]
-        inside = [pair for nodes in self._cut_off(level) for pair in level.isolation.among(nodes)]
+        inside: list[Pair] = []
+        for nodes in self._behind_doubtful_uplinks(level):
+            cut_off = level.blamed.issuperset(nodes)
+            inside += level.isolation.among(nodes) if cut_off else level.isolation.at_home(nodes)
         taken = set(chain(*inside))
         pairs = level.isolation.next_round(
             level.domains,
@@ -168,15 +175,13 @@ class LinkSearch:
         )
         return inside + [pair for pair in pairs if taken.isdisjoint(pair)] or _lone_repeat(level)
 
-    def _cut_off(self, level: Level) -> list[list[str]]:
-        """The nodes of each switch that have all failed, and at times done far better than with a stranger.
+    def _behind_doubtful_uplinks(self, level: Level) -> list[list[str]]:
+        """The nodes of each switch under which some are blamed, where its uplink may hide or frame a node.
 
-        A node's own link would slow it alike each time. So it is the uplink, which may hide a bad node.
+        A node's own link would slow it alike each time, and would not slow a good neighbour's tests.
         """
-        under: dict[str, list[str]] = defaultdict(list)
-        for node, switch in level.domains.items():
-            under[switch].append(node)
         blamed, margin = level.blamed, 1 - _CROSSING_LOSS[self._group.device_kind]
+        wronged = {node for pair in level.isolation.unexplained() if self.crossed(pair) for node in pair}
 
         def varies(node: str) -> bool:
             crossings = level.of(node)
@@ -184,7 +189,11 @@ class LinkSearch:
             witnessed = (each for each in crossings if level.isolation.sound.intersection(each.ends))
             return any((each.gb_s or 0) < margin * best_gb_s for each in witnessed)
 
-        return [nodes for nodes in under.values() if blamed.issuperset(nodes) and any(map(varies, nodes))]
+        return [
+            nodes
+            for nodes in level.members_under.values()
+            if (own := blamed.intersection(nodes)) and (wronged.intersection(nodes) or any(map(varies, own)))
+        ]
 
     def _next_of_switches(self, level: Level) -> list[Pair]:
         # Like sizes meet, since the smaller of two sets the load on both.
@@ -225,7 +234,8 @@ def _references(tests: Sequence[PairTest]) -> list[float]:
 
 def _lone_repeat(level: Level) -> list[Pair]:
     """One measurement under the floor is confirmed like any other."""
-    lone = (level.slow_together or level.weak_rails) and len(level.crossings) == 1
+    missed = level.slow_together or level.weak_rails or (level.by_ports and level.by_ports.missed)
+    lone = missed and len(level.crossings) == 1
     return [each.ends for each in level.crossings if lone and set(each.ends) <= level.domains.keys()]
 
 
