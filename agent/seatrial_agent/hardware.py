@@ -1,4 +1,4 @@
-"""What the agent needs from a node's hardware. The probes give it for real, the simulator pretends."""
+"""What the agent needs from a node's hardware. `Machine` reads it, and the simulator pretends."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

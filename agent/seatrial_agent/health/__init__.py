@@ -1,1 +1,1 @@
-"""The node's passive health checks: `watch` runs the probes that `catalogue` lists."""
+"""The node's passive health checks: `watch` runs the health probes that `catalogue` lists."""

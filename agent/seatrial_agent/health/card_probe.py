@@ -115,7 +115,3 @@ class CardProbe(Probe):
 def _answered(sample: DeviceSample) -> bool:
     """One call that fails must not hide what the others say."""
     return not sample.error or sample.memory_used_bytes is not None or sample.temperature_c is not None
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count} {thing}{'' if count == 1 else 's'}"

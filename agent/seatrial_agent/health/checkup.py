@@ -11,7 +11,7 @@ from seatrial_agent.health.memory_file import MemoryFile
 from seatrial_agent.health.probe import Look, Probe
 from seatrial_agent.health.probes.driver import STALL_S
 from seatrial_agent.health.turns import Turns
-from seatrial_agent.probes.files import read_text
+from seatrial_agent.probes.files import read_boot_id
 from seatrial_analysis.findings import Finding, Note
 from seatrial_analysis.health.records import MAX_REMARKS, LogEvent, NodeHealth, Port
 from seatrial_analysis.inventory import Inventory
@@ -41,7 +41,7 @@ class Checkup:
     ) -> None:
         """With no `root`, the node is simulated."""
         self.root = root
-        self.memory = MemoryFile(memory_path, _boot_id(root) if root else "")
+        self.memory = MemoryFile(memory_path, read_boot_id(root) if root else "")
         self.log_is_caught_up = True
         self._hardware, self._kernel_log = hardware, kernel_log
         self._turns = [
@@ -121,11 +121,6 @@ class Checkup:
             [replace(event, text=_short(event.text)) for event in events],
             [each for each in traffic if each.name.isprintable()],
         )
-
-
-def _boot_id(root: Path) -> str:
-    name = "proc/sys/kernel/random/boot_id"
-    return read_text(root / name) or read_text(Path("/", name))
 
 
 def _short(text: str) -> str:

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from seatrial_agent.health.log_gap import gap_record
-from seatrial_agent.health.log_source import LogRecord, LogSource
+from seatrial_agent.health.log_source import LogRecord, LogSource, gap_record
 from seatrial_agent.health.text_log import TextLog
-from seatrial_agent.probes.files import read_text
+from seatrial_agent.probes.files import read_boot_id
 from seatrial_analysis.xid.kernel_lines import is_kernel_priority, unescape_kmsg
 
 # More than a usual ring buffer holds, so that one read reaches the newest record.
@@ -28,7 +27,7 @@ _ADVICE = {
 
 def open_kernel_log(root: Path, path: Path | None) -> LogSource:
     """`path` is a text log to follow in place of the device, or the device in another place."""
-    boot = read_text(root / "proc/sys/kernel/random/boot_id").replace("-", "")[:16]
+    boot = read_boot_id(root).replace("-", "")[:16]
     if path is None:
         # In the real /dev, a plain file is what a stray `echo` left in a container.
         return Kmsg(root / "dev/kmsg", boot, may_be_file=root != Path("/"))

@@ -3,12 +3,19 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+GAP = "seatrial: messages are missing here"
+
 
 @dataclass(frozen=True, slots=True)
 class LogRecord:
     key: str  # the same each time that it is read, and no other record's on this node, in any boot
     age_s: float
     text: str  # a message of several lines is one record
+
+
+def gap_record(next_key: str, age_s: float) -> LogRecord:
+    """What a source puts in place of the records that it missed."""
+    return LogRecord(f"{next_key}:gap", age_s, GAP)
 
 
 class LogSource(Protocol):

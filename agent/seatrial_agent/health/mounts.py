@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from seatrial_agent.health.host_files import printable, read_all
+from seatrial_agent.probes.files import read_all
+from seatrial_analysis.wording import printable
 
 DISK_TYPES = frozenset({"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "bcachefs", "zfs"})
 _LOOP_MAJOR = 7

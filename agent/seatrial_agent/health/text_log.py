@@ -15,8 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from seatrial_agent.health.log_gap import gap_record
-from seatrial_agent.health.log_source import LogRecord
+from seatrial_agent.health.log_source import LogRecord, gap_record
 from seatrial_analysis.xid.kernel_lines import BOOT_BANNER, KernelLine, parse_line, unix_seconds
 from seatrial_analysis.xid.records import DRIVER_PREFIX
 

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from seatrial_agent.health.host_files import read_line
+from seatrial_agent.probes.files import read_text
 
 _FILE = "/etc/seatrial/unused-parts"
 
 
 def unused_parts(root: Path) -> set[str]:
-    return {line.strip() for line in read_line(f"{root}{_FILE}").splitlines()}
+    return {line.strip() for line in read_text(f"{root}{_FILE}").splitlines()}
 
 
 def how_to_retire(name: str) -> str:

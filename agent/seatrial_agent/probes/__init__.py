@@ -1,1 +1,1 @@
-"""Readers of a node's hardware, one a file."""
+"""Readers of a node's hardware. They judge nothing: the health probes in `health/probes/` do."""

@@ -6,8 +6,8 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from seatrial_agent.health.rdma import RdmaPort, find_ports
 from seatrial_agent.probes.files import read_text
+from seatrial_agent.probes.rdma import RdmaPort, find_ports, hardware_ports
 from seatrial_analysis.inventory import Adapter, AdapterPort, Inventory
 
 _NVIDIA, _BRIDGE_CLASS = "0x10de", "0x0680"
@@ -15,24 +15,24 @@ _FABRIC_MANAGER = "nv-fabricmanage"  # the kernel keeps 15 characters of a name
 
 
 def with_fabric(inventory: Inventory, system_root: Path) -> Inventory:
-    ports = sorted(system_root.glob("sys/class/infiniband/*/ports/*"))
+    ports = find_ports(system_root)
     memlock_bytes, _ = resource.getrlimit(resource.RLIMIT_MEMLOCK)
     return replace(
         inventory,
         rdma_ports=tuple(
-            f"{p.parents[1].name}/{p.name}" for p in ports if "ACTIVE" in read_text(p / "state")
+            f"{p.adapter_folder.name}/{p.number}" for p in ports if p.read_state().startswith("ACTIVE")
         ),
         memlock_bytes=None if memlock_bytes == resource.RLIM_INFINITY else memlock_bytes,
         shm_bytes=_size_bytes(Path("/dev/shm")),  # the agent's own, which its workers get
         fabric_manager_missing=_has_nvswitch(system_root) and not _fabric_manager_runs(system_root),
-        rdma_adapters=_adapters(system_root),
+        rdma_adapters=_adapters(hardware_ports(ports)),
     )
 
 
-def _adapters(system_root: Path) -> tuple[Adapter, ...]:
-    ports: dict[Path, list[RdmaPort]] = defaultdict(list)
-    for port in sorted(find_ports(system_root), key=lambda each: each.folder):
-        ports[Path(port.folder).parents[1]].append(port)
+def _adapters(ports: list[RdmaPort]) -> tuple[Adapter, ...]:
+    by_adapter: dict[Path, list[RdmaPort]] = defaultdict(list)
+    for port in sorted(ports, key=lambda each: each.folder):
+        by_adapter[port.adapter_folder].append(port)
     return tuple(
         Adapter(
             folder.name,
@@ -43,14 +43,14 @@ def _adapters(system_root: Path) -> tuple[Adapter, ...]:
             guid=read_text(folder / "node_guid") or None,
             ports=tuple(map(_port, own)),
         )
-        for folder, own in ports.items()
+        for folder, own in by_adapter.items()
     )
 
 
 def _port(port: RdmaPort) -> AdapterPort:
     """The rate of one that is down means nothing, and changes while it tries to come up."""
     rate_gbit_s = port.read_rate_gbit_s() if port.read_state() == "ACTIVE" else None
-    return AdapterPort(int(Path(port.folder).name), port.link_layer or None, rate_gbit_s)
+    return AdapterPort(port.number, port.link_layer or None, rate_gbit_s)
 
 
 def _size_bytes(mount: Path) -> int:

@@ -1,4 +1,4 @@
-"""The real hardware of this node, put together from the probes."""
+"""The real hardware of this node, put together from the readers."""
 
 import asyncio
 import socket

@@ -23,6 +23,12 @@ def device_folder(system_root: Path, address: str) -> Path:
     return system_root / "sys/bus/pci/devices" / address
 
 
+def gives_no_answer(system_root: Path, address: str) -> bool:
+    """This alone asks the device itself, and may hang. Raises OSError."""
+    with (device_folder(system_root, address) / "config").open("rb", buffering=0) as config:
+        return config.read(2) == b"\xff\xff"  # what the bus gives when nothing answers
+
+
 def address_order(address: str) -> tuple[int, str]:
     """A sort key: a domain may have more than four digits."""
     return len(address), address

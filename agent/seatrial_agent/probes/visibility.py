@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from seatrial_agent.probes.files import read_text
-from seatrial_agent.probes.pci import PciGpu, device_folder
+from seatrial_agent.probes.pci import PciGpu, gives_no_answer
 
 NVIDIA_DRIVER = "nvidia"
 
@@ -26,8 +26,7 @@ def inspect(system_root: Path, address: str) -> Inspection:
     record = {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
     minor = record.get("Device Minor", "")
     try:
-        with (device_folder(system_root, address) / "config").open("rb", buffering=0) as config:
-            off_the_bus = config.read(2) == b"\xff\xff"  # what the bus gives when nothing answers
+        off_the_bus = gives_no_answer(system_root, address)
     except OSError:
         off_the_bus = False
     return Inspection(

@@ -4,7 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seatrial_agent.health.probe import Look, Memory
 from seatrial_agent.health.probes.bmc import Bmc, parse_sensors
+from seatrial_agent.health.turns import Turns
+from seatrial_analysis.inventory import Inventory
 from tests.agent.health.host_watch import Watch, host_fixture  # noqa: F401
 
 
@@ -55,18 +58,29 @@ def test_a_lost_feed_is_one_warning(host, watch):
 
 
 def test_a_finding_keeps_its_words_outlasts_a_silent_bmc_and_can_be_retired(host, watch):
+    turns = Turns(watch.probe, Memory())
+
+    def findings_at(now_s):
+        turns.offer(Look(now_s, 0, host.root, Inventory()))
+        turns.wait(60)
+        return turns.sight(now_s, patience_s=60).findings
+
     host.set_bmc_sensor("FAN1", "lcr", "29.1", "300 RPM")
-    (finding,) = watch.look().findings
+    (finding,) = findings_at(0)
     host.set_bmc_sensor("FAN1", "lcr", "29.1", "200 RPM")
-    assert watch.look().findings == [finding]
+    assert findings_at(200) == [finding]
 
     host.add_bmc("echo 'Could not open device at /dev/ipmi0: Permission denied' >&2; exit 1")
-    kept, unchecked = watch.look().findings
+    unchecked, kept = findings_at(400)
     assert (kept, unchecked.state) == (finding, "untested")
     assert "Permission denied" in unchecked.reason
 
+    host.add_bmc()
+    host.set_bmc_sensor("FAN1", "lcr", "29.1", "200 RPM")
+    assert findings_at(600) == [finding]
     host.list_as_unused("FAN1")
-    assert watch.look().findings == [unchecked]
+    assert findings_at(800) == []
+    turns.close()
 
 
 def test_a_hung_tool_is_ended(host, watch):

@@ -9,7 +9,7 @@ import pytest
 
 from seatrial_agent.health import kmsg, text_log
 from seatrial_agent.health.kmsg import open_kernel_log
-from seatrial_agent.health.log_gap import GAP
+from seatrial_agent.health.log_source import GAP
 
 
 def append(path, text):

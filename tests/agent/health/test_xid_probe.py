@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from seatrial_agent.health.log_gap import GAP
-from seatrial_agent.health.log_source import LogRecord
+from seatrial_agent.health.log_source import GAP, LogRecord
 from seatrial_agent.health.probe import Look, Memory
 from seatrial_agent.health.probes.xid import EXPIRY_S, MAX_EVENTS, Xid
 from seatrial_agent.health.xid_recovery import TRUSTED_S

@@ -1,1 +1,1 @@
-"""One health check a file."""
+"""Health probes, one a file. Each is a check that judges; the readers are in `seatrial_agent.probes`."""

@@ -6,11 +6,11 @@ import subprocess
 from collections import Counter
 from dataclasses import dataclass
 
-from seatrial_agent.health.host_files import printable
 from seatrial_agent.health.host_rules import unchecked
 from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
 from seatrial_agent.health.unused_parts import how_to_retire, unused_parts
 from seatrial_analysis.findings import Action, Finding, Kind, Note, State
+from seatrial_analysis.wording import printable
 
 _DEVICES = ("dev/ipmi0", "dev/ipmi/0", "dev/ipmidev/0")
 # Plain `sdr` calls every discrete sensor "ok", and gives a failed supply's states only as a number.
@@ -97,11 +97,7 @@ class Bmc(Probe):
                 findings[sensor.part] = last if last and same else finding
             elif _is_present(sensor):
                 present[sensor.part] = True
-        if problem:
-            # A BMC that stops answering has mended nothing.
-            read = {sensor.part for sensor in sensors} | unused
-            findings |= {part: finding for part, finding in self._last.items() if part not in read}
-        self._last = findings
+        self._last = self._last | findings if problem else findings
         return Sight([*findings.values(), *([unchecked(self.name, problem)] if problem else [])])
 
     def _ask(self, tool: str) -> tuple[list[Sensor], str | None]:

@@ -5,11 +5,12 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from seatrial_agent.health.host_files import printable, read_number
 from seatrial_agent.health.host_rules import shortage, unchecked
 from seatrial_agent.health.mounts import DISK_TYPES, Mount, MountTable
 from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
+from seatrial_agent.probes.files import read_number
 from seatrial_analysis.findings import Action, Finding, Kind, Note, State
+from seatrial_analysis.wording import printable
 
 _SHORT_PERCENT = 2.0
 _AMPLE_BYTES = 50 << 30  # 2% of a large disk is no shortage

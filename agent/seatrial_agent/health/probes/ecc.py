@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from seatrial_agent.health.card_probe import Card, CardProbe, Remark, counted
+from seatrial_agent.health.card_probe import Card, CardProbe, Remark
 from seatrial_agent.health.growth import recent_rise
 from seatrial_agent.health.probe import Look
 from seatrial_analysis.findings import Action, Finding, Kind, State
+from seatrial_analysis.wording import count
 
 _NEW_FOR_S = 3600.0
 _CORRECTED_WINDOW_S = 600.0
@@ -52,19 +53,19 @@ class Ecc(CardProbe):
 
 
 def _uncorrected(card: Card, now_s: float) -> Finding | None:
-    count = card.sample.ecc_uncorrected
-    new = recent_rise(card.memory, "uncorrected", count, now_s, _NEW_FOR_S)
-    if count == 0 and new:  # it has been reset
+    total = card.sample.ecc_uncorrected
+    new = recent_rise(card.memory, "uncorrected", total, now_s, _NEW_FOR_S)
+    if total == 0 and new:  # it has been reset
         card.memory["uncorrected"]["rises"].clear()
-    if not count:
+    if not total:
         return None
-    errors = counted(count, "uncorrected memory error")
+    errors = count(total, "uncorrected memory error")
     return card.finding(
         State.FAULTY if new else State.WARNING,
         Kind.ECC,
         f"{errors} since the driver loaded, {'the last' if new else 'none seen'} within the past hour",
         Action.RESET,
-        measured=count,
+        measured=total,
         expected=0,
         unit="errors",
         evidence=("a reset takes the bad memory out of use; replace the card if errors come back",),

@@ -8,7 +8,6 @@ from typing import Any
 
 from seatrial_agent.health.growth import leading_digit, recent_rise
 from seatrial_agent.health.hardware_errors import Severity, logged_errors
-from seatrial_agent.health.host_files import Every, names_in, read_line, read_number
 from seatrial_agent.health.host_rules import (
     CORRECTED_LIMIT,
     CORRECTED_WINDOW_S,
@@ -17,7 +16,9 @@ from seatrial_agent.health.host_rules import (
     shortage,
     unchecked,
 )
+from seatrial_agent.health.pace import Every
 from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
+from seatrial_agent.probes.files import names_in, read_line, read_number
 from seatrial_analysis.findings import Action, Finding, Kind, State
 
 _READ_PERIOD_S = 1.8  # every second look. The kernel's log is read at each

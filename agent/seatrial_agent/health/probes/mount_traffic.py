@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from seatrial_agent.health.host_files import Every, names_in, read_all
 from seatrial_agent.health.mounts import Mount, MountTable, read_process_file
+from seatrial_agent.health.pace import Every
 from seatrial_agent.health.probe import Look, Memory, Probe, Sight
+from seatrial_agent.probes.files import names_in, read_all
 from seatrial_analysis.telemetry import Traffic
 
 _MOST_MOUNTS = 32  # each travels in the node's frames

@@ -1,17 +1,16 @@
-"""InfiniBand and RoCE ports, each against its own past. The collector compares them with the node's peers."""
+"""InfiniBand and RoCE ports that have been up and should be. The collector compares them with peers."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from seatrial_agent.health.growth import leading_digit, recent_rise
-from seatrial_agent.health.host_files import Every, names_in
+from seatrial_agent.health import port_quality
 from seatrial_agent.health.host_rules import unchecked
+from seatrial_agent.health.pace import Every
 from seatrial_agent.health.probe import Look, Memory, Probe, Sight
-from seatrial_agent.health.rdma import RdmaPort, answers_on_bus, find_ports
 from seatrial_agent.health.unused_parts import how_to_retire, unused_parts
+from seatrial_agent.probes.files import names_in
+from seatrial_agent.probes.rdma import RdmaPort, answers_on_bus, find_ports, hardware_ports
 from seatrial_analysis.findings import Action, Finding, Kind, Note, State
 from seatrial_analysis.health.records import Port
 from seatrial_analysis.telemetry import Traffic
@@ -19,25 +18,6 @@ from seatrial_analysis.telemetry import Traffic
 _DETAILS_PERIOD_S = 2.0  # every second look: most of a port's files cost a firmware command
 _SEARCH_PERIOD_S = 60.0
 _STEADY_S = 600.0  # in use for this long, a port is expected after a reboot too
-_WINDOW_S = 600.0
-_FLAPS = 2
-# The rise within the window that is reported. Congestion, and damage further up the path, are left out.
-_ERROR_LIMITS = {
-    "symbol_error": 20,
-    "port_rcv_errors": 10,
-    "link_error_recovery": 3,
-    "local_link_integrity_errors": 2,
-    "excessive_buffer_overrun_errors": 2,
-}
-# Where they stop counting.
-_TOPS = {
-    "link_downed": 0xFF,
-    "symbol_error": 0xFFFF,
-    "port_rcv_errors": 0xFFFF,
-    "link_error_recovery": 0xFF,
-    "local_link_integrity_errors": 0xF,
-    "excessive_buffer_overrun_errors": 0xF,
-}
 
 
 @dataclass(slots=True)
@@ -84,7 +64,7 @@ class Ports(Probe):
         return sight
 
     def _search(self, root: Path) -> None:
-        self._ports = find_ports(root)
+        self._ports = hardware_ports(find_ports(root))
         self._details.clear()
         present = {port.key for port in self._ports}
         bonded = {_adapter(port.pci) for port in self._ports if port.pci and "bond" in port.name}
@@ -148,7 +128,7 @@ class Ports(Probe):
                 used["drops"] += used["up"]
                 used["up"] = False
                 used["errors"].clear()  # a link that goes down and trains again makes some
-                _drops(port, used, look.now_s)
+                port_quality.count_drops(port, used, look.now_s)
 
     def _examine(self, port: RdmaPort, look: Look) -> _Details:
         rate = port.read_rate_gbit_s()
@@ -167,129 +147,24 @@ class Ports(Probe):
         if look.now_s - used["since_s"] >= _STEADY_S:
             self._steady[port.key] = known
         if rate and rate < best:
-            details.findings.append(_slow(port, rate, best))
-        details.findings += _signal(port, used, look.now_s)
-        details.findings += self._narrow(port)
+            details.findings.append(port_quality.slow(port, rate, best))
+        details.findings += port_quality.bad_signal(port, used, look.now_s)
+        if self._speaks_for_adapter(port):
+            details.findings += port_quality.narrow_pcie(port)
         if port.link_layer == "Ethernet":
-            details.findings += self._gid(port, used, look.root)
-        counters = used["flaps"] | used["errors"]
-        if full := [
-            name for name, top in _TOPS.items() if name in counters and counters[name]["value"] == top
-        ]:
-            text = f"counters at their top, which show nothing more until they are reset: {', '.join(full)}"
-            details.notes.append(Note(port.name, text))
+            details.findings += port_quality.changed_gid(port, used, look.root, search=self._searching)
+        details.notes += port_quality.full_counters(port, used)
         return details
 
-    def _narrow(self, port: RdmaPort) -> Iterator[Finding]:
-        if not port.pci or not port.full_width:
-            return
-        width = port.read_width()
-        if not width or width >= port.full_width:
-            return
-        adapter = _adapter(port.pci)
+    def _speaks_for_adapter(self, port: RdmaPort) -> bool:
+        """Its ports share one PCIe link, which gets one finding."""
+        adapter = _adapter(port.pci or "")
         sharing = (p for p in self._ports if p.key in self._used and _adapter(p.pci or "") == adapter)
-        if next(sharing) is port:  # one link, one finding
-            reason = f"the adapter's PCIe link is x{width}, of x{port.full_width}"
-            yield Finding(
-                port.name,
-                State.WARNING,
-                Kind.PCIE,
-                reason,
-                Action.RESEAT,
-                measured=width,
-                expected=port.full_width,
-                unit="lanes",
-                evidence=(f"The adapter at {port.pci} and its slot can both do x{port.full_width}",),
-            )
-
-    def _gid(self, port: RdmaPort, used: dict[str, Any], root: Path) -> Iterator[Finding]:
-        gid, indexes = used.get("gid", ("", []))
-        if all(port.read_gid(index) == gid for index in indexes) and (gid or not self._searching):
-            return
-        found = port.find_routable_gids(root)
-        if gid in found and found[gid][0] != indexes[0]:
-            reason = f"its RoCE GID has moved from index {_listed(indexes)} to {_listed(found[gid])}"
-            advice = "Jobs that name an index, as with NCCL_IB_GID_INDEX, fail or take another address"
-        elif found:
-            used["gid"] = list(next(iter(found.items())))
-            return
-        elif gid:
-            reason = "it has lost its RoCE GID, and has no routable one"
-            advice = "A GID comes from an IP address of the port's network interface"
-        else:
-            return
-        evidence = (f"Index {_listed(indexes)} held {gid}", advice)
-        yield Finding(
-            port.name,
-            State.WARNING,
-            Kind.CONFIGURATION,
-            reason,
-            Action.FIX_CONFIGURATION,
-            evidence=evidence,
-            part="GID",
-        )
+        return next(sharing) is port
 
 
 def _adapter(pci: str) -> str:
     return pci.rpartition(".")[0]
-
-
-def _listed(indexes: list[int]) -> str:
-    return " and ".join(map(str, indexes))
-
-
-def _drops(port: RdmaPort, used: dict[str, Any], now_s: float) -> int:
-    """The adapter's count sees drops between looks; ours goes on where that one is full or absent."""
-    rise = partial(recent_rise, used["flaps"], now_s=now_s, window_s=_WINDOW_S)
-    return max(
-        rise("seen", used["drops"]),
-        rise("link_downed", port.read_counter("link_downed")),
-        rise("carrier", port.read_carrier_losses()),
-    )
-
-
-def _signal(port: RdmaPort, used: dict[str, Any], now_s: float) -> Iterator[Finding]:
-    drops = _drops(port, used, now_s)
-    errors = {
-        name: leading_digit(rise)
-        for name, limit in _ERROR_LIMITS.items()
-        if (rise := recent_rise(used["errors"], name, port.read_counter(name), now_s, _WINDOW_S)) >= limit
-    }
-    if drops < _FLAPS and not errors:
-        return
-    evidence = tuple(f"{name} rose by {rise:,} or more" for name, rise in errors.items())
-    if drops >= _FLAPS:
-        kind, count, unit = Kind.PORT_FLAPPING, leading_digit(drops), "drops"
-        reason = f"the link went down at least {count:,} times in {_WINDOW_S / 60:.0f} minutes"
-        evidence = ("It is active again", *evidence)
-    else:
-        kind, count, unit = Kind.PORT_ERRORS, max(errors.values()), "errors"
-        reason = f"the link had at least {count:,} errors in {_WINDOW_S / 60:.0f} minutes"
-    yield Finding(
-        port.name,
-        State.WARNING,
-        kind,
-        reason,
-        Action.CHECK_CABLE,
-        measured=count,
-        expected=0,
-        unit=unit,
-        evidence=evidence,
-    )
-
-
-def _slow(port: RdmaPort, rate_gbit_s: float, best_gbit_s: float) -> Finding:
-    return Finding(
-        port.name,
-        State.WARNING,
-        Kind.PORT_SLOW,
-        f"the link runs at {rate_gbit_s:g} Gb/s, and ran at {best_gbit_s:g} before",
-        Action.CHECK_CABLE,
-        measured=rate_gbit_s,
-        expected=best_gbit_s,
-        unit="Gb/s",
-        evidence=(how_to_retire(port.name),),
-    )
 
 
 def _down(port: RdmaPort, logical: str) -> Finding:

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seatrial_agent.health.growth import leading_digit
-from seatrial_agent.health.host_files import Every, names_in, printable, read_line, read_number
 from seatrial_agent.health.host_rules import unchecked
+from seatrial_agent.health.pace import Every
 from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
 from seatrial_agent.health.unused_parts import how_to_retire, unused_parts
+from seatrial_agent.probes.files import names_in, read_line, read_number
 from seatrial_analysis.findings import Action, Finding, Kind, State
+from seatrial_analysis.wording import printable
 
 _GRAPHICS_DRIVERS = frozenset({"amdgpu", "radeon", "nouveau", "i915", "xe"})  # their fans rest when cool
 _FAN_INPUT = re.compile(r"fan(\d+)_input")

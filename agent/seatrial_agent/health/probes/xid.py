@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from seatrial_agent.health.host_rules import note_of_hidden_gpu
-from seatrial_agent.health.log_gap import GAP
+from seatrial_agent.health.log_source import GAP
 from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
 from seatrial_agent.health.xid_recovery import Recovery
 from seatrial_analysis.findings import Action, Finding, Kind, Note, State

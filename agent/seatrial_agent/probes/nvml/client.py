@@ -86,7 +86,7 @@ class NvmlClient:
 
     def _spawn(self) -> Child:
         if self._closed:
-            raise DriverFailure(DriverProblem.UNASKED, "the probes are closed")
+            raise DriverFailure(DriverProblem.UNASKED, "the agent has closed NVML")
         self._abandoned = [child for child in self._abandoned if child.alive]
         if len(self._abandoned) >= _MOST_ABANDONED:
             raise DriverFailure(DriverProblem.HUNG, "NVML hung in the kernel, where it cannot be killed")

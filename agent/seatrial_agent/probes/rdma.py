@@ -1,10 +1,13 @@
 """The files of InfiniBand and RoCE ports."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 
-from seatrial_agent.health.host_files import names_in, read_line, read_number
+from seatrial_agent.probes.files import names_in, read_line, read_number
+from seatrial_agent.probes.pci import device_folder, gives_no_answer
 
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _RATE = re.compile(r"(\d+(?:\.\d+)?) Gb/sec")
@@ -15,16 +18,31 @@ _IPV4_GID = "0000:0000:0000:0000:0000:ffff:"
 _INTERFACE_UP = 0x1
 
 
+class Backing(Enum):
+    PHYSICAL = auto()
+    VIRTUAL_FUNCTION = auto()
+    SOFTWARE = auto()  # or a subfunction
+
+
 @dataclass(frozen=True, slots=True)
 class RdmaPort:
     name: str
     key: str  # names go by the order of discovery, so they shift when an adapter is lost
     folder: str
+    backing: Backing
     link_layer: str
     pci: str | None
     device: str  # the adapter's folder on its bus
     interface: str | None  # the folder of a RoCE port's network interface
     full_width: int | None  # of PCIe: what both the adapter and its slot can do
+
+    @property
+    def adapter_folder(self) -> Path:
+        return Path(self.folder).parents[1]
+
+    @property
+    def number(self) -> int:
+        return int(Path(self.folder).name)
 
     def read_state(self, file: str = "state") -> str:
         """ACTIVE, of "4: ACTIVE"; empty where it cannot be read."""
@@ -68,33 +86,37 @@ class RdmaPort:
 
 
 def find_ports(root: Path) -> list[RdmaPort]:
-    """The physical ones; virtual functions only where, as in a container, there is nothing else."""
-    physical: list[RdmaPort] = []
-    virtual: list[RdmaPort] = []
+    ports = []
     for name in names_in(root / "sys/class/infiniband"):
         folder = root / "sys/class/infiniband" / name
-        device = (folder / "device").resolve()
-        if "virtual" in folder.resolve().parts[-3:-1] or ".sf." in device.name:  # software, a subfunction
-            continue
         numbers = filter(str.isdecimal, names_in(folder / "ports"))
-        (virtual if (device / "physfn").is_symlink() else physical).extend(
-            _describe(folder, device, int(number)) for number in numbers
-        )
-    return physical or virtual
+        ports += [_describe(folder, int(number)) for number in numbers]
+    return ports
+
+
+def hardware_ports(ports: Sequence[RdmaPort]) -> list[RdmaPort]:
+    """The physical ones; virtual functions only where, as in a container, there is nothing else."""
+    physical = [port for port in ports if port.backing is Backing.PHYSICAL]
+    return physical or [port for port in ports if port.backing is Backing.VIRTUAL_FUNCTION]
 
 
 def answers_on_bus(root: Path, pci: str) -> bool:
     try:
-        with (root / "sys/bus/pci/devices" / pci / "config").open("rb", buffering=0) as config:
-            vendor = config.read(2)
+        return not gives_no_answer(root, pci) or (device_folder(root, pci) / "physfn").is_symlink()
     except FileNotFoundError:
         return False
     except OSError:
         return True  # unknown, so not accused
-    return vendor != b"\xff\xff" or (root / "sys/bus/pci/devices" / pci / "physfn").is_symlink()
 
 
-def _describe(folder: Path, device: Path, number: int) -> RdmaPort:
+def _backing(folder: Path, device: Path) -> Backing:
+    if "virtual" in folder.resolve().parts[-3:-1] or ".sf." in device.name:
+        return Backing.SOFTWARE
+    return Backing.VIRTUAL_FUNCTION if (device / "physfn").is_symlink() else Backing.PHYSICAL
+
+
+def _describe(folder: Path, number: int) -> RdmaPort:
+    device = (folder / "device").resolve()
     name = folder.name if number <= 1 else f"{folder.name}:{number}"
     pci = device.name if _PCI_ADDRESS.fullmatch(device.name) else None
     link_layer = read_line(f"{folder}/ports/{number}/link_layer")
@@ -108,6 +130,7 @@ def _describe(folder: Path, device: Path, number: int) -> RdmaPort:
         name=name,
         key=f"{pci}/{number}" if pci else name,
         folder=f"{folder}/ports/{number}",
+        backing=_backing(folder, device),
         link_layer=link_layer,
         pci=pci,
         device=str(device),
