@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from seatrial_analysis.profile.amounts import amount, assumptions_of, cell_text, heading, mark
-from seatrial_analysis.profile.comparison import ProfileComparison
+from seatrial_analysis.profile.comparison import SAME, ProfileComparison
 from seatrial_analysis.profile.report import Profile, Section, Table
 from seatrial_cli.comparison_view import DIRECTION_STYLES
 from seatrial_cli.output import plain, print_remarks, print_table, print_verdict, say
@@ -76,7 +76,7 @@ def print_profile_comparison(comparison: ProfileComparison, profiles: Sequence[P
             plain(each.direction, DIRECTION_STYLES.get(each.direction, "")),
         )
         for each in comparison.figures
-        if each.direction != "same"
+        if each.direction != SAME
     ]
     if rows:
         say("")

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from seatrial_analysis.profile.conclusions.catalogue import conclude
-from seatrial_analysis.profile.conclusions.traffic import Layout, rails_of, split_layout
+from seatrial_analysis.profile.conclusions.traffic import Spacing, rails_of, split_spaced
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.questions import Questions
 from seatrial_analysis.profile.report import SHARE, Basis
@@ -79,9 +79,9 @@ def test_an_all_to_all_splits_as_counting_its_pairs_does(fabric, size, stride):
         one_rail = (here - there) % rails_of(fabric) == 0
         return "domain" if ours == theirs else "rail" if one_leaf and one_rail else "spine"
 
-    layout = Layout(size, stride, size * stride)
-    places = Counter(place(*pair) for group in layout.groups() for pair in permutations(group, 2))
-    split = split_layout("all-to-all", layout, fabric)
+    spacing = Spacing(size, stride, size * stride)
+    places = Counter(place(*pair) for group in spacing.groups() for pair in permutations(group, 2))
+    split = split_spaced("all-to-all", spacing, fabric)
     for name in ("domain", "rail", "spine"):
         assert getattr(split, name) == pytest.approx(places[name] / places.total())
 

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from seatrial_analysis.profile.report import SHARE, Cell, Section
-from seatrial_analysis.wording import duration, figure
+from seatrial_analysis.wording import duration, figure, listed
 
 UNKNOWN = "unknown"
 _PREFIXES = ((1e18, "E"), (1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 _SCALED = ("B", "B/s", "FLOP/s", "FLOP", "J")
 _JOINED = ("", "x", ":1")
 _LONG_S, _DAY_S = 120, 86_400
+_SHOWN = 5
 
 
 def amount(value: Cell, unit: str) -> str:
@@ -27,6 +28,20 @@ def amount(value: Cell, unit: str) -> str:
         size, prefix = next((each for each in _PREFIXES if abs(value) >= each[0]), (1, ""))
         return f"{figure(value / size)} {prefix}{unit}"
     return f"{figure(value)}{'' if unit in _JOINED else ' '}{unit}"
+
+
+def seconds_text(seconds: float) -> str:
+    return amount(seconds, "s")
+
+
+def capitalised(text: str) -> str:
+    """Unlike str.capitalize, it leaves "GPU" alone."""
+    return text[:1].upper() + text[1:]
+
+
+def some(names: Sequence[str]) -> str:
+    more = [f"{len(names) - _SHOWN:,} more"] if len(names) > _SHOWN else []
+    return listed([*names[:_SHOWN], *more])
 
 
 def cell_text(value: Cell, unit: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, State, verdict_of, worst_first
-from seatrial_analysis.profile.amounts import amount
+from seatrial_analysis.profile.amounts import amount, capitalised
 from seatrial_analysis.profile.conclusions.bottlenecks import NO_COMPUTE
 from seatrial_analysis.profile.conclusions.catalogue import conclude
 from seatrial_analysis.profile.conclusions.queue_sizing import queue_sizing
@@ -70,7 +70,7 @@ def _marked(usage: Usage | None) -> Usage | None:
 def _reasons(findings: Sequence[Finding]) -> Iterator[str]:
     for each in worst_first(findings)[:_QUOTED_FINDINGS]:
         reason = each.reason.removesuffix(".")
-        yield f"{reason[:1].upper()}{reason[1:]}." if each.subject == FLEET else f"{each.subject}: {reason}."
+        yield f"{capitalised(reason)}." if each.subject == FLEET else f"{each.subject}: {reason}."
         if each.state is State.UNTESTED:
             yield from (line for line in each.evidence[:1] if line.endswith("."))
     if len(findings) > _QUOTED_FINDINGS:

@@ -5,13 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from seatrial_analysis.models.results import ModelResult, ScalePoint
-from seatrial_analysis.profile.draft import RUN, TELEMETRY, mean, ratio
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.parallelism import parallelism_of
+from seatrial_analysis.profile.report import RUN, TELEMETRY
 from seatrial_analysis.profile.steps import JobSteps
+from seatrial_analysis.profile.unknowns import mean, ratio
 from seatrial_analysis.profile.usage import Usage
 from seatrial_analysis.storage.results import StorageResult
 from seatrial_analysis.wording import count
+
+# Steps of one trace are closer to each other than two launches of a job are.
+_GPU_NOISE, _CPU_NOISE, _ONE_STEP_NOISE = 0.012, 0.025, 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +44,13 @@ class Curve:
 
 def traced(inputs: Inputs) -> JobSteps | None:
     return inputs.steps if inputs.steps and inputs.steps.step_s > 0 else None
+
+
+def step_noise(steps: JobSteps) -> float:
+    """The standard error of what follows from the step's length, as a share of it."""
+    if steps.step_noise is None:
+        return _ONE_STEP_NOISE
+    return max(_GPU_NOISE if steps.on_gpu else _CPU_NOISE, steps.step_noise)
 
 
 def is_blind(steps: JobSteps | None) -> bool:

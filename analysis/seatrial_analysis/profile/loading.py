@@ -1,7 +1,7 @@
 """What a wait for data shows, and does not show, of the loader and of the storage."""
 
-from seatrial_analysis.profile.draft import mean, ratio, share
 from seatrial_analysis.profile.steps import JobSteps
+from seatrial_analysis.profile.unknowns import mean, ratio, share
 
 _CACHED_SHARE = 0.01  # of the bytes read: where no more was fetched, the storage was hardly read
 _HANDOVER_SHARE = 0.10  # of the step; shorter waits are the cost of handing batches over

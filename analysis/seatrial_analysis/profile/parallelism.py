@@ -9,7 +9,14 @@ import numpy as np
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.profile.questions import Questions
-from seatrial_analysis.profile.steps import Collectives, JobSteps
+from seatrial_analysis.profile.steps import (
+    ALL_REDUCE,
+    BARRIER,
+    REDUCE_SCATTER,
+    SEND_RECV,
+    Collectives,
+    JobSteps,
+)
 from seatrial_analysis.profile.trace import RankTrace
 from seatrial_analysis.wording import count
 
@@ -82,7 +89,7 @@ def traced_degrees(
     )
     described = stages is not None
     # Sends within a context group pass keys and values around, and are no pipeline's.
-    others = [each for each in collectives if each.kind != "send-recv" or each.group_size != (context or 0)]
+    others = [each for each in collectives if each.kind != SEND_RECV or each.group_size != (context or 0)]
     described |= context is not None and not _sends(others)
     stages = stages or _stages(others, world)
     tensor = (tensor or _tensor_degree(trace, steps_held, collectives)) * (context or 1)
@@ -96,14 +103,14 @@ def _described(groups: Mapping[str, int], name: re.Pattern[str]) -> int | None:
 
 
 def _sends(collectives: Sequence[Collectives]) -> list[Collectives]:
-    return [each for each in collectives if each.kind == "send-recv" and _is_bulk(each)]
+    return [each for each in collectives if each.kind == SEND_RECV and _is_bulk(each)]
 
 
 def _is_bulk(each: Collectives) -> bool:
     """Any send may be a small model's activations."""
-    if each.kind == "barrier" or each.group_size == 1:
+    if each.kind == BARRIER or each.group_size == 1:
         return False
-    return each.kind == "send-recv" or each.size_bytes is None or each.size_bytes >= _BULK_BYTES
+    return each.kind == SEND_RECV or each.size_bytes is None or each.size_bytes >= _BULK_BYTES
 
 
 def _stride(each: Collectives) -> int | None:
@@ -114,8 +121,8 @@ def _stride(each: Collectives) -> int | None:
 def _stages(collectives: Sequence[Collectives], world: int) -> int:
     if not (sends := _sends(collectives)):
         return 1
-    bulk = [each for each in collectives if each.kind != "send-recv" and _is_bulk(each)]
-    reducing = [each for each in bulk if each.kind in ("all-reduce", "reduce-scatter")]
+    bulk = [each for each in collectives if each.kind != SEND_RECV and _is_bulk(each)]
+    reducing = [each for each in bulk if each.kind in (ALL_REDUCE, REDUCE_SCATTER)]
     if any(each.group_size == world for each in reducing):
         return 1  # all ranks hold the same layers
     own = {(each.group_size, _stride(each)) for each in sends if each.group_size and each.group_size < world}
@@ -139,7 +146,7 @@ def _tensor_degree(trace: RankTrace, steps_held: float, collectives: Sequence[Co
     computed_s = np.append(0, np.cumsum(trace.compute.end_s - trace.compute.start_s))
     for each in collectives:
         if (
-            each.kind != "all-reduce"
+            each.kind != ALL_REDUCE
             or (each.size_bytes or 0) < _BULK_BYTES
             or each.calls < _LEAST_CALLS
             or each.exposed_s < _NEARLY_ALL * each.transfer_s

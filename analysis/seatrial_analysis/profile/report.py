@@ -7,6 +7,7 @@ from seatrial_analysis.findings import Finding, Note, Verdict
 
 Cell = str | int | float | None  # None is unknown
 SHARE = "share"  # as a unit: 0.25, shown as 25%. Views also scale "s", "B", "B/s", "FLOP/s" and "J"
+TRACE, RUN, TELEMETRY, JOBS, OPTIONS = "trace", "run", "telemetry", "jobs", "options"  # a figure's sources
 
 
 class Basis(StrEnum):
@@ -36,7 +37,7 @@ class Figure:
     value: float
     unit: str
     basis: Basis
-    source: str  # which input: jobs, trace, run, telemetry or options
+    source: str
     assumptions: tuple[str, ...] = ()  # a modelled figure has at least one
     better: Better | None = None  # None: a change is no regression, either way
     noise: float | None = None  # how far it may stray by chance, as a share of it

@@ -5,13 +5,23 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from seatrial_analysis.profile.conclusions.traffic import ALL_REDUCE, ALL_TO_ALL, BARRIER, SEND_RECV
-from seatrial_analysis.profile.draft import RUN, TRACE, mean, ratio, seconds_text
+from seatrial_analysis.profile.amounts import seconds_text
 from seatrial_analysis.profile.facts import Curve, scaling_curve, traced
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.loading import loader_busy_share, loader_sets_pace, reads_storage
+from seatrial_analysis.profile.report import RUN, TRACE
 from seatrial_analysis.profile.roofline import memory_bound_share
-from seatrial_analysis.profile.steps import Budget, Collectives, JobSteps
+from seatrial_analysis.profile.steps import (
+    ALL_GATHER,
+    ALL_REDUCE,
+    ALL_TO_ALL,
+    BARRIER,
+    SEND_RECV,
+    Budget,
+    Collectives,
+    JobSteps,
+)
+from seatrial_analysis.profile.unknowns import mean, ratio
 from seatrial_analysis.wording import count
 
 _HOP_S = 5e-6
@@ -23,7 +33,7 @@ _NOTABLE_SHARE = 0.10  # of the step
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class Factors:
     """What the time of each part is multiplied by."""
 
     arithmetic: float = 1.0
@@ -56,11 +66,11 @@ class Stream:
     window_s: float = 0.0  # of the compute that can hide them
     tail_share: float = 1.0  # of them, which nothing hides however fast they are
 
-    def total_s(self, change: Change) -> float:
-        return sum(t.wire_s * change.bandwidth + t.latency_s * change.latency for t in self.transfers)
+    def total_s(self, factors: Factors) -> float:
+        return sum(t.wire_s * factors.bandwidth + t.latency_s * factors.latency for t in self.transfers)
 
-    def exposed_s(self, change: Change, compute: float) -> float:
-        total_s = self.total_s(change)
+    def exposed_s(self, factors: Factors, compute: float) -> float:
+        total_s = self.total_s(factors)
         return max(total_s - self.window_s * compute, total_s * self.tail_share)
 
 
@@ -77,23 +87,23 @@ class StepModel:
     storage_s: float = 0.0  # for which shared storage is busy with each step's data
     window_s: float = 0.0  # of the compute that hides transfers, which all streams share
 
-    def step_s(self, change: Change | None = None) -> float:
-        change, budget, memory = change or Change(), self.budget, self.memory_share or 0.0
-        compute = (1 - memory) * change.arithmetic + memory * change.memory
-        waits_s = budget.imbalance_s * change.imbalance + budget.bubble_s * change.bubble
-        loading = self.reading_share * change.reading + (1 - self.reading_share) * change.decoding
+    def step_s(self, factors: Factors | None = None) -> float:
+        factors, budget, memory = factors or Factors(), self.budget, self.memory_share or 0.0
+        compute = (1 - memory) * factors.arithmetic + memory * factors.memory
+        waits_s = budget.imbalance_s * factors.imbalance + budget.bubble_s * factors.bubble
+        loading = self.reading_share * factors.reading + (1 - self.reading_share) * factors.decoding
         busy_s = (
             budget.compute_s * compute
-            + waits_s * (compute if change.waits_follow_compute else 1.0)
+            + waits_s * (compute if factors.waits_follow_compute else 1.0)
             + max(
-                sum(stream.exposed_s(change, compute) for stream in self.streams),
-                sum(stream.total_s(change) for stream in self.streams) - self.window_s * compute,
+                sum(stream.exposed_s(factors, compute) for stream in self.streams),
+                sum(stream.total_s(factors) for stream in self.streams) - self.window_s * compute,
             )
-            + budget.host_copy_s * change.host_copy
-            + budget.host_idle_s * change.host_idle
+            + budget.host_copy_s * factors.host_copy
+            + budget.host_idle_s * factors.host_idle
         )
         fed_s = busy_s + budget.data_s * loading if self.loader_s is None else self.loader_s * loading
-        return max(busy_s, fed_s, self.storage_s * change.reading) + budget.checkpoint_s * change.checkpoint
+        return max(busy_s, fed_s, self.storage_s * factors.reading) + budget.checkpoint_s * factors.checkpoint
 
     def with_transfers(self, changed: Callable[[Transfer], Transfer]) -> "StepModel":
         streams = (replace(each, transfers=tuple(map(changed, each.transfers))) for each in self.streams)
@@ -136,7 +146,7 @@ def _from_trace(inputs: Inputs, steps: JobSteps) -> StepModel:
         assumptions.append(
             "Host time and device time add up. Where the GPU waits for launches, a faster one gains less."
         )
-    hidden_s = sum(each.total_s(Change()) - each.exposed_s(Change(), 1.0) for each in streams)
+    hidden_s = sum(each.total_s(Factors()) - each.exposed_s(Factors(), 1.0) for each in streams)
     window_s = max([hidden_s, *(each.window_s for each in streams)])
     model = StepModel(TRACE, max(steps.world_size, 1), budget, streams, (), memory_share, window_s=window_s)
     if loader_sets_pace(steps):
@@ -207,7 +217,7 @@ def _stream(calls: Sequence[Collectives], steps: JobSteps, fit: float, hidden_fi
     if exposed_s > _QUEUED_CALLS * min(last_s, hidden_s):  # calls had queued up when compute ended
         return Stream(tuple(transfers), hidden_s, min(last_s, exposed_s) / total_s)
     # Parameters are gathered ahead of both passes.
-    window_share = 1.0 if calls[0].kind == "all-gather" else _BACKWARD_SHARE
+    window_share = 1.0 if calls[0].kind == ALL_GATHER else _BACKWARD_SHARE
     window_s = max(hidden_s, window_share * steps.budget.compute_s)
     return Stream(tuple(transfers), window_s, exposed_s / total_s)
 

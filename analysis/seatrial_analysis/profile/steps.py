@@ -5,6 +5,10 @@ from dataclasses import dataclass
 
 from seatrial_analysis.findings import Finding, Note
 
+# Kinds of collective. The others are broadcast, reduce and other.
+ALL_REDUCE, ALL_GATHER, REDUCE_SCATTER = "all-reduce", "all-gather", "reduce-scatter"
+ALL_TO_ALL, SEND_RECV, BARRIER = "all-to-all", "send-recv", "barrier"
+
 
 @dataclass(frozen=True, slots=True)
 class Operator:
@@ -59,7 +63,6 @@ class Budget:
 class Collectives:
     """Like ones, for the mean rank that takes part, in one step."""
 
-    # One of all-reduce, all-gather, reduce-scatter, all-to-all, broadcast, reduce, send-recv, barrier, other.
     kind: str
     group: str
     group_size: int | None

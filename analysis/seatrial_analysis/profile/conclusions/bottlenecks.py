@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from seatrial_analysis.profile.draft import RECORD, RUN, TRACE, Draft, seconds_text, share, step_noise
-from seatrial_analysis.profile.facts import is_blind, of_run, run_storage, traced, usages
+from seatrial_analysis.profile.amounts import seconds_text
+from seatrial_analysis.profile.draft import RECORD, Draft
+from seatrial_analysis.profile.facts import is_blind, of_run, run_storage, step_noise, traced, usages
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.loading import loader_busy_share, reads_storage
-from seatrial_analysis.profile.report import SHARE, Basis, Better, Chart, Column, Section
-from seatrial_analysis.profile.step_model import Change, StepModel
+from seatrial_analysis.profile.report import RUN, SHARE, TRACE, Basis, Better, Chart, Column, Section
+from seatrial_analysis.profile.step_model import Factors, StepModel
+from seatrial_analysis.profile.unknowns import share
 from seatrial_analysis.wording import count
 
 NO_COMPUTE = "The trace shows no compute, so this ranking is not to be trusted."
@@ -26,7 +28,7 @@ class _Part:
     key: str
     name: str
     seconds: float
-    removed: Change
+    removed: Factors
     remedy: str
 
 
@@ -96,23 +98,23 @@ def _parts(inputs: Inputs, model: StepModel) -> list[_Part]:
     blind = is_blind(inputs.steps)
     # fmt: off
     return [
-        _Part("compute", "compute", budget.compute_s - memory_s, Change(arithmetic=0),
+        _Part("compute", "compute", budget.compute_s - memory_s, Factors(arithmetic=0),
               "Use faster or more accelerators, a narrower type, or less recomputation"),
-        _Part("memory-bandwidth", "memory bandwidth", memory_s, Change(memory=0),
+        _Part("memory-bandwidth", "memory bandwidth", memory_s, Factors(memory=0),
               "Fuse element-wise operators (torch.compile, a fused optimiser), or use faster memory"),
         _Part("interconnect", "the interconnect" + " (or waiting for untraced ranks)" * blind,
-              budget.transfer_s, Change(bandwidth=0, latency=0), _interconnect_remedy(model, blind)),
-        _Part("imbalance", "imbalance between ranks", budget.imbalance_s, Change(imbalance=0),
+              budget.transfer_s, Factors(bandwidth=0, latency=0), _interconnect_remedy(model, blind)),
+        _Part("imbalance", "imbalance between ranks", budget.imbalance_s, Factors(imbalance=0),
               _imbalance_remedy(inputs)),
-        _Part("bubble", "the pipeline's bubble", budget.bubble_s, Change(bubble=0),
+        _Part("bubble", "the pipeline's bubble", budget.bubble_s, Factors(bubble=0),
               "Use more microbatches, fewer stages or an interleaved schedule"),
-        _Part("data", "waiting for data", budget.data_s, Change(reading=0, decoding=0),
+        _Part("data", "waiting for data", budget.data_s, Factors(reading=0, decoding=0),
               _data_remedy(inputs, model)),
-        _Part("checkpoint", "checkpointing", budget.checkpoint_s, Change(checkpoint=0),
+        _Part("checkpoint", "checkpointing", budget.checkpoint_s, Factors(checkpoint=0),
               "Write checkpoints asynchronously, from all ranks, or less often"),
-        _Part("host-copy", "copying between host and device", budget.host_copy_s, Change(host_copy=0),
+        _Part("host-copy", "copying between host and device", budget.host_copy_s, Factors(host_copy=0),
               "Pin memory, and copy on a stream of its own with non_blocking=True"),
-        _Part("host", "the host", budget.host_idle_s, Change(host_idle=0),
+        _Part("host", "the host", budget.host_idle_s, Factors(host_idle=0),
               _host_remedy(inputs)),
     ]
     # fmt: on
@@ -121,7 +123,7 @@ def _parts(inputs: Inputs, model: StepModel) -> list[_Part]:
 def _interconnect_remedy(model: StepModel, blind: bool) -> str:
     if blind:
         return "Trace every rank before buying links: this may be waiting"
-    if model.step_s(Change(latency=0)) < model.step_s(Change(bandwidth=0)):
+    if model.step_s(Factors(latency=0)) < model.step_s(Factors(bandwidth=0)):
         return "Send fewer, larger messages: latency costs more than bandwidth"
     return "Use faster links, overlap transfers with compute, or send less (accumulate gradients)"
 

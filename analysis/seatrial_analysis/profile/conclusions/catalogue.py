@@ -1,4 +1,4 @@
-"""What follows from a profile's inputs (see docs/profile-conclusions.md)."""
+"""The conclusions in their order, all from one model of the step."""
 
 from seatrial_analysis.profile.conclusions.bottlenecks import bottlenecks
 from seatrial_analysis.profile.conclusions.sensitivity import sensitivity

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 
 from seatrial_analysis.profile.amounts import amount
-from seatrial_analysis.profile.conclusions.traffic import bus_factor, layout_of, sent_bytes, split_of
-from seatrial_analysis.profile.draft import RUN
+from seatrial_analysis.profile.conclusions.traffic import bus_factor, sent_bytes, spacing_of, split_of
 from seatrial_analysis.profile.facts import read_bytes_per_step, run_storage, scaling_curve
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.loading import fetched_bytes_per_step, reads_storage
 from seatrial_analysis.profile.parallelism import parallelism_of
 from seatrial_analysis.profile.questions import Fabric, Questions
+from seatrial_analysis.profile.report import RUN
 from seatrial_analysis.profile.step_model import StepModel, Stream, Transfer, latency_s
 from seatrial_analysis.profile.steps import JobSteps
 from seatrial_analysis.storage.results import Knee
@@ -133,7 +133,7 @@ def _scaled(model: StepModel, steps: JobSteps, gpus: int, asked: Questions) -> S
     def scaled(transfer: Transfer) -> Transfer:
         if (each := transfer.of) is None:
             return transfer
-        before, after = (layout_of(each, shape, count, fabric).size for count in (model.gpus, gpus))
+        before, after = (spacing_of(each, shape, count, fabric).size for count in (model.gpus, gpus))
         factor = bus_factor(each.kind, before)
         wire_s = transfer.wire_s * (bus_factor(each.kind, after) / factor if factor else 1.0)
         fixed_s = max(transfer.latency_s + latency_s(each, after) - latency_s(each, before), 0.0)

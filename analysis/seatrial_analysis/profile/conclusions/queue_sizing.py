@@ -7,12 +7,13 @@ import numpy as np
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.profile.conclusions.queue_replay import BACKFILL_DEPTH, replay
+from seatrial_analysis.profile.draft import Draft
 from seatrial_analysis.profile.history import Floats, JobHistory
 from seatrial_analysis.profile.inputs import Inputs
-from seatrial_analysis.profile.report import SHARE, Basis, Better, Chart, Column, Figure, Section, Table
+from seatrial_analysis.profile.questions import Questions
+from seatrial_analysis.profile.report import JOBS, SHARE, Basis, Better, Chart, Column, Section
 from seatrial_analysis.wording import count, duration, figure
 
-_KEY, _TITLE = "sizing", "Sizing"
 # Every replay is of the whole history, so a long history gets fewer.
 _REPLAYED_JOBS, _FEWEST_REPLAYS, _MOST_REPLAYS = 5_000_000, 6, 60
 _LADDER = (0.5, 0.75, 0.9, 1.1, 1.25, 1.5)  # sizes to show, as shares of the answer
@@ -20,9 +21,9 @@ _SHORTEST_S = 1e-3
 _PARTS = 1000  # of a GPU, where jobs share one
 _CLOSE_S, _CLOSE_RATIO = 300, 2
 _POLICY = (
-    f"first come, first served, with backfill from the next {BACKFILL_DEPTH} jobs, never delaying the first",
-    "one pool of like GPUs, with no partitions, quotas, priorities, node boundaries or downtime",
-    "run times are known in advance, and jobs arrive as they did, whatever the wait",
+    f"First come, first served, with backfill from the next {BACKFILL_DEPTH} jobs, never delaying the first.",
+    "One pool of like GPUs, with no partitions, quotas, priorities, node boundaries or downtime.",
+    "Run times are known in advance, and jobs arrive as they did, whatever the wait.",
 )
 
 
@@ -44,7 +45,7 @@ class _Replays:
         rows = rows[np.argsort(queued_s[rows], kind="stable")]
         self.jobs, self.left_out = len(rows), int(ran.sum()) - len(rows)
         self.outcomes: dict[int, _Outcome] = {}
-        self._percentile = percentile
+        self._percentile, self.label = percentile, f"p{percentile:g} wait"
         if not self.jobs:
             return
         self._parts = _PARTS if (history.gpus[rows] % 1).any() else 1
@@ -117,33 +118,25 @@ def _backlog(history: JobHistory) -> str:
 
 
 def queue_sizing(inputs: Inputs) -> Section:
-    questions, history = inputs.questions, inputs.history
-    percentile, target_s, cluster = questions.wait_percentile, questions.target_wait_s, questions.cluster_gpus
+    asked, history, draft = inputs.questions, inputs.history, Draft("sizing", "Sizing")
+    percentile, target_s = asked.wait_percentile, asked.target_wait_s
     if history is None or not (replays := _Replays(history, percentile)).jobs:
-        need = "To size for a queue wait: a job history with each job's GPUs, duration and submit time."
-        return Section(_KEY, _TITLE, to_collect=(need,))
-    if cluster is not None and cluster < replays.largest:
+        draft.to_collect.append(
+            "To size for a queue wait: a job history with each job's GPUs, duration and submit time."
+        )
+        return draft.section()
+    if asked.cluster_gpus is not None and asked.cluster_gpus < replays.largest:
         raise InputError(
-            f"--cluster-gpus is {cluster:,}, but a job in the history ran on {replays.largest:,}"
+            f"--cluster-gpus is {asked.cluster_gpus:,}, but a job in the history ran on {replays.largest:,}"
         )
-    assumptions: tuple[str, ...] = _POLICY
+    why, bound, label = list(_POLICY), "", replays.label
     if replays.left_out:
-        assumptions += (
-            f"{count(replays.left_out, 'job')} with no GPU count, duration or submit time left out",
-        )
-    bound = ""
+        why.append(f"{count(replays.left_out, 'job')} with no GPU count, duration or submit time left out.")
     if backlog := _backlog(history):
-        assumptions += (f"sizes and waits are lower bounds: {backlog}",)
+        why.append(f"Sizes and waits are lower bounds: {backlog}.")
         bound = f" That is a lower bound: {backlog}."
-    label = f"p{percentile:g} wait"
-    summary, to_collect, tables = [], [], []
-    figures: list[Figure] = []
-
-    def model(key: str, name: str, value: float, unit: str, better: Better | None = None) -> None:
-        figures.append(Figure(key, name, value, unit, Basis.MODELLED, "jobs", assumptions, better))
-
     if target_s is None:
-        to_collect.append("To size for a queue wait: give --target-wait, such as 30m.")
+        draft.to_collect.append("To size for a queue wait: give --target-wait, such as 30m.")
         sizes = np.geomspace(max(replays.largest, replays.mean_busy), replays.no_wait, len(_LADDER))
         _fill(replays, sizes.tolist())
     else:
@@ -151,47 +144,58 @@ def queue_sizing(inputs: Inputs) -> Section:
         _fill(replays, [needed * share for share in _LADDER])
         missed, needed = _search(replays, target_s)
         outcome = replays.at(needed)
-        summary.append(
+        draft.summary.append(
             f"{count(needed, 'GPU')} would start {percentile:g}% of jobs within {duration(target_s)}, "
             f"at {outcome.utilisation:.0%} utilisation.{bound} " + _why_no_fewer(replays, missed, needed)
         )
-        model("queue_gpus", f"GPUs for a {label} of {duration(target_s)}", needed, "GPUs")
-        model("queue_wait_s", f"{label} on those", outcome.wait_s, "s")
-        model("queue_utilisation", "Utilisation of those", outcome.utilisation, SHARE)
-    summary.append(
+        name = f"GPUs for a {label} of {duration(target_s)}"
+        draft.modelled("queue_gpus", name, needed, "GPUs", JOBS, *why)
+        draft.modelled("queue_wait_s", f"{label} on those", outcome.wait_s, "s", JOBS, *why)
+        draft.modelled("queue_utilisation", "Utilisation of those", outcome.utilisation, SHARE, JOBS, *why)
+    draft.summary.append(
         f"No job {'that ran ' if bound else ''}would wait on {count(replays.no_wait, 'GPU')}; "
-        f"{figure(replays.mean_busy)} would be busy on average.{'' if summary else bound}"
+        f"{figure(replays.mean_busy)} would be busy on average.{'' if draft.summary else bound}"
     )
-    model("queue_no_wait_gpus", "GPUs on which no job waits", replays.no_wait, "GPUs")
+    draft.modelled("queue_no_wait_gpus", "GPUs on which no job waits", replays.no_wait, "GPUs", JOBS, *why)
+    cluster = _on_own_cluster(draft, replays, asked, why)
+    rows = [(gpus, *_cells(outcome)) for gpus, outcome in _shown(replays, target_s, cluster)]
+    columns, title = (Column("gpus", "GPUs"), *_columns(label)), "Wait and utilisation by cluster size"
+    draft.table("queue_sizes", title, columns, rows, Basis.MODELLED, *why, chart=Chart.LINE)
+    draft.tables.reverse()  # the check comes second, though its replay has to be among these
+    return draft.section()
 
-    peak = replays.peak_seen()
-    if gpus := cluster or peak:
-        outcome = replays.at(gpus)
-        model(
-            "queue_cluster_wait_s",
-            f"Replayed {label} on {count(gpus, 'GPU')}",
-            outcome.wait_s,
-            "s",
-            Better.LOWER,
-        )
-        if peak:
-            real = replays.real(gpus)
-            summary.append(_check(outcome, real, gpus, label))
-            if target_s is not None and not _fits(outcome, real):  # in the first line, which verdicts quote
-                how, size = ("longer", "low") if real.wait_s > outcome.wait_s else ("shorter", "high")
-                summary[0] += f" That size is likely too {size}: real waits were {how} than the replay's."
-            tables.append(_check_table(outcome, real, gpus, label, is_peak=cluster is None))
-            if peak > gpus:
-                summary.append(
-                    f"The history has {peak:,} GPUs busy at once, which is more than --cluster-gpus."
-                )
+
+def _on_own_cluster(draft: Draft, replays: _Replays, asked: Questions, why: list[str]) -> int | None:
+    """Holds the replay against the real waits. Returns the GPUs that the history ran on, if known."""
+    peak, label = replays.peak_seen(), replays.label
     if not peak:
-        to_collect.append("To check the replay against real waits: each job's start time.")
-    rows = tuple((gpus, *_cells(outcome)) for gpus, outcome in _shown(replays, target_s, gpus))
-    columns = (Column("gpus", "GPUs"), *_columns(label))
-    title = "Wait and utilisation by cluster size"
-    tables.insert(0, Table("queue_sizes", title, columns, rows, Basis.MODELLED, assumptions, Chart.LINE))
-    return Section(_KEY, _TITLE, tuple(summary), tuple(figures), tuple(tables), tuple(to_collect))
+        draft.to_collect.append("To check the replay against real waits: each job's start time.")
+    if not (gpus := asked.cluster_gpus or peak):
+        return None
+    replayed, name = replays.at(gpus), f"Replayed {label} on {count(gpus, 'GPU')}"
+    draft.modelled("queue_cluster_wait_s", name, replayed.wait_s, "s", JOBS, *why, better=Better.LOWER)
+    if not peak:
+        return gpus
+    real = replays.real(gpus)
+    draft.summary.append(_check(replayed, real, gpus, label))
+    if asked.target_wait_s is not None and not _fits(replayed, real):  # in the line that verdicts quote
+        how, size = ("longer", "low") if real.wait_s > replayed.wait_s else ("shorter", "high")
+        draft.summary[0] += f" That size is likely too {size}: real waits were {how} than the replay's."
+    if peak > gpus:
+        draft.summary.append(
+            f"The history has {peak:,} GPUs busy at once, which is more than --cluster-gpus."
+        )
+    draft.table(
+        "queue_check",
+        f"The replay beside the real waits, on {count(gpus, 'GPU')}",
+        (Column("basis", "Waits"), *_columns(label)),
+        (("measured", *_cells(real)), ("replayed", *_cells(replayed))),
+        Basis.MODELLED,
+        "The cluster had the GPUs of --cluster-gpus throughout."
+        if asked.cluster_gpus
+        else "The cluster is taken to be the most GPUs seen busy at once; --cluster-gpus says otherwise.",
+    )
+    return gpus
 
 
 def _search(replays: _Replays, target_s: float) -> tuple[int, int]:
@@ -251,18 +255,6 @@ def _check(replayed: _Outcome, real: _Outcome, gpus: int, label: str) -> str:
     return (
         f"On {count(gpus, 'GPU')} the replay's {label} is {duration(replayed.wait_s)}, "
         f"and the real one was {duration(real.wait_s)}: {reading}."
-    )
-
-
-def _check_table(replayed: _Outcome, real: _Outcome, gpus: int, label: str, *, is_peak: bool) -> Table:
-    size = ("the cluster is taken to be the most GPUs seen busy at once; --cluster-gpus says otherwise",)
-    return Table(
-        "queue_check",
-        f"The replay beside the real waits, on {count(gpus, 'GPU')}",
-        (Column("basis", "Waits"), *_columns(label)),
-        (("measured", *_cells(real)), ("replayed", *_cells(replayed))),
-        Basis.MODELLED,
-        size if is_peak else ("the cluster had the GPUs of --cluster-gpus throughout",),
     )
 
 

@@ -2,25 +2,26 @@
 
 from dataclasses import replace
 
+from seatrial_analysis.profile.amounts import capitalised, seconds_text
 from seatrial_analysis.profile.conclusions.projection import (
     is_starved,
     on_shared_storage,
     project,
     storage_limit,
 )
-from seatrial_analysis.profile.draft import RECORD, RUN, Draft, seconds_text
+from seatrial_analysis.profile.draft import RECORD, Draft
 from seatrial_analysis.profile.facts import device_noun, is_blind, lacks_layout, of_run, target_gpus
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.parallelism import STATE_LAYOUT
-from seatrial_analysis.profile.report import Basis, Cell, Chart, Column, Section
-from seatrial_analysis.profile.step_model import Change, StepModel
+from seatrial_analysis.profile.report import RUN, Basis, Cell, Chart, Column, Section
+from seatrial_analysis.profile.step_model import Factors, StepModel
 from seatrial_analysis.wording import count
 
 _DOUBLINGS = {
-    "compute": ("compute", Change(arithmetic=0.5)),
-    "memory": ("memory bandwidth", Change(memory=0.5)),
-    "interconnect": ("interconnect", Change(bandwidth=0.5)),
-    "storage": ("storage", Change(reading=0.5, checkpoint=0.5)),
+    "compute": ("compute", Factors(arithmetic=0.5)),
+    "memory": ("memory bandwidth", Factors(memory=0.5)),
+    "interconnect": ("interconnect", Factors(bandwidth=0.5)),
+    "storage": ("storage", Factors(reading=0.5, checkpoint=0.5)),
 }
 _LARGE_SHARE = 0.25
 _ONE_AT_A_TIME = "One thing is doubled at a time. Imbalance and bubbles shrink with compute."
@@ -101,7 +102,7 @@ def _supported(draft: Draft, inputs: Inputs, model: StepModel) -> list[str]:
 
 def _best(where: str, step_s: float, doubled: dict[str, float]) -> str:
     key = min(doubled, key=doubled.__getitem__, default=None)
-    start = f"{where[0].upper()}{where[1:]}"
+    start = capitalised(where)
     if key is None or step_s < 1.01 * doubled[key]:
         return f"{start}, no doubling that could be judged shortens the {seconds_text(step_s)} step by 1%."
     return (

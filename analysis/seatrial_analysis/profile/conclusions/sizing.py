@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from seatrial_analysis.findings import Kind
-from seatrial_analysis.profile.amounts import amount
+from seatrial_analysis.profile.amounts import amount, capitalised
 from seatrial_analysis.profile.conclusions.projection import (
     ONE_COPY,
     is_starved,
@@ -15,8 +15,8 @@ from seatrial_analysis.profile.conclusions.projection import (
     project,
     storage_limit,
 )
-from seatrial_analysis.profile.conclusions.traffic import layout_of, replica_gpus, sent_bytes, split_of
-from seatrial_analysis.profile.draft import RECORD, RUN, TRACE, Draft, ratio, share
+from seatrial_analysis.profile.conclusions.traffic import replica_gpus, sent_bytes, spacing_of, split_of
+from seatrial_analysis.profile.draft import RECORD, Draft
 from seatrial_analysis.profile.facts import (
     cpu_caveat,
     device_noun,
@@ -32,12 +32,13 @@ from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.loading import reads_storage
 from seatrial_analysis.profile.parallelism import STATE_LAYOUT, parallelism_of
 from seatrial_analysis.profile.questions import Fabric
-from seatrial_analysis.profile.report import SHARE, Basis, Chart, Column, Section
-from seatrial_analysis.profile.step_model import Change, StepModel
+from seatrial_analysis.profile.report import RUN, SHARE, TRACE, Basis, Chart, Column, Section
+from seatrial_analysis.profile.step_model import Factors, StepModel
 from seatrial_analysis.profile.steps import JobSteps
+from seatrial_analysis.profile.unknowns import ratio, share
 from seatrial_analysis.wording import count, figure
 
-_MOST_GPUS = 131_072
+_MOST_SEARCHED_GPUS = 131_072
 _NETWORK_SHARE = 0.10  # of the step: what a port is sized to cost with nothing hidden
 _NOTABLE_GAIN = 1.02
 _STORAGE_GROWS = "Storage grows with the job."
@@ -104,7 +105,7 @@ def _scaling(draft: Draft, inputs: Inputs, model: StepModel | None) -> _Scaling 
 
 def _fewest(draft: Draft, inputs: Inputs, scaling: _Scaling, target: float) -> int | None:
     """Throughput may dip, as where a job leaves its domain, so the search goes up in short strides."""
-    unit, most = scaling.unit_gpus, max(_MOST_GPUS // scaling.unit_gpus, 1)
+    unit, most = scaling.unit_gpus, max(_MOST_SEARCHED_GPUS // scaling.unit_gpus, 1)
     strides = {min(round(2 ** (i / 4)), most) for i in range(4 * most.bit_length() + 1)}
     tried = sorted(strides | {max(scaling.gpus // unit, 1)})
 
@@ -134,7 +135,7 @@ def _at(draft: Draft, inputs: Inputs, model: StepModel | None, scaling: _Scaling
     per_device = throughput / gpus / (scaling.throughput(scaling.gpus) / scaling.gpus)
     answers = [f"{count(gpus, noun)} should give {figure(throughput)} samples/s, if storage keeps up."]
     if target := inputs.questions.target_throughput:
-        draft.modelled("gpus", f"{noun[0].upper()}{noun[1:]}s needed", gpus, "", source, *assumptions)
+        draft.modelled("gpus", f"{capitalised(noun)}s needed", gpus, "", source, *assumptions)
         answers.insert(0, f"{figure(target)} samples/s needs {count(gpus, noun)}.")
     draft.modelled(
         "throughput", f"Throughput on {count(gpus, noun)}", throughput, "samples/s", source, *assumptions
@@ -173,7 +174,7 @@ def _without_stragglers(
     """A new cluster need not be sized for a faulty card of the old one."""
     if not any(each.kind is Kind.STRAGGLER for each in steps.findings):
         return
-    even = throughput * projected.step_s() / projected.step_s(Change(imbalance=0))
+    even = throughput * projected.step_s() / projected.step_s(Factors(imbalance=0))
     if even > _NOTABLE_GAIN * throughput:
         label = "Throughput with compute evenly spread"
         draft.modelled("balanced_throughput", label, even, "samples/s", TRACE, *assumptions)
@@ -189,7 +190,9 @@ def _interconnect(
     steps, fabric = inputs.steps, inputs.questions.fabric or Fabric()
     assert steps
     shape = parallelism_of(steps, inputs.questions)
-    sent = [(sent_bytes(each, layout_of(each, shape, gpus, fabric).size), each) for each in steps.collectives]
+    sent = [
+        (sent_bytes(each, spacing_of(each, shape, gpus, fabric).size), each) for each in steps.collectives
+    ]
     unsized_s = sum(each.transfer_s for size, each in sent if size is None)
     if not sent or (share(unsized_s, sum(each.transfer_s for each in steps.collectives)) or 0.0) > 0.1:
         draft.to_collect.append(

@@ -4,27 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
+from seatrial_analysis.profile.amounts import seconds_text
 from seatrial_analysis.profile.conclusions.projection import project
 from seatrial_analysis.profile.conclusions.traffic import (
-    ALL_REDUCE,
-    Layout,
+    Spacing,
     Split,
     blend,
     bus_factor,
-    layout_of,
     rails_of,
     sent_bytes,
-    split_layout,
+    spacing_of,
     split_of,
+    split_spaced,
 )
-from seatrial_analysis.profile.draft import JOBS, RECORD, TRACE, Draft, seconds_text, share
+from seatrial_analysis.profile.draft import RECORD, Draft
 from seatrial_analysis.profile.facts import cpu_caveat, is_blind, lacks_layout, target_gpus, usages
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.parallelism import STATE_LAYOUT, Parallelism, parallelism_of
 from seatrial_analysis.profile.questions import MOST_GPUS, Fabric
-from seatrial_analysis.profile.report import SHARE, Basis, Cell, Chart, Column, Section
+from seatrial_analysis.profile.report import JOBS, OPTIONS, SHARE, TRACE, Basis, Cell, Chart, Column, Section
 from seatrial_analysis.profile.step_model import StepModel, Transfer
-from seatrial_analysis.profile.steps import JobSteps
+from seatrial_analysis.profile.steps import ALL_REDUCE, JobSteps
+from seatrial_analysis.profile.unknowns import share
 from seatrial_analysis.wording import count
 
 _RATIOS = (1.0, 2.0, 3.0, 4.0)
@@ -83,7 +84,7 @@ def topology(inputs: Inputs, model: StepModel | None) -> Section:
                 scales[prefix] = project(clear, model, gpus)
     elif gpus := inputs.questions.target_gpus:
         how = "With no trace, the job is taken to all-reduce over all its GPUs."
-        show("target_", f"an all-reduce on {count(gpus, 'GPU')}", _all_reduce(gpus, fabric), "options", how)
+        show("target_", f"an all-reduce on {count(gpus, 'GPU')}", _all_reduce(gpus, fabric), OPTIONS, how)
     sizes = _gpu_hours_by_size(inputs)
     if split := blend([(hours, _all_reduce(gpus, fabric)) for gpus, hours in sizes.items() if gpus > 1]):
         how = "Each past job on two or more GPUs all-reduces over them all, in proportion to its GPU-hours."
@@ -118,13 +119,13 @@ def _described(fabric: Fabric) -> str:
 
 
 def _all_reduce(gpus: int, fabric: Fabric) -> Split:
-    return split_layout(ALL_REDUCE, Layout(gpus, 1, gpus), fabric)
+    return split_spaced(ALL_REDUCE, Spacing(gpus, 1, gpus), fabric)
 
 
 def _job_split(steps: JobSteps, shape: Parallelism, gpus: int, fabric: Fabric) -> tuple[Split, str] | None:
     by_bytes, by_time, unsized_s = [], [], 0.0
     for each in steps.collectives:
-        before, after = (layout_of(each, shape, n, fabric).size for n in (steps.world_size, gpus))
+        before, after = (spacing_of(each, shape, n, fabric).size for n in (steps.world_size, gpus))
         split, sent = split_of(each, shape, gpus, fabric), sent_bytes(each, after)
         by_bytes.append((sent or 0.0, split))
         by_time.append(

@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from seatrial_analysis.links.bus_bandwidth import COLLECTIVES, bus_gb
 from seatrial_analysis.profile.parallelism import Parallelism
 from seatrial_analysis.profile.questions import Fabric
-from seatrial_analysis.profile.steps import Collectives
+from seatrial_analysis.profile.steps import ALL_TO_ALL, BARRIER, SEND_RECV, Collectives
 
-ALL_REDUCE, ALL_TO_ALL, SEND_RECV, BARRIER = "all-reduce", "all-to-all", "send-recv", "barrier"
 _NODE_GPUS = 8
 _SAMPLED_RANKS = 4096  # groups repeat, so the first few stand for all
 
@@ -33,7 +32,7 @@ class Split:
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class Spacing:
     """Groups of `size` ranks that lie `stride` apart, in a job of `gpus`."""
 
     size: int
@@ -55,7 +54,7 @@ def bus_factor(kind: str, ranks: int) -> float:
     return bus_gb(name, 10**9, ranks) if name in COLLECTIVES else 1.0
 
 
-def layout_of(each: Collectives, shape: Parallelism, gpus: int, fabric: Fabric) -> Layout:
+def spacing_of(each: Collectives, shape: Parallelism, gpus: int, fabric: Fabric) -> Spacing:
     """Data parallelism takes up a change of scale. Ranks count through tensor, data, then pipeline groups."""
     world, stages = shape.world, shape.stages
     stage_gpus = max(world // stages, 1)
@@ -66,19 +65,19 @@ def layout_of(each: Collectives, shape: Parallelism, gpus: int, fabric: Fabric) 
     spread = gpus / world if shape.stage_stride >= stage_gpus else 1.0
     if each.kind == SEND_RECV:
         if stages > 1:
-            return Layout(stages, max(int(shape.stage_stride * spread), 1), gpus)
-        return Layout(max(min(size, gpus), 2), stride or 1, gpus)
+            return Spacing(stages, max(int(shape.stage_stride * spread), 1), gpus)
+        return Spacing(max(min(size, gpus), 2), stride or 1, gpus)
     if stride and size <= stages and shape.stage_stride <= stride < shape.stage_stride * stages:
-        return Layout(size, max(int(stride * spread), 1), gpus)  # it joins stages, as tied embeddings do
+        return Spacing(size, max(int(stride * spread), 1), gpus)  # it joins stages, as tied embeddings do
     if shape.tensor > 1 and (size * stride <= shape.tensor if stride else size == shape.tensor):
-        return Layout(size, stride or 1, gpus)
+        return Spacing(size, stride or 1, gpus)
     if size < stage_gpus and (
         shape.tensor == 1 or size * shape.tensor != stage_gpus or each.kind == ALL_TO_ALL
     ):
         within_model = stride == 1 if stride else size <= fabric.domain_gpus
         if within_model or each.kind == ALL_TO_ALL:
-            return Layout(size, stride or 1, gpus)
-    return Layout(max(round(size * gpus / world), 1), stride or max(stage_gpus // size, 1), gpus)
+            return Spacing(size, stride or 1, gpus)
+    return Spacing(max(round(size * gpus / world), 1), stride or max(stage_gpus // size, 1), gpus)
 
 
 def replica_gpus(collectives: Sequence[Collectives], shape: Parallelism, fabric: Fabric) -> int:
@@ -86,7 +85,7 @@ def replica_gpus(collectives: Sequence[Collectives], shape: Parallelism, fabric:
     world, stages = shape.world, shape.stages
     least = [shape.model_gpus]
     for each in collectives:
-        now, doubled = (layout_of(each, shape, gpus, fabric) for gpus in (world, 2 * world))
+        now, doubled = (spacing_of(each, shape, gpus, fabric) for gpus in (world, 2 * world))
         if each.kind == SEND_RECV or now.size < 2 or now.stride != doubled.stride:
             continue
         if now.size == doubled.size and now.stride == shape.stage_stride and now.size <= stages:
@@ -111,11 +110,11 @@ def split_of(each: Collectives, shape: Parallelism, gpus: int, fabric: Fabric) -
     through_world = each.kind == SEND_RECV and any(len(g) > shape.stages > 1 for g in groups)
     if groups and gpus == shape.world and not through_world:
         return _split_groups(each.kind, groups, fabric)
-    return split_layout(each.kind, layout_of(each, shape, gpus, fabric), fabric)
+    return split_spaced(each.kind, spacing_of(each, shape, gpus, fabric), fabric)
 
 
-def split_layout(kind: str, layout: Layout, fabric: Fabric) -> Split:
-    return _split_groups(kind, tuple(layout.groups()), fabric) if layout.size > 1 else Split(1.0, 0.0, 0.0)
+def split_spaced(kind: str, spacing: Spacing, fabric: Fabric) -> Split:
+    return _split_groups(kind, tuple(spacing.groups()), fabric) if spacing.size > 1 else Split(1.0, 0.0, 0.0)
 
 
 def blend(weighted: Sequence[tuple[float, Split]]) -> Split | None:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, State
+from seatrial_analysis.profile.amounts import capitalised, seconds_text, some
 from seatrial_analysis.profile.operations.graph import Graph
-from seatrial_analysis.profile.operations.layout import Layout, some
+from seatrial_analysis.profile.operations.layout import Layout
 from seatrial_analysis.profile.operations.pace import Pace, paces
 from seatrial_analysis.profile.operations.table import Ints, Seconds, labels, medians, totals
-from seatrial_analysis.wording import count, figure
+from seatrial_analysis.wording import count
 
-MIN_COST = 0.01  # of the step, for a finding
+_MIN_COST = 0.01  # of the step, for a finding
 MIN_TOLD = 0.02  # of the step, for a cause to be named
 _PRICED_RANKS = 32  # each takes a replay
 _UNEVEN_STAGES = 1.025
@@ -76,11 +77,11 @@ def find_causes(layout: Layout, graph: Graph, durations_s: Seconds, step_s: floa
         text = f"no other rank does the work of {names}, so slow hardware there cannot be told from more work"
         notes.append(Note(FLEET, text))
     sentence = "; ".join(cause for _, cause in sorted(told, reverse=True))
-    return Causes(sentence and f"{sentence[0].upper()}{sentence[1:]}.", findings, notes)
+    return Causes(sentence and f"{capitalised(sentence)}.", findings, notes)
 
 
 def cost(cost_s: float, step_s: float) -> str:
-    return f"{figure(cost_s)} s a step ({cost_s / step_s:.0%})"
+    return f"{seconds_text(cost_s)} a step ({cost_s / step_s:.0%})"
 
 
 def _stragglers(
@@ -102,7 +103,7 @@ def _stragglers(
         # By itself, since one straggler hides another.
         if place < _PRICED_RANKS:
             cost_s = graph.replay(mended([other for other in slow if other is not pace])) - base_s
-        if cost_s >= MIN_COST * step_s:
+        if cost_s >= _MIN_COST * step_s:
             blamed.append(pace)
             price = ("" if place < _PRICED_RANKS else "roughly ") + cost(cost_s, step_s)
             findings.append(_finding(layout, pace, price))

@@ -13,6 +13,7 @@ import numpy as np
 from seatrial_analysis.profile.operations.layout import Layout
 from seatrial_analysis.profile.operations.peers import Peers
 from seatrial_analysis.profile.operations.table import Ints, Mask, Seconds, Work, labels, largest, ordinals
+from seatrial_analysis.profile.steps import ALL_GATHER
 
 Edge = tuple[int, int, float]  # the second operation waits until this share of the first is done
 
@@ -110,7 +111,7 @@ def _needs(layout: Layout, later: int, row: int) -> bool:
     is_pass = bool(layout.work[later] == Work.PASS)
     if layout.work[row] == Work.RECEIVE:
         return is_pass and bool(layout.direction[later] == layout.direction[row])
-    if layout.meanings[layout.type_of[row]].kind == "all-gather":
+    if layout.meanings[layout.type_of[row]].kind == ALL_GATHER:
         return is_pass and bool(layout.chunk[later] == layout.chunk[row])
     return bool(layout.work[later] in (Work.UPDATE, Work.COLLECTIVE))
 

@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.profile.amounts import some
 from seatrial_analysis.profile.operations.table import (
     UNKNOWN,
     Ints,
@@ -21,11 +22,10 @@ from seatrial_analysis.profile.operations.table import (
     smallest,
     totals,
 )
-from seatrial_analysis.wording import count, listed
+from seatrial_analysis.wording import count
 
 MAX_REPLAYED = 1_000_000  # operations; of a longer table, evenly spaced steps are taken
 _MAX_COUNTS = 50_000_000
-_SHOWN = 5
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -76,11 +76,6 @@ class Layout:
     @property
     def communicates(self) -> Mask:
         return np.isin(self.work, (Work.SEND, Work.RECEIVE, Work.COLLECTIVE))
-
-
-def some(names: list[str]) -> str:
-    more = [f"{len(names) - _SHOWN:,} more"] if len(names) > _SHOWN else []
-    return listed([*names[:_SHOWN], *more])
 
 
 def lay_out(table: Operations) -> Layout:

@@ -7,12 +7,11 @@ import numpy as np
 
 from seatrial_analysis.profile.operations.layout import Layout
 from seatrial_analysis.profile.operations.table import Ints, Seconds, Work, labels, medians, ordinals
-from seatrial_analysis.profile.timeline.pace import faster_group, normal_score
+from seatrial_analysis.profile.scatter import ENOUGH_STEPS, faster_group, normal_score
 from seatrial_analysis.stats.medians import median
 
-MIN_SLOWER = 0.05
-MIN_SHARE = 0.75  # of the micro-batches
-MIN_STEPS = 3
+_MIN_SLOWER = 0.05
+_MIN_SHARE = 0.75  # of the micro-batches
 _MIN_Z = 3.3  # by chance, one rank in 2,000
 _MIN_PLAIN_Z = 2.3  # the same before batch lengths are allowed for: one in 100
 
@@ -35,7 +34,7 @@ class Pace:
 
     @property
     def is_lasting(self) -> bool:
-        return self.ratio >= 1 + MIN_SLOWER and self.slower_share >= MIN_SHARE and not self.is_mirrored
+        return self.ratio >= 1 + _MIN_SLOWER and self.slower_share >= _MIN_SHARE and not self.is_mirrored
 
     @property
     def is_straggler(self) -> bool:
@@ -82,13 +81,13 @@ def _compare(layout: Layout, seconds: Seconds, step_of: Ints, witness_s: Seconds
         stage, seen = layout.stage[rank], ~np.isnan(own[rank])
         ratio, own_ratio = math.exp(median(excess[rank])), math.exp(median(own[rank]))
         has_witness = not np.isnan(shared[rank, seen]).all()
-        follows = has_witness and ratio >= 1 + MIN_SLOWER and own_ratio < max(1 + MIN_SLOWER, ratio**0.5)
+        follows = has_witness and ratio >= 1 + _MIN_SLOWER and own_ratio < max(1 + _MIN_SLOWER, ratio**0.5)
         slower = (excess if follows else own)[rank, seen] > 0
         # Ranks are measured against each other, so one of them adds nothing to the freedom.
         free = freedom[stage] * (1 - 1 / sizes[stage])
         raw_steps = medians(labels(step_of[seen]), excess[rank, seen])
         beyond_noise = (
-            len(series) >= MIN_STEPS
+            len(series) >= ENOUGH_STEPS
             and _z_score(series, scatter[stage] / freedom[stage], free) >= _MIN_Z
             and _z_score(raw_steps, float(raw_steps.var(ddof=1)), len(series) - 1) >= _MIN_PLAIN_Z
         )
@@ -102,7 +101,7 @@ def _compare(layout: Layout, seconds: Seconds, step_of: Ints, witness_s: Seconds
                 expected_s=float(expected_s[rank, seen].mean()),
                 ratio=ratio,
                 slower_share=float(slower.mean()),
-                slow_steps=int((np.minimum(series, raw_steps) >= math.log1p(MIN_SLOWER)).sum()),
+                slow_steps=int((np.minimum(series, raw_steps) >= math.log1p(_MIN_SLOWER)).sum()),
                 has_witness=has_witness,
                 follows_batches=follows,
                 is_mirrored=ratio < own_ratio**0.5,

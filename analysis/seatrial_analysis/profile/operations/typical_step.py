@@ -1,11 +1,11 @@
 """A job's typical step from a table of operations, by replaying it with one cost after another taken away."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from seatrial_analysis.findings import FLEET, Note
+from seatrial_analysis.profile.amounts import seconds_text
 from seatrial_analysis.profile.operations.causes import MIN_TOLD, cost, evened, find_causes
 from seatrial_analysis.profile.operations.graph import DeadlockError, Graph, job_graph, lone_graph
 from seatrial_analysis.profile.operations.layout import Layout, lay_out
@@ -19,8 +19,9 @@ from seatrial_analysis.profile.operations.table import (
     smallest,
 )
 from seatrial_analysis.profile.operations.tallies import collectives_of, rank_steps
+from seatrial_analysis.profile.scatter import noise_of
 from seatrial_analysis.profile.steps import Budget, JobSteps
-from seatrial_analysis.wording import count, figure
+from seatrial_analysis.wording import count
 
 _MAX_OVERSHOOT = 0.05  # a replay leaves out gaps, so it can be longer than the step only by a wrong order
 _MAX_UNMATCHED = 0.1  # of the sends, receives and collectives
@@ -61,7 +62,6 @@ def steps_from_operations(operations: Operations) -> JobSteps:
             f"garbage-collection pauses cost {cost(paused_s, step_s)}, and no rank is blamed for them; "
             "collect on all ranks in the same step"
         )
-    noise = float(each_step_s.std(ddof=1)) / math.sqrt(layout.steps) / step_s if layout.steps > 1 else None
     world_size = _world_size(layout)
     return JobSteps(
         source=operations.source,
@@ -69,7 +69,7 @@ def steps_from_operations(operations: Operations) -> JobSteps:
         on_gpu=True,
         steps=layout.steps,
         step_s=step_s,
-        step_noise=noise,
+        step_noise=noise_of(each_step_s, step_s),
         budget=budget,
         ranks=list(rank_steps(operations, layout, peers)),
         collectives=list(collectives_of(layout, peers, graph, working_s)),
@@ -151,7 +151,7 @@ def _assumptions(layout: Layout, world_size: int, replayed_s: float | None, step
         yield "A simpler estimate: the step waits for the busiest rank, and the bubble is that of 1F1B."
     else:
         yield (
-            f"A replay with the real durations and no gaps takes {figure(replayed_s)} s, "
+            f"A replay with the real durations and no gaps takes {seconds_text(replayed_s)}, "
             f"{replayed_s / step_s:.1%} of the real step. The parts are what it saves without each."
         )
     yield "A transfer lasts from the last peer's start to its end. The ranks are taken to be GPUs."

@@ -1,4 +1,4 @@
-"""What a profile's inputs show (see docs/profile-figures.md)."""
+"""The sections on a step and on readings, in their order."""
 
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.report import Section

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 
-from seatrial_analysis.profile.amounts import amount
-from seatrial_analysis.profile.conclusions.traffic import ALL_REDUCE, bus_factor
-from seatrial_analysis.profile.draft import RECORD, TRACE, Draft, ratio, seconds_text, share
+from seatrial_analysis.profile.amounts import amount, seconds_text
+from seatrial_analysis.profile.conclusions.traffic import bus_factor
+from seatrial_analysis.profile.draft import RECORD, Draft
 from seatrial_analysis.profile.facts import is_blind, traced, usages
 from seatrial_analysis.profile.inputs import Inputs
-from seatrial_analysis.profile.report import SHARE, Basis, Better, Cell, Chart, Column, Section
-from seatrial_analysis.profile.steps import Collectives, JobSteps
+from seatrial_analysis.profile.report import SHARE, TRACE, Basis, Better, Cell, Chart, Column, Section
+from seatrial_analysis.profile.steps import ALL_REDUCE, BARRIER, Collectives, JobSteps
+from seatrial_analysis.profile.unknowns import ratio, share
 from seatrial_analysis.wording import count
 
 _LISTED_CALLS, _LISTED_RANKS = 20, 64
@@ -80,7 +81,7 @@ def _totals(draft: Draft, steps: JobSteps) -> None:
         )
         draft.measured("all_reduce_bytes", "All-reduced by a rank in a step", sum(sized), "B", TRACE, bound)
         draft.summary.append(f"It all-reduces {'at least ' * bool(bound)}{amount(sum(sized), 'B')} a step.")
-    if any(each.size_bytes is None and each.kind != "barrier" for each in steps.collectives):
+    if any(each.size_bytes is None and each.kind != BARRIER for each in steps.collectives):
         draft.to_collect.append(
             "For the size and bandwidth of every collective, profile with record_shapes=True."
         )

@@ -3,21 +3,20 @@
 from collections.abc import Sequence
 
 from seatrial_analysis.profile.amounts import amount
-from seatrial_analysis.profile.draft import (
-    RECORD,
-    RUN,
-    TRACE,
-    Draft,
-    mean,
-    ratio,
-    share,
+from seatrial_analysis.profile.draft import RECORD, Draft
+from seatrial_analysis.profile.facts import (
+    model_name,
+    run_models,
+    samples_per_step,
     step_noise,
+    traced,
+    usages,
 )
-from seatrial_analysis.profile.facts import model_name, run_models, samples_per_step, traced, usages
 from seatrial_analysis.profile.inputs import Inputs
-from seatrial_analysis.profile.report import SHARE, Basis, Better, Chart, Column, Section
+from seatrial_analysis.profile.report import RUN, SHARE, TRACE, Basis, Better, Chart, Column, Section
 from seatrial_analysis.profile.roofline import Roof, card_name, find_roof, limit_of, memory_bound_share
 from seatrial_analysis.profile.steps import JobSteps, Operator
+from seatrial_analysis.profile.unknowns import mean, ratio, share
 
 _LISTED = 15
 _WELL_KNOWN_SHARE = 0.9

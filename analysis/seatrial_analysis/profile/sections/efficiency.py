@@ -3,11 +3,20 @@
 from dataclasses import asdict
 
 from seatrial_analysis.profile.amounts import amount
-from seatrial_analysis.profile.draft import RECORD, RUN, TRACE, Draft, mean, ratio, share, step_noise
-from seatrial_analysis.profile.facts import is_blind, model_name, run_models, samples_per_step, traced, usages
+from seatrial_analysis.profile.draft import RECORD, Draft
+from seatrial_analysis.profile.facts import (
+    is_blind,
+    model_name,
+    run_models,
+    samples_per_step,
+    step_noise,
+    traced,
+    usages,
+)
 from seatrial_analysis.profile.inputs import Inputs
-from seatrial_analysis.profile.report import SHARE, Basis, Better, Chart, Column, Section
+from seatrial_analysis.profile.report import RUN, SHARE, TRACE, Basis, Better, Chart, Column, Section
 from seatrial_analysis.profile.steps import JobSteps
+from seatrial_analysis.profile.unknowns import mean, ratio, share
 from seatrial_analysis.wording import figure
 
 _PARTS = {

@@ -8,7 +8,18 @@ from numpy.typing import NDArray
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State
 from seatrial_analysis.profile.history import SACCT_COMMAND, Floats, JobHistory
 from seatrial_analysis.profile.inputs import Inputs
-from seatrial_analysis.profile.report import SHARE, Basis, Better, Cell, Chart, Column, Figure, Section, Table
+from seatrial_analysis.profile.report import (
+    JOBS,
+    SHARE,
+    Basis,
+    Better,
+    Cell,
+    Chart,
+    Column,
+    Figure,
+    Section,
+    Table,
+)
 from seatrial_analysis.wording import count, duration, figure
 
 Mask = NDArray[np.bool_]
@@ -46,8 +57,8 @@ def job_mix(inputs: Inputs) -> Section:
         return Section(_KEY, _TITLE, to_collect=(f"The scheduler's history, from {SACCT_COMMAND}",))
     if not len(history.gpus):
         none = (
-            Figure("jobs", "Jobs", 0, "", Basis.MEASURED, "jobs"),
-            Figure("gpu_hours", "GPU-hours", 0, "", Basis.MEASURED, "jobs"),
+            Figure("jobs", "Jobs", 0, "", Basis.MEASURED, JOBS),
+            Figure("gpu_hours", "GPU-hours", 0, "", Basis.MEASURED, JOBS),
         )
         return Section(
             _KEY, _TITLE, ("The history has no jobs.",), none, to_collect=(f"Jobs, from {SACCT_COMMAND}",)
@@ -102,7 +113,7 @@ def _figures(
     history: JobHistory, hours: Floats, on_gpus: Mask, ran: Mask, waits_s: Floats
 ) -> Iterator[Figure]:
     def measured(key: str, label: str, value: float, unit: str = "", better: Better | None = None) -> Figure:
-        return Figure(key, label, value, unit, Basis.MEASURED, "jobs", better=better)
+        return Figure(key, label, value, unit, Basis.MEASURED, JOBS, better=better)
 
     yield measured("jobs", "Jobs", len(hours))
     for key, label, chosen in (
@@ -228,7 +239,7 @@ def _arrivals(history: JobHistory, hours: Floats) -> Iterator[Table]:
     rows = _share_rows(names, (submit_s // _HOUR_S % 24).astype(np.int64), hours)
     yield _shares("arrivals_by_hour", "Arrivals by hour", Column("hour", "Hour"), rows)
     rows = _share_rows(_WEEKDAYS, ((submit_s // _DAY_S + _FIRST_WEEKDAY) % 7).astype(np.int64), hours)
-    caveats = ["the history spans under a week"] if np.ptp(submit_s) < 6 * _DAY_S else []
+    caveats = ["The history spans under a week."] if np.ptp(submit_s) < 6 * _DAY_S else []
     yield _shares("arrivals_by_weekday", "Arrivals by weekday", Column("weekday", "Weekday"), rows, *caveats)
 
 
@@ -253,7 +264,7 @@ def _queueing(history: JobHistory, waits_s: Floats, on_gpus: Mask) -> Iterator[T
         ),
         tuple((name, len(own), float(np.median(own)), _p95(own), float(own.max())) for name, own in by_size),
         Basis.MEASURED,
-        (f"of jobs that started, since {since}",),
+        (f"Of jobs that started, since {since}.",),
         Chart.BARS,
     )
 

@@ -1,12 +1,13 @@
 """How full and how busy the devices' memory is, and what crosses to and from the host."""
 
 from seatrial_analysis.profile.amounts import amount
-from seatrial_analysis.profile.draft import RECORD, RUN, TRACE, Draft, ratio, share
+from seatrial_analysis.profile.draft import RECORD, Draft
 from seatrial_analysis.profile.facts import run_models, traced, usages
 from seatrial_analysis.profile.inputs import Inputs
-from seatrial_analysis.profile.report import SHARE, Better, Section
+from seatrial_analysis.profile.report import RUN, SHARE, TRACE, Better, Section
 from seatrial_analysis.profile.roofline import find_roof
 from seatrial_analysis.profile.steps import JobSteps
+from seatrial_analysis.profile.unknowns import ratio, share
 from seatrial_analysis.profile.usage import Usage
 
 _TIGHT_SHARE, _ROOMY_SHARE = 0.9, 0.5
@@ -54,14 +55,10 @@ def _capacity(draft: Draft, steps: JobSteps) -> None:
 
 
 def _fullness(full: float) -> str:
-    remark = (
-        ": little is left for a longer batch"
-        if full > _TIGHT_SHARE
-        else ": a larger batch may fit"
-        if full < _ROOMY_SHARE
-        else ""
-    )
-    return f"{full:.0%} of capacity{remark}"
+    text = f"{full:.0%} of capacity"
+    if full > _TIGHT_SHARE:
+        return f"{text}: little is left for a longer batch"
+    return f"{text}: a larger batch may fit" if full < _ROOMY_SHARE else text
 
 
 def _bandwidth(draft: Draft, inputs: Inputs, steps: JobSteps) -> None:

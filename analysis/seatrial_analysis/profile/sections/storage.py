@@ -1,21 +1,13 @@
 """What a job reads, how long it waits for that, and what its checkpoints cost."""
 
-from seatrial_analysis.profile.amounts import amount
-from seatrial_analysis.profile.draft import (
-    RECORD,
-    RUN,
-    TRACE,
-    Draft,
-    mean,
-    ratio,
-    seconds_text,
-    share,
-)
+from seatrial_analysis.profile.amounts import amount, seconds_text
+from seatrial_analysis.profile.draft import RECORD, Draft
 from seatrial_analysis.profile.facts import of_run, run_storage, traced, usages
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.loading import fetched_share
-from seatrial_analysis.profile.report import SHARE, Basis, Column, Section
+from seatrial_analysis.profile.report import RUN, SHARE, TRACE, Basis, Column, Section
 from seatrial_analysis.profile.steps import JobSteps
+from seatrial_analysis.profile.unknowns import mean, ratio, share
 
 
 def storage_section(inputs: Inputs) -> Section:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, State
+from seatrial_analysis.profile.amounts import seconds_text
+from seatrial_analysis.profile.scatter import ENOUGH_STEPS, faster_group
 from seatrial_analysis.profile.timeline.cover import Seconds
-from seatrial_analysis.profile.timeline.pace import ENOUGH_STEPS, Scatter, faster_group
-from seatrial_analysis.profile.timeline.rhythm import ms
+from seatrial_analysis.profile.timeline.pace import Scatter
 from seatrial_analysis.profile.timeline.work import Work, has_same_task, is_near
 from seatrial_analysis.wording import count
 
@@ -86,7 +87,7 @@ def blame(ranks: Sequence[Rank], step_s: float, *, on_gpu: bool, remarks: Remark
         part = max(("compute_s", *_LATE_FOR), key=more_s.__getitem__)
         if f"rank{rank.rank}" in accused or min(more_s[part], -more_s["waiting_s"]) < _WORTH_A_NOTE * step_s:
             continue
-        longer = f"for {ms(more_s[part])} a step longer than rank {ranks[usual].rank}"
+        longer = f"for {seconds_text(more_s[part])} a step longer than rank {ranks[usual].rank}"
         if part == "compute_s":
             text = f"computes {longer}, {_why_longer(rank, ranks[usual], rank.rank in sharing)}"
         else:
@@ -166,8 +167,9 @@ def _stragglers(
             )
         apart = ", without attention, whose lengths are not recorded" if rank.work.unsized_s else ""
         evidence = (
-            f"it computes for {ms(measured_s)} a step, and they for {ms(expected_s)}{apart}",
-            f"they wait in collectives for {ms(held_up_s)} a step longer than it does",
+            f"it computes for {seconds_text(measured_s)} a step, "
+            f"and they for {seconds_text(expected_s)}{apart}",
+            f"they wait in collectives for {seconds_text(held_up_s)} a step longer than it does",
             f"they run {same}",
             f"from {rank.source}" + (f", recorded on {rank.host}" if rank.host else ""),
         )

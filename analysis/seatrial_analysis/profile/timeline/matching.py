@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.profile.steps import ALL_REDUCE, ALL_TO_ALL, SEND_RECV
 from seatrial_analysis.profile.timeline.cover import Cover, Seconds
 from seatrial_analysis.profile.timeline.windows import ONE_JOB, Traced, Window
 from seatrial_analysis.profile.trace import Call, Spans
 
-SEND_RECV = "send-recv"
-_SIZE_MAY_DIFFER = ("all-to-all", "other")  # from rank to rank
+_SIZE_MAY_DIFFER = (ALL_TO_ALL, "other")  # from rank to rank
 _SAMPLED = 128
 _RESOLUTION_S = 1e-6
 _MIN_PAIRS = 5  # to overrule the step numbers
@@ -137,7 +137,7 @@ def _by_order(call: Call, peers: list[_Series], found: list[Transfers]) -> None:
         if abs(series.counted - lead.counted) > _slack(lead):
             continue
         ours, theirs = _paired(lead, series)
-        if call.group_ranks and call.kind == "all-reduce":
+        if call.group_ranks and call.kind == ALL_REDUCE:
             _refuse_another_pace(lead, series, ours, theirs)
         shortest_s[ours] = np.minimum(shortest_s[ours], series.duration_s[theirs])
         takers[ours] += 1
@@ -193,7 +193,7 @@ def _refuse_strangers(window: Window, like: dict[Call, list[_Series]]) -> None:
     """The members of a group make the same all-reduces."""
     sizes: dict[tuple[str, tuple[int, ...]], dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
     for call, peers in like.items():
-        if call.kind == "all-reduce" and call.size_bytes and call.group_ranks:
+        if call.kind == ALL_REDUCE and call.size_bytes and call.group_ranks:
             for series in (series for series in peers if series.counted):
                 sizes[call.group, call.group_ranks][series.member].add(call.size_bytes)
     for by_member in sizes.values():

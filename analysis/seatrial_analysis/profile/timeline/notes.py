@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from seatrial_analysis.findings import FLEET, Note
+from seatrial_analysis.profile.amounts import seconds_text
 from seatrial_analysis.profile.timeline.budget import Spent
-from seatrial_analysis.profile.timeline.rhythm import ms, uneven_steps
+from seatrial_analysis.profile.timeline.rhythm import uneven_steps
 from seatrial_analysis.profile.timeline.windows import ONE_JOB, Traced
 from seatrial_analysis.profile.timeline.work import has_same_task, is_near, work_of
 
@@ -52,6 +53,7 @@ def _slowed(traces_of: Mapping[int, Sequence[Traced]], step_s: float) -> str | N
     if not known_s or step_s <= _SLOWED * (usual_s := sum(known_s) / len(known_s)):
         return None
     return (
-        f"the mean profiled step takes {ms(step_s)}, {step_s / usual_s - 1:.0%} longer than the median of "
-        f"{ms(usual_s)} before the window: the profiler slows a step, and a mean counts the long ones"
+        f"the mean profiled step takes {seconds_text(step_s)}, {step_s / usual_s - 1:.0%} longer than the "
+        f"median of {seconds_text(usual_s)} before the window: the profiler slows a step, and a mean counts "
+        "the long ones"
     )

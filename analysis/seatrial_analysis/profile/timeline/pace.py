@@ -1,4 +1,4 @@
-"""Whom a rank's pace is measured against, and whether it is slower by more than chance."""
+"""Whether a rank computes for longer than its peers by more than chance."""
 
 import math
 from statistics import NormalDist
@@ -6,26 +6,13 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
+from seatrial_analysis.profile.scatter import ENOUGH_STEPS, GAP, normal_score
 from seatrial_analysis.profile.timeline.cover import Seconds
 
-ENOUGH_STEPS = 3
 _BY_CHANCE = 0.002  # that a job of like ranks has one accused
-_FASTER_SHARE = 0.25  # of the ranks; fewer may just have had less to do
-_GAP, _GAP_IN_SCATTERS = math.log(1.05), 3
 _SPIKE_IN_SCATTERS = 4
 _MEDIAN_CHANGE = 0.954  # between two normal draws, in standard deviations
 _MEDIAN_VARIANCE = math.pi / 2  # at most, over that of a mean
-
-
-def faster_group(typical_s: Seconds) -> NDArray[np.intp] | None:
-    """The fastest ranks, where a gap parts them from several slower ones, which would move the median."""
-    order = np.argsort(typical_s, kind="stable")
-    levels = np.log(np.maximum(typical_s[order], 1e-9))
-    for size in (np.flatnonzero(np.diff(levels) >= _GAP) + 1).tolist():
-        is_apart = levels[size] - levels[size - 1] > _GAP_IN_SCATTERS * levels[:size].std()
-        if is_apart and max(2, _FASTER_SHARE * len(levels)) <= size <= len(levels) - 2:
-            return np.sort(order[:size])
-    return None
 
 
 class Scatter:
@@ -41,7 +28,7 @@ class Scatter:
             # One rank's pause must not hide another's slowness.
             reach = _SPIKE_IN_SCATTERS * np.median(np.abs(np.diff(logs))) / _MEDIAN_CHANGE
             usual = np.median(logs, axis=1, keepdims=True)
-            logs = np.clip(logs, usual - max(reach, _GAP), usual + max(reach, _GAP))
+            logs = np.clip(logs, usual - max(reach, GAP), usual + max(reach, GAP))
         self._logs, self._levels = logs, logs.mean(axis=1)
         self._freedom = (ranks - 1) * (steps - 1)
         residuals = logs - self._levels[:, None] - logs.mean(axis=0) + logs.mean()
@@ -57,11 +44,3 @@ class Scatter:
         excess = float(self._levels[index] - np.median(self._levels[peers]))
         of_peers = (_MEDIAN_VARIANCE if len(peers) > 2 else 1) / len(peers)
         return normal_score(excess, variance * (1 + of_peers) / steps, freedom) >= self._needed
-
-
-def normal_score(mean: float, its_variance: float, freedom: float) -> float:
-    """Student's t, as a normal score by Wallace's approximation."""
-    if mean <= 0:
-        return 0.0
-    t_squared = mean**2 / max(its_variance, 1e-12)
-    return math.sqrt(freedom * math.log1p(t_squared / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)

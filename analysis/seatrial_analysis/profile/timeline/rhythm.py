@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from seatrial_analysis.profile.amounts import seconds_text, some
+from seatrial_analysis.profile.scatter import ENOUGH_STEPS
 from seatrial_analysis.profile.timeline.cover import Cover, Seconds
 from seatrial_analysis.profile.trace import RankTrace, Spans
-from seatrial_analysis.wording import count, figure, listed
+from seatrial_analysis.wording import count
 
 Mask = NDArray[np.bool_]
 
@@ -16,14 +18,12 @@ _OTHER_WORK = 1.5  # times its operators or kernels, more or fewer
 _RARE = 0.25  # of the steps
 _UNLIKE_LAUNCHES, _UNLIKE_CALLS = 1.1, 2
 _DOMINATES = 1.25  # the mean with the long steps, over that without
-_FEWEST_STEPS = 3
-_SHOWN = 8
 
 
 def find_interludes(trace: RankTrace) -> list[int]:
     """The numbers of rare steps that are far longer than the usual one, and do other work."""
     steps = trace.steps
-    if len(steps.start_s) < _FEWEST_STEPS:
+    if len(steps.start_s) < ENOUGH_STEPS:
         return []
     step_s = steps.end_s - steps.start_s - Cover.of(trace.checkpoints).within(steps)
     odd = (step_s > FAR_LONGER * np.median(step_s)) & _differs(trace.compute, steps, _OTHER_WORK)
@@ -45,7 +45,7 @@ def in_interludes(trace: RankTrace, moments_s: Seconds) -> Mask:
 
 def uneven_steps(trace: RankTrace, numbers: NDArray[np.int64], steps: Spans, step_s: Seconds) -> str | None:
     """What makes the mean of these steps misleading. `step_s` is of the mean rank."""
-    if len(numbers) < _FEWEST_STEPS:
+    if len(numbers) < ENOUGH_STEPS:
         return None
     unlike = _differs(trace.compute, steps, _UNLIKE_LAUNCHES)
     for spans in (trace.collectives, trace.updates):
@@ -70,19 +70,14 @@ def uneven_steps(trace: RankTrace, numbers: NDArray[np.int64], steps: Spans, ste
         return None
     work = "other work" if unlike[long].any() else "the usual work, as in a stall or a checkpoint"
     return (
-        f"the mean step of {ms(step_s.mean())} is dominated by {named(numbers[long].tolist())}, of up to "
-        f"{ms(step_s.max())} at {work}; the other {count(int((~long).sum()), 'step')} take "
-        f"{ms(step_s[~long].mean())}: trace more steps to see how often that happens"
+        f"the mean step of {seconds_text(step_s.mean())} is dominated by {named(numbers[long].tolist())}, "
+        f"of up to {seconds_text(step_s.max())} at {work}; the other {count(int((~long).sum()), 'step')} "
+        f"take {seconds_text(step_s[~long].mean())}: trace more steps to see how often that happens"
     )
 
 
 def named(numbers: Sequence[int]) -> str:
-    shown = listed([*map(str, numbers[:_SHOWN]), *(["more"] if len(numbers) > _SHOWN else [])])
-    return f"step{'s' if len(numbers) > 1 else ''} {shown}"
-
-
-def ms(seconds: float) -> str:
-    return f"{figure(float(seconds) * 1000)} ms"
+    return f"step{'s' if len(numbers) > 1 else ''} {some([str(number) for number in numbers])}"
 
 
 def begun_within(spans: Spans, steps: Spans) -> NDArray[np.intp]:

@@ -1,4 +1,4 @@
-"""A job's typical step, from its ranks' profiler traces."""
+"""Joins the ranks' windows, budgets and stragglers into the job's typical step."""
 
 import math
 from collections import defaultdict
@@ -9,8 +9,9 @@ import numpy as np
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET, Note, Remarks
-from seatrial_analysis.profile.draft import mean
+from seatrial_analysis.profile.amounts import capitalised
 from seatrial_analysis.profile.parallelism import traced_degrees
+from seatrial_analysis.profile.scatter import noise_of
 from seatrial_analysis.profile.steps import Budget, Collectives, JobSteps, RankSteps
 from seatrial_analysis.profile.timeline.blame import Rank, blame, sharing_cores
 from seatrial_analysis.profile.timeline.budget import Spent, spend
@@ -19,6 +20,7 @@ from seatrial_analysis.profile.timeline.notes import caveats
 from seatrial_analysis.profile.timeline.windows import Traced, windows_of
 from seatrial_analysis.profile.timeline.work import Work, merged, roles_of, work_of
 from seatrial_analysis.profile.trace import RankTrace
+from seatrial_analysis.profile.unknowns import mean
 from seatrial_analysis.wording import count
 
 _MOSTLY = 0.5
@@ -78,7 +80,7 @@ def steps_from_traces(traces: Sequence[RankTrace]) -> JobSteps:
         on_gpu=on_gpu,
         steps=len(steps_s),
         step_s=step_s,
-        step_noise=float(steps_s.std(ddof=1) / len(steps_s) ** 0.5 / step_s) if len(steps_s) > 1 else None,
+        step_noise=noise_of(steps_s, step_s),
         budget=Budget(**parts_s),
         ranks=[
             RankSteps(
@@ -97,7 +99,7 @@ def steps_from_traces(traces: Sequence[RankTrace]) -> JobSteps:
         imbalance=imbalance,
         findings=remarks.findings,
         notes=remarks.notes,
-        assumptions=[f"{text[0].upper()}{text[1:]}." for text in (*method, *limits)],
+        assumptions=[f"{capitalised(text)}." for text in (*method, *limits)],
         sees_waits=sees_waits,
         sees_data=any(len(trace.data_waits.start_s) for trace in traces),
         operators=sorted(operators.values(), key=lambda operator: -operator.seconds),

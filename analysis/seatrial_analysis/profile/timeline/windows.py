@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET, Note
+from seatrial_analysis.profile.amounts import seconds_text
+from seatrial_analysis.profile.steps import ALL_REDUCE
 from seatrial_analysis.profile.timeline.cover import Cover
-from seatrial_analysis.profile.timeline.rhythm import FAR_LONGER, begun_within, ms, named
+from seatrial_analysis.profile.timeline.rhythm import FAR_LONGER, begun_within, named
 from seatrial_analysis.profile.trace import RankTrace, Spans
 
 _WARM_UP_RATIO = 1.5  # to the longest of the later steps
@@ -98,7 +100,7 @@ def _refuse_other_models(each: Sequence[Traced]) -> None:
     """A rank's gradients keep their sizes from window to window."""
     firsts: dict[int, tuple[RankTrace, set[int]]] = {}
     for traced in each:
-        theirs = {call.size_bytes or 0 for call in traced.trace.calls if call.kind == "all-reduce"}
+        theirs = {call.size_bytes or 0 for call in traced.trace.calls if call.kind == ALL_REDUCE}
         if max(theirs, default=0) < _GRADIENT_BYTES:
             continue
         first, ours = firsts.setdefault(traced.rank, (traced.trace, theirs))
@@ -122,9 +124,8 @@ def _without_interludes(each: Sequence[Traced], left_out: dict[str, set[int]]) -
         longest_s = step_s[np.isin(numbers, traced.trace.interludes)].max(initial=longest_s)
         waits = np.isin(numbers - 1, list(interludes)) & (step_s > FAR_LONGER / 2 * usual_s[-1])
         after.update(numbers[waits].tolist())
-    why = (
-        f"other work, such as an evaluation, of up to {ms(longest_s)} against {ms(np.median(usual_s))} a step"
-    )
+    usual = seconds_text(float(np.median(usual_s)))
+    why = f"other work, such as an evaluation, of up to {seconds_text(longest_s)} against {usual} a step"
     if any(traced.trace.recorded for traced in each):
         why += " (the recorder's reads and energy still include it)"
     left_out[why] = interludes

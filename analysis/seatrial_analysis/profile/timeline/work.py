@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from seatrial_analysis.profile.steps import Operator
 from seatrial_analysis.profile.timeline.rhythm import in_interludes
 from seatrial_analysis.profile.timeline.windows import Traced
+from seatrial_analysis.profile.unknowns import total
 
 # Rank 0 also logs, and a trace's edges cut through a step.
 _TOLERANCE = 0.03
@@ -47,9 +48,6 @@ def work_of(traces: Sequence[Traced], *, sends: bool) -> Work:
             traffic[trace.calls[index].kind, trace.calls[index].group_size] += calls / steps
     compute_s = sum(float(each.sum()) for each in lengths_s) / steps
 
-    def per_step(totals: list[int | None]) -> float | None:
-        return None if None in totals else sum(total or 0 for total in totals) / steps
-
     return Work(
         operators=operators,
         launches=sum(map(len, lengths_s)) / steps,
@@ -59,8 +57,8 @@ def work_of(traces: Sequence[Traced], *, sends: bool) -> Work:
         flops=sum(each.flops or 0 for each in operators.values()),
         unsized_s=sum(each.seconds for each in operators.values() if _is_unsized(each)),
         samples=next((trace.recorded.samples_per_step for trace in whole if trace.recorded), None),
-        to_device_bytes=per_step([trace.to_device_bytes for trace in whole]),
-        to_host_bytes=per_step([trace.to_host_bytes for trace in whole]),
+        to_device_bytes=total((trace.to_device_bytes for trace in whole), 1 / steps),
+        to_host_bytes=total((trace.to_host_bytes for trace in whole), 1 / steps),
         device_model=whole[0].device_model,
     )
 
@@ -71,16 +69,13 @@ def merged(operators: Sequence[Operator], scale: float) -> dict[_Key, Operator]:
     for operator in operators:
         like[operator.name, operator.shapes, operator.dtype].append(operator)
 
-    def total(values: list[float | None]) -> float | None:
-        return None if None in values else sum(value or 0 for value in values) * scale
-
     return {
         key: replace(
             same[0],
             calls=sum(each.calls for each in same) * scale,
             seconds=sum(each.seconds for each in same) * scale,
-            flops=total([each.flops for each in same]),
-            moved_bytes=total([each.moved_bytes for each in same]),
+            flops=total((each.flops for each in same), scale),
+            moved_bytes=total((each.moved_bytes for each in same), scale),
         )
         for key, same in like.items()
     }
