@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial_analysis.live import NodeView
-from seatrial_tui.tiles import Metric, lay_out
+from seatrial_tui.tiles import Metric, lay_out, values_of
+from seatrial_tui.widgets.heatmap import HeatMap
 
 OK, FAULTY = 5, 0
 
@@ -30,7 +31,17 @@ def test_one_bad_card_in_16384_shows_on_a_small_terminal(metric, worst):
     nodes = fleet(2048, 8)
     nodes[1337] = NodeView("n1337", healths=bytes([OK] * 7 + [FAULTY]), temperature_c=bytes([255] * 7 + [93]))
 
-    (tile,) = (
-        tile for row in lay_out(nodes, 78, 11).rows for tile in row if tile.value(nodes, metric) == worst
-    )
-    assert tile.worst_member(nodes, metric) == (nodes[1337], 7)
+    tiles = [tile for row in lay_out(nodes, 78, 11).rows for tile in row]
+    values = values_of(tiles, nodes, metric)
+    assert values.count(worst) == 1
+    assert tiles[values.index(worst)].worst_member(nodes, metric) == (nodes[1337], 7)
+
+
+def test_tiles_of_one_style_share_a_segment_but_no_gap_is_reversed():
+    nodes = fleet(2048, 8)
+    nodes[7] = NodeView("n0007", healths=bytes([OK] * 7 + [FAULTY]))
+    heat_map = HeatMap()
+    heat_map.tiles, heat_map._nodes_shown = lay_out(nodes, 24, 128), nodes
+
+    drawn = [(each.text, bool(each.style.reverse)) for each in heat_map._segments(0)]
+    assert drawn == [("n0000 ", False), ("▪" * 7, False), ("X", True), (" ", False), ("▪" * 8, False)]

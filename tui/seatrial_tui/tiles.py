@@ -1,9 +1,10 @@
 """Lays a fleet of any size out as tiles. A tile that stands for many shows its worst member."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from operator import attrgetter
 
 from seatrial_analysis.live import UNKNOWN_READING, Health, NodeView
 from seatrial_tui.look import mark
@@ -23,21 +24,15 @@ class Metric(StrEnum):
     TEMPERATURE = "temperature"
     POWER = "power"
 
-    def of(self, node: NodeView) -> bytes:
-        match self:
-            case Metric.HEALTH:
-                return node.healths
-            case Metric.UTILISATION:
-                return node.utilization_percent
-            case Metric.TEMPERATURE:
-                return node.temperature_c
-        return node.power_percent
+    @property
+    def of(self) -> Callable[[NodeView], bytes]:
+        """Gives a node's values, one for each device."""
+        return _VALUES[self]
 
-    def worst(self, values: bytes) -> int:
-        """The idlest, the hottest, the hungriest."""
-        if self in (Metric.HEALTH, Metric.UTILISATION):
-            return min(values)
-        return max(values.replace(_UNKNOWN, b""), default=UNKNOWN_READING)
+    @property
+    def worst(self) -> Callable[[bytes], int]:
+        """Picks the least healthy, the idlest, the hottest, the hungriest."""
+        return min if self in (Metric.HEALTH, Metric.UTILISATION) else _highest_known
 
     def look(self, value: int) -> tuple[str, str]:
         """A glyph that says it without colour, and its style."""
@@ -58,11 +53,19 @@ class Metric(StrEnum):
     def describe(self, value: int) -> str:
         if self is Metric.HEALTH:
             return health_at(value)
-        return (
-            "no reading"
-            if value == UNKNOWN_READING
-            else f"{value}{' °C' if self is Metric.TEMPERATURE else '%'}"
-        )
+        return "-" if value == UNKNOWN_READING else f"{value}{' °C' if self is Metric.TEMPERATURE else '%'}"
+
+
+_VALUES: dict[Metric, Callable[[NodeView], bytes]] = {
+    Metric.HEALTH: attrgetter("healths"),
+    Metric.UTILISATION: attrgetter("utilization_percent"),
+    Metric.TEMPERATURE: attrgetter("temperature_c"),
+    Metric.POWER: attrgetter("power_percent"),
+}
+
+
+def _highest_known(values: bytes) -> int:
+    return max(values.replace(_UNKNOWN, b"") or _UNKNOWN)
 
 
 def health_at(code: int) -> Health:
@@ -77,17 +80,22 @@ class Tile:
     device: int | None  # None: all their devices
     column: int
 
-    def value(self, nodes: Sequence[NodeView], metric: Metric) -> int:
-        if self.device is not None:
-            return metric.of(nodes[self.first])[self.device]
-        return metric.worst(b"".join(map(metric.of, nodes[self.first : self.stop])))
-
     def worst_member(self, nodes: Sequence[NodeView], metric: Metric) -> tuple[NodeView, int]:
         if self.device is not None:
             return nodes[self.first], self.device
-        value = self.value(nodes, metric)
+        (value,) = values_of([self], nodes, metric)
         node = next(node for node in nodes[self.first : self.stop] if value in metric.of(node))
         return node, metric.of(node).index(value)
+
+
+def values_of(tiles: Sequence[Tile], nodes: Sequence[NodeView], metric: Metric) -> list[int]:
+    of, worst = metric.of, metric.worst
+    return [
+        worst(b"".join(map(of, nodes[tile.first : tile.stop])))
+        if tile.device is None
+        else of(nodes[tile.first])[tile.device]
+        for tile in tiles
+    ]
 
 
 @dataclass(frozen=True, slots=True)

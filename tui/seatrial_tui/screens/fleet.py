@@ -86,8 +86,8 @@ class FleetScreen(Controls):
             id="findings",
         )
         self._filter = Input(placeholder="names, and states: " + " ".join(Health), compact=True, id="filter")
-        self._presented: object = None
-        self._tagged_for: object = None
+        self._mapped: object = None
+        self._listed: object = None
         self._labels: tuple[Text, Text] | None = None
 
     def body(self) -> ComposeResult:
@@ -100,22 +100,26 @@ class FleetScreen(Controls):
 
     def present(self, picture: Picture) -> None:
         self.query_one("#activity", Lines).show(_activity(picture))
-        if picture.alerts is not self._tagged_for:
-            self._tagged_for = picture.alerts
-            self._findings.refresh()
+        self._list_findings(picture)
         heard = picture.heard_s is not None
-        basis = (picture.nodes, picture.findings, heard, picture.stale, self._filter.value, self._map.metric)
-        if basis == self._presented:
+        basis = (picture.nodes, heard, picture.stale, self._filter.value, self._map.metric)
+        if basis == self._mapped:
             return
-        self._presented = basis
-        wanted = Filter(self._filter.value)
+        self._mapped = basis
         self.query_one("#counts", Lines).show(_counts(picture))
-        self._map.show(wanted.nodes(picture.nodes), stale=picture.stale)
-        self._findings.empty = "Nothing matches the filter." if self._filter.value else "No findings."
-        self._findings.show(wanted.findings(picture.findings))
-        shown = self._findings.items
-        self._findings.border_title = line(f"findings: {len(shown):,}", cause_tally(shown))
+        self._map.show(Filter(self._filter.value).nodes(picture.nodes), stale=picture.stale)
         self._label_map()
+
+    def _list_findings(self, picture: Picture) -> None:
+        """It repaints the whole list, so it is left alone while only readings change."""
+        basis = (picture.findings, picture.alerts, picture.maintenance, self._filter.value)
+        if basis == self._listed:
+            return
+        self._listed, shown = basis, Filter(self._filter.value).findings(picture.findings)
+        self._findings.empty = "Nothing matches the filter." if self._filter.value else "No findings."
+        self._findings.show(shown)
+        self._findings.border_title = line(f"findings: {len(shown):,}", cause_tally(shown))
+        self._findings.refresh()
 
     @on(HeatMap.Moved)
     def _label_map(self) -> None:

@@ -1,6 +1,6 @@
 """Every device of the fleet, in whatever room there is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import ClassVar
 
@@ -13,9 +13,9 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from seatrial_analysis.live import NodeView
+from seatrial_analysis.live import UNKNOWN_READING, NodeView
 from seatrial_tui.look import badge, bar, cell, line
-from seatrial_tui.tiles import Layout, Metric, Tile, health_at, lay_out
+from seatrial_tui.tiles import Layout, Metric, Tile, health_at, lay_out, values_of
 
 _style = cache(Style.parse)
 
@@ -72,9 +72,9 @@ class HeatMap(Widget, can_focus=True):
         nodes = self._nodes_shown
         node, device = tile.worst_member(nodes, self.metric)
         readings = ", ".join(
-            f"{metric.describe(metric.of(node)[device])}{suffix}"
+            f"{metric.describe(value)}{suffix}"
             for metric, suffix in zip(Metric, ("", " busy", "", " of power limit"), strict=True)
-            if "no reading" not in metric.describe(metric.of(node)[device])
+            if (value := metric.of(node)[device]) != UNKNOWN_READING
         )
         span = (
             f"{nodes[tile.first].name} to {nodes[tile.stop - 1].name}, worst "
@@ -125,58 +125,67 @@ class HeatMap(Widget, can_focus=True):
         self._redraw({before, row})
         self.post_message(self.Moved())
 
-    def _redraw(self, rows: range | list[int] | set[int]) -> None:
+    def _redraw(self, rows: Iterable[int]) -> None:
         """Only lines that differ are sent to the terminal, which may be far away."""
-        width = self.size.width
+        width, base = self.size.width, self.rich_style
         for y in rows:
             segments = self._segments(y) if y < len(self.tiles.rows) else []
-            strip = (
-                Strip(segments)
-                .apply_style(self.rich_style)
-                .adjust_cell_length(width, self.rich_style)
-                .simplify()
-            )
+            strip = Strip(Segment.apply_style(segments, base)).adjust_cell_length(width, base)
             self._strips += [Strip.blank(0)] * (y + 1 - len(self._strips))
             if strip != self._strips[y]:
                 self._strips[y] = strip
                 self.refresh(Region(0, y, width, 1))
 
     def _segments(self, y: int) -> list[Segment]:
-        layout, nodes, metric = self.tiles, self._nodes_shown, self.metric
+        layout, nodes = self.tiles, self._nodes_shown
         tiles, cursor = layout.rows[y], self._place if self.has_focus and y == self._row else -1
         dim = " dim" if self._stale else ""
         if not layout.tile_width:
             return self._device_line(
                 nodes[tiles[0].first], tiles[0].device or 0, ("reverse" if cursor == 0 else "") + dim
             )
+        faces = _faces(self.metric, layout.tile_width)
+        drawn = [faces[value] for value in values_of(tiles, nodes, self.metric)]
+        if cursor >= 0:
+            drawn[cursor] = "◆".ljust(layout.tile_width), "reverse"
         name = nodes[tiles[0].first].name
         label = name if len(name) < layout.label_width else f"…{name[len(name) - layout.label_width + 2 :]}"
-        segments, column = [Segment(label, _style("dim"))], len(label)
-        for place, tile in enumerate(tiles):
-            glyph, style = metric.look(tile.value(nodes, metric))
-            text = glyph.ljust(layout.tile_width) if metric is Metric.HEALTH else glyph * layout.tile_width
+        # What a paint costs goes by its segments, so neighbours of one style share one, with their gaps.
+        texts, styles, column = [label], ["dim"], len(label)
+        for tile, (text, style) in zip(tiles, drawn, strict=True):
             if tile.column > column:
-                segments.append(Segment(" " * (tile.column - column), _style("")))
-            if place == cursor:
-                text, style = "◆".ljust(len(text)), "reverse"
-            segments.append(Segment(text, _style(style + dim)))
-            column = tile.column + len(text)
-        return segments
+                if "reverse" in styles[-1]:
+                    texts.append("")
+                    styles.append("")
+                texts[-1] += " " * (tile.column - column)
+            if style == styles[-1]:
+                texts[-1] += text
+            else:
+                texts.append(text)
+                styles.append(style)
+            column = tile.column + layout.tile_width
+        return [Segment(text, _style(style + dim)) for text, style in zip(texts, styles, strict=True)]
 
     def _device_line(self, node: NodeView, device: int, style: str) -> list[Segment]:
         gauged = Metric.UTILISATION if self.metric is Metric.HEALTH else self.metric
         value = gauged.of(node)[device]
         subject = cell(_subject(node, device), self.tiles.label_width + 6)
         subject.stylize(style.strip() or "none")
-        figures = [
-            cell(each.describe(each.of(node)[device]).replace("no reading", "-"), 6)
-            for each in list(Metric)[1:]
-        ]
+        figures = [cell(each.describe(each.of(node)[device]), 6) for each in list(Metric)[1:]]
         gauge = bar(
             gauged.share(value), max(4, min(30, self.size.width - len(subject) - 36)), gauged.look(value)[1]
         )
         text = line(subject, badge(health_at(node.healths[device]), 10), gauge, *figures, gap=" ")
         return [Segment(each.text, each.style or _style("")) for each in text.render(self.app.console)]
+
+
+@cache
+def _faces(metric: Metric, width: int) -> list[tuple[str, str]]:
+    """A tile's text and style, for each value of a byte."""
+    return [
+        (glyph.ljust(width) if metric is Metric.HEALTH else glyph * width, style)
+        for glyph, style in map(metric.look, range(256))
+    ]
 
 
 def _subject(node: NodeView, device: int) -> str:
