@@ -81,7 +81,9 @@ class Board:
             self._results_revision = revision
         running = [run for run in runs.live() if run.state is not RunState.QUEUED]
         failures = [finding for run in running for finding in _failures_so_far(run)]
-        names = sorted({*fleet.nodes, *(host for each in fleet.clusters.values() for host in each.hosts)})
+        names = sorted(
+            {*fleet.nodes, *(host for each in fleet.clusters.declared.values() for host in each.hosts)}
+        )
         online = {name for name in names if fleet.is_online(name)}
         watched = {name for name in online if fleet.is_watched(name)}
         revisions = (revision, fleet.revision, self._ledger.revision)
@@ -112,7 +114,7 @@ class Board:
                             measured[each.stage][result.run].add(name)
         # A switch has no result of its own to clear it.
         for name in (name for name in standings if name.startswith(SWITCH)):
-            below = self._fleet.topologies.hosts_below(name.removeprefix(SWITCH))
+            below = self._fleet.clusters.topologies.hosts_below(name.removeprefix(SWITCH))
             standings[name].findings[name] = [
                 each
                 for each in standings[name].findings.get(name, ())

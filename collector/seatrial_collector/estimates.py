@@ -18,6 +18,7 @@ from seatrial_collector.store.journal import Journal
 from seatrial_collector.waves.links import planned_rounds
 from seatrial_collector.waves.models import further_jobs
 from seatrial_collector.waves.stages import first_tasks
+from seatrial_collector.waves.storage import likely_first_trial
 from seatrial_workloads.catalogue import LINKS, STORAGE
 
 # Imports, building the job and joining it, until this cluster has shown better.
@@ -35,18 +36,30 @@ class Durations:
 
     def __init__(self, journal: Journal, seconds: dict[str, float]) -> None:
         self._journal, self._seconds = journal, seconds
+        self._paces: dict[int, float] = {}  # by simulated run: the share of real time that its work takes
+
+    def pace(self, run: Run) -> float:
+        return self._paces.get(run.id, 1.0)
+
+    def forget_pace(self, run: Run) -> None:
+        self._paces.pop(run.id, None)
 
     def learn(self, run: Run, tasks: Sequence[Task]) -> None:
         """From tasks of one wave that succeeded. The slowest of a kind is what a stage waits for."""
-        if run.simulated:  # its clock runs at any speed
+        lengths_s = {
+            task: task.ended_at - task.started_at - _ramp_s(run, task)
+            for task in tasks
+            if task.state is TaskState.SUCCEEDED and task.started_at and task.ended_at
+        }
+        if run.simulated:  # its clock runs at any speed, which holds for this run alone
+            if lengths_s:
+                self._paces[run.id] = max(each / _guess_s(run, task) for task, each in lengths_s.items())
             return
         longest: dict[str, float] = defaultdict(float)
-        for task in tasks:
-            if task.state is TaskState.SUCCEEDED and task.started_at and task.ended_at:
-                took_s = task.ended_at - task.started_at - _ramp_s(run, task)
-                exact, similar = _keys(run, task)
-                longest[exact] = max(longest[exact], took_s)
-                longest[similar] = max(longest[similar], took_s - _planned_s(run, task))
+        for task, took_s in lengths_s.items():
+            exact, similar = _keys(run, task)
+            longest[exact] = max(longest[exact], took_s)
+            longest[similar] = max(longest[similar], took_s - _planned_s(run, task))
         for key, seconds in longest.items():
             if key in self._seconds or len(self._seconds) < _MAX_REMEMBERED:
                 self._seconds[key] = _NEWEST_WEIGHT * seconds + (1 - _NEWEST_WEIGHT) * self._seconds.get(
@@ -56,9 +69,11 @@ class Durations:
 
     def of(self, run: Run, task: Task) -> tuple[float, bool]:
         """Also says whether it was learned."""
-        (exact, similar), group = _keys(run, task), _group(run, task)
-        known = {} if run.simulated else self._seconds  # an older store has simulated lengths too
-        seconds = known.get(exact, _planned_s(run, task) + known.get(similar, _START_S[group.device_kind]))
+        if run.simulated:
+            return self.pace(run) * _guess_s(run, task), False
+        (exact, similar), known = _keys(run, task), self._seconds
+        like_s = _planned_s(run, task) + known[similar] if similar in known else _guess_s(run, task)
+        seconds = known.get(exact, like_s)
         return max(seconds, 0.1) + _ramp_s(run, task), similar in known
 
 
@@ -68,12 +83,17 @@ class Forecast:
     def __init__(self, run: Run, durations: Durations, judgement: Judgement | None = None) -> None:
         self.tasks: list[PlannedTasks] = []
         self.notes = list(_absences(run))
+        if run.simulated:
+            self.notes.append(Note(FLEET, "these times are real hardware's: simulated nodes may work faster"))
         self.learned = False
         self.seconds = 0.0
         copy = replace(run, stages=list(run.stages), tasks=[])
+        if run.stages and run.stages[-1].clients and not run.stages[-1].trials:
+            copy.stages.pop()  # it waits for the judge to name its first trial
         while len(copy.stages) < len(copy.plan.stages):
             copy.stages.append(Stage())
-            tasks = self._playable(copy, first_tasks(copy, judgement or _NO_FINDINGS))
+            begin = likely_first_trial if copy.stage_plan.workload in STORAGE else first_tasks
+            tasks = self._playable(copy, begin(copy, judgement or _NO_FINDINGS))
             self.notes += _notes(copy)
             self._describe(copy, tasks, durations)
             self.seconds += remaining_s(copy, tasks, durations, 0.0) + _BETWEEN_STAGES_S * bool(tasks)
@@ -115,13 +135,14 @@ def remaining_s(
     run: Run, tasks: Sequence[Task], durations: Durations, now: float, offline: Collection[str] = ()
 ) -> float:
     """Until these tasks, which are the open ones of the run's current stage, have ended."""
+    pace = durations.pace(run)
     if run.stages[-1].pool is None:
         expected = {run.group_index(task): task for task in tasks}
         seconds = {group: durations.of(run, task)[0] for group, task in expected.items()}
         left_s = max((_left_s(run, task, seconds[run.group_index(task)], now) for task in tasks), default=0.0)
         if tasks and (clients := run.stages[-1].clients):
-            start_s = max(0.0, seconds[run.group_index(tasks[0])] - _planned_s(run, tasks[0]))
-            return left_s + sum(start_s + each for each in clients.later_s)
+            start_s = max(0.0, seconds[run.group_index(tasks[0])] - pace * _planned_s(run, tasks[0]))
+            return left_s + sum(start_s + pace * each for each in clients.later_s)
         rounds = planned_rounds(run) - run.stages[-1].wave if run.stage_plan.workload == LINKS.name else 0
         return left_s + max(0, rounds) * max(seconds.values(), default=0.0)
     left = {task.number: _left_s(run, task, durations.of(run, task)[0], now) for task in tasks}
@@ -161,7 +182,7 @@ def _left_s(run: Run, task: Task, expected_s: float, now: float) -> float:
     first = task.assignments[0]
     share = first.iterations / run.planned_iterations(task, first)
     if task.go_at and run.stages[task.stage].clients:  # it goes by the clock, and a sweep has no iterations
-        return max(0.0, _planned_s(run, task) - (now - task.go_at))
+        return max(0.0, min(expected_s, _planned_s(run, task)) - (now - task.go_at))
     if task.go_at and share > _TELLING_SHARE:
         return max(0.0, now - task.go_at) * (1 - share) / share
     settings = _group(run, task).settings
@@ -198,6 +219,10 @@ def _planned_s(run: Run, task: Task) -> float:
     if workload := STORAGE.get(run.plan.stages[task.stage].workload):
         return workload.planned_seconds(settings)
     return float(settings["warmup_seconds"] + settings["iterations"] * settings["iteration_seconds"])
+
+
+def _guess_s(run: Run, task: Task) -> float:
+    return _planned_s(run, task) + _START_S[_group(run, task).device_kind]
 
 
 def _ramp_s(run: Run, task: Task) -> float:

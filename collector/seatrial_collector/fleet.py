@@ -1,77 +1,40 @@
-"""The nodes and clusters that the collector knows, and which nodes are connected."""
+"""The nodes that the collector knows, and which of them are connected."""
 
-import asyncio
-import ipaddress
 import math
-import socket
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from dataclasses import replace
 
 from seatrial_analysis.delivery import card_count
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import NodeRecord
-from seatrial_analysis.health.clocks import READINGS
-from seatrial_analysis.health.records import NodeHealth
-from seatrial_analysis.hostlists import MAX_HOSTS, check_name, fold
+from seatrial_analysis.hostlists import check_name
 from seatrial_analysis.inventory import DeviceKind, Inventory
 from seatrial_analysis.live import NodeEvent
 from seatrial_analysis.results import Cluster, NodeStatus
 from seatrial_analysis.telemetry import Frame
+from seatrial_collector.clusters import Clusters
+from seatrial_collector.connection import Connection
 from seatrial_collector.labels import label
 from seatrial_collector.scheduling import Presence
-from seatrial_collector.state import Node
+from seatrial_collector.state import MAX_DEVICES_PER_NODE, Node
 from seatrial_collector.store.journal import Journal
-from seatrial_collector.topology import Topologies, checked
+from seatrial_collector.wording import brief, utc_moment
 from seatrial_proto.convert import from_message
 from seatrial_proto.v1 import types_pb2
-from seatrial_proto.v1.agent_pb2 import Hello, IdleChecks, ReachAnswer, ReachQuestion, Work
+from seatrial_proto.v1.agent_pb2 import Hello
 
 MAX_NODES = 20_000
-MAX_DEVICES_PER_NODE = 256
 # An agent speaks at least every four telemetry intervals.
 _ALIVE_INTERVALS = 5
 _KEPT_EVENTS = 20
+# A longer gap between its ticks means that the collector itself was frozen.
+_FREEZE_S = 3.0
 
 
 class NameTaken(InputError):
     pass
-
-
-@dataclass(eq=False, slots=True)
-class Connection:
-    node: Node
-    session: str
-    spool: str
-    automatic: bool
-    heard_s: float
-    host: str  # its address, as seen from here; empty on the private socket
-    sent_s: float = 0.0
-    open: bool = True
-    said_goodbye: bool = False
-    frame: bytes = b""
-    traffic: dict[str, types_pb2.Traffic] = field(default_factory=dict)  # the latest of each port and mount
-    health: NodeHealth | None = None
-    clock_offsets_s: deque[float] = field(default_factory=lambda: deque(maxlen=READINGS))
-    idle_orders: list[int] = field(default_factory=list)
-    idle_checks: IdleChecks | None = None  # until they are sent
-    work: Work | None = None  # the latest that may be sent
-    work_is_new: bool = False
-    processes: dict[str, str] = field(default_factory=dict)
-    wants_processes: bool = False
-    questions: list[ReachQuestion] = field(default_factory=list)
-    answers: dict[int, asyncio.Future[ReachAnswer]] = field(default_factory=dict)
-    wake: asyncio.Event = field(default_factory=asyncio.Event)
-
-    def send_work(self, work: Work) -> None:
-        self.work, self.work_is_new = work, True
-        self.wake.set()
-
-    def close(self) -> None:
-        self.open = False
-        self.wake.set()
 
 
 class Fleet:
@@ -84,20 +47,31 @@ class Fleet:
         telemetry_interval_s: float,
     ) -> None:
         self.nodes = {node.name: node for node in nodes}
-        self.clusters = {cluster.name: cluster for cluster in clusters}
+        self.clusters = Clusters(journal, clusters, self.nodes)
         self.connections: dict[str, Connection] = {}  # each node's latest, open or not
         self.lease_s = lease_s
         self.telemetry_interval_s = telemetry_interval_s
         # Silence counts only while the collector listens: not before its start, nor across a freeze.
         self.listening_since_s = time.monotonic()
         self.events: dict[str, deque[NodeEvent]] = defaultdict(lambda: deque(maxlen=_KEPT_EVENTS))
-        self.revision = 0  # counts changes of inventories and declarations
         self.odd_clock_heard = False  # while none is, the clocks need no comparing
         self.on_node_changed: Callable[[str], None] = lambda _: None
         self.on_node_forgotten: Callable[[Node], None] = lambda _: None
         self._journal = journal
         self._gpu_holders: dict[str, str] = {}
-        self.topologies = Topologies(self.clusters.values())
+        self._node_revision = 0
+        self._awake_s = self.listening_since_s
+
+    @property
+    def revision(self) -> int:
+        """Counts changes of inventories and declarations."""
+        return self._node_revision + self.clusters.revision
+
+    def note_awake(self, now_s: float) -> None:
+        """Each loop that acts on silence calls this first, so that none takes a freeze for it."""
+        if now_s - self._awake_s > _FREEZE_S:
+            self.listening_since_s = now_s
+        self._awake_s = now_s
 
     def presence(self, name: str, now_s: float) -> Presence:
         connection = self.connections.get(name)
@@ -112,21 +86,6 @@ class Fleet:
     def is_watched(self, name: str) -> bool:
         """Whether its health checks are heard. An agent of a release without them is online, but not that."""
         return self.is_online(name) and self.connections[name].health is not None
-
-    def address_of(self, name: str, peers: Sequence[str]) -> str:
-        """Where those peers can reach a node. One beside the collector has this machine's address."""
-        hosts = [each.host if (each := self.connections.get(node)) else "" for node in (name, *peers)]
-        remote = [host for host in hosts if host and not ipaddress.ip_address(host).is_loopback]
-        if not remote or remote[0] == hosts[0]:
-            return remote[0] if remote else "127.0.0.1"
-        with socket.socket(
-            socket.AF_INET6 if ":" in remote[0] else socket.AF_INET, socket.SOCK_DGRAM
-        ) as probe:
-            try:
-                probe.connect((remote[0], 9))  # only picks a route: nothing is sent
-            except OSError:
-                return "127.0.0.1"
-            return str(probe.getsockname()[0])
 
     def connect(self, hello: Hello, inventory: Inventory, host: str) -> Connection:
         name, session, now_s = check_name(hello.node), hello.session, time.monotonic()
@@ -167,6 +126,7 @@ class Fleet:
 
     def hang_up_on_silence(self, now_s: float) -> None:
         """A machine that lost power leaves its connection open for hours."""
+        self.note_awake(now_s)
         if now_s - self.listening_since_s > 2 * self.lease_s:
             for connection in self.connections.values():
                 if connection.open and now_s - connection.heard_s > 2 * self.lease_s:
@@ -188,7 +148,7 @@ class Fleet:
             inventory, (*node.former_devices, *node.inventory.devices)
         )
         node.most_gpus = max(node.most_gpus, card_count(inventory))
-        self.revision += 1
+        self._node_revision += 1
         self._journal.save_node(node)
         self.on_node_changed(node.name)
 
@@ -199,58 +159,15 @@ class Fleet:
             raise InputError(f"{brief(online)} is online: stop its agent first")
         for name in set(names):
             self.on_node_forgotten(self.nodes.pop(name))
-            self.revision += 1
+            self._node_revision += 1
             self.events.pop(name, None)
             if connection := self.connections.pop(name, None):
                 connection.close()
             self._journal.delete_node(name)
 
-    def put_cluster(self, cluster: Cluster) -> None:
-        """Switches are one part of a declaration, and the rest is the other. A part that is absent stays."""
-        check_name(cluster.name, "cluster")
-        if len(cluster.hosts) > MAX_HOSTS:
-            raise InputError(f"a cluster has at most {MAX_HOSTS:,} hosts")
-        for host in cluster.hosts:
-            check_name(host)
-        if cluster.gpus_per_node is not None and not 1 <= cluster.gpus_per_node <= MAX_DEVICES_PER_NODE:
-            raise InputError(f"a node has 1 to {MAX_DEVICES_PER_NODE} GPUs")
-        if cluster.gpu_model is not None and not 0 < len(cluster.gpu_model.strip()) <= 128:
-            raise InputError("a GPU model has 1 to 128 characters")
-        blank = Cluster(cluster.name)
-        earlier = self.clusters.get(cluster.name, blank)
-        if not cluster.switches:
-            cluster = replace(cluster, switches=earlier.switches)
-        else:
-            rest = earlier if replace(cluster, switches=()) == blank else cluster
-            cluster = replace(rest, switches=checked(cluster.switches))
-        self.clusters[cluster.name] = cluster
-        if cluster.switches != earlier.switches:
-            self.topologies = Topologies(self.clusters.values())
-        self.revision += 1
-        self._journal.save_cluster(cluster)
-
-    def delete_cluster(self, name: str) -> None:
-        if self.clusters.pop(name, None) is None:
-            raise InputError(f"no cluster {name[:128]!r} is declared")
-        self.topologies = Topologies(self.clusters.values())
-        self.revision += 1
-        self._journal.delete_cluster(name)
-
-    def all_clusters(self) -> dict[str, Cluster]:
-        """Each with its declared hosts, and the nodes whose agents name it."""
-        members = {name: list(cluster.hosts) for name, cluster in self.clusters.items()}
-        for node in self.nodes.values():
-            if node.cluster:
-                members.setdefault(node.cluster, []).append(node.name)
-        clusters = {}
-        for name, hosts in sorted(members.items()):
-            declared = self.clusters.get(name, Cluster(name))
-            clusters[name] = replace(declared, hosts=tuple(sorted(set(hosts))))
-        return clusters
-
     def select(self, names: Sequence[str], cluster: str | None, *, online_only: bool) -> list[str]:
         """The nodes of a run."""
-        clusters = self.all_clusters()
+        clusters = self.clusters.with_members()
         if cluster is not None and cluster not in clusters:
             known = f"there are {', '.join(clusters)}" if clusters else "none is declared"
             raise InputError(f"unknown cluster {cluster[:128]!r}: {known}")
@@ -270,32 +187,24 @@ class Fleet:
             raise InputError(f"there is no node {where}: start `seatrial agent` on each")
         return sorted(chosen)
 
-    def declarations(self, preferred: str | None = None) -> dict[str, Cluster]:
-        """By node, the cluster that declares its cards, without its hosts."""
-        # The preferred one comes last, and so prevails for a node that is in several.
-        clusters = sorted(self.all_clusters().values(), key=lambda each: each.name == preferred)
-        declaring = [(replace(c, hosts=()), c.hosts) for c in clusters if c.gpu_model or c.gpus_per_node]
-        return {host: cluster for cluster, hosts in declaring for host in hosts}
-
     @staticmethod
     def record(node: Node, order: Cluster | None) -> NodeRecord:
         declared = (order.name, order.gpu_model, order.gpus_per_node) if order else (None, None, None)
         return NodeRecord(node.name, node.inventory, "", node.former_devices, *declared)
 
     def snapshot(self, names: Sequence[str], cluster: str | None) -> dict[str, NodeRecord]:
-        orders, records = self.declarations(cluster), {}
+        orders, records = self.clusters.declarations(cluster), {}
         for name in names:
             node = self.nodes.get(name)
             if node is None:
                 records[name] = NodeRecord(name, absence="is declared, but its agent has never registered")
             elif not self.is_online(name):
-                seen = datetime.fromtimestamp(node.last_seen_at, UTC)
                 records[name] = NodeRecord(
-                    name, absence=f"is offline: last seen {seen:%Y-%m-%d %H:%M:%S} UTC"
+                    name, absence=f"is offline: last seen {utc_moment(node.last_seen_at)}"
                 )
             else:
                 records[name] = self.record(node, orders.get(name))
-        paths = self.topologies.paths(self.all_clusters(), cluster)
+        paths = self.clusters.topologies.paths(self.clusters.with_members(), cluster)
         return {
             name: replace(record, switches=paths[name]) if name in paths else record
             for name, record in records.items()
@@ -303,7 +212,7 @@ class Fleet:
 
     def statuses(self, runs_by_node: dict[str, int], only: str | None = None) -> Iterable[NodeStatus]:
         memberships: dict[str, list[str]] = {name: [] for name in self.nodes}
-        for cluster in self.all_clusters().values():
+        for cluster in self.clusters.with_members().values():
             for host in cluster.hosts:
                 memberships.setdefault(host, []).append(cluster.name)
         for name, clusters in sorted(memberships.items()):
@@ -331,8 +240,3 @@ class Fleet:
 
 def _has(node: Node, uuid: str) -> bool:
     return any(device.uuid == uuid for device in node.inventory.devices)
-
-
-def brief(names: Iterable[str]) -> str:
-    folded = fold(check_name(name) for name in names)
-    return folded if len(folded) <= 200 else f"{folded[:200]}..."

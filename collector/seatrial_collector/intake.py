@@ -12,8 +12,9 @@ from seatrial_analysis.health.clocks import MAX_SKEW_S
 from seatrial_analysis.health.records import MAX_REMARKS, LogEvent, NodeHealth
 from seatrial_analysis.inventory import Inventory
 from seatrial_analysis.outcomes import Ending, Outcome
+from seatrial_collector.connection import Connection
 from seatrial_collector.dispatch import Dispatch
-from seatrial_collector.fleet import Connection, Fleet
+from seatrial_collector.fleet import Fleet
 from seatrial_collector.health.monitor import Monitor
 from seatrial_collector.runs import Runs
 from seatrial_collector.state import Assignment, Run, Task

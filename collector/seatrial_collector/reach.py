@@ -1,7 +1,9 @@
-"""Whether nodes can connect to each other, as the ranks of a job must."""
+"""Where nodes can connect to each other, as the ranks of a job must, and whether they can."""
 
 import asyncio
+import ipaddress
 import secrets
+import socket
 from collections.abc import Mapping, Sequence
 
 from seatrial_collector.fleet import Fleet
@@ -11,6 +13,20 @@ from seatrial_proto.v1.control_pb2 import ReachFailure, ReachReport
 _ANSWER_TIMEOUT_S = 20.0
 # Up to here every pair is tried. Beyond, a node tries some near and some far.
 _ALL_PAIRS_UP_TO = 16
+
+
+def address_of(fleet: Fleet, name: str, peers: Sequence[str]) -> str:
+    """Where those peers can reach a node. One beside the collector has this machine's address."""
+    hosts = [each.host if (each := fleet.connections.get(node)) else "" for node in (name, *peers)]
+    remote = [host for host in hosts if host and not ipaddress.ip_address(host).is_loopback]
+    if not remote or remote[0] == hosts[0]:
+        return remote[0] if remote else "127.0.0.1"
+    with socket.socket(socket.AF_INET6 if ":" in remote[0] else socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        try:
+            probe.connect((remote[0], 9))  # only picks a route: nothing is sent
+        except OSError:
+            return "127.0.0.1"
+        return str(probe.getsockname()[0])
 
 
 async def check_reach(fleet: Fleet, names: Sequence[str], interface: str) -> ReachReport:
@@ -25,7 +41,8 @@ async def check_reach(fleet: Fleet, names: Sequence[str], interface: str) -> Rea
     for index, source in enumerate(ready):
         targets = {
             target: Address(
-                host=addresses[target].host or fleet.address_of(target, [source]), port=addresses[target].port
+                host=addresses[target].host or address_of(fleet, target, [source]),
+                port=addresses[target].port,
             )
             for target in (ready[(index + step) % len(ready)] for step in steps)
         }

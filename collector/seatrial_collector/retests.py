@@ -24,12 +24,12 @@ from seatrial_analysis.retests.follow_ups import open_findings
 from seatrial_analysis.standing import Standing
 from seatrial_analysis.verdict import judge_run
 from seatrial_collector.evidence.run import gather
-from seatrial_collector.fleet import brief
 from seatrial_collector.plans import Plan, StagePlan
 from seatrial_collector.progress import summarize
 from seatrial_collector.state import Run, Stage
 from seatrial_collector.store.reader import Reader
-from seatrial_collector.waves.stages import first_tasks
+from seatrial_collector.waves.retests import is_whole
+from seatrial_collector.wording import brief
 from seatrial_workloads import catalogue
 from seatrial_workloads.catalogue import LINKS, SCALING, WORKLOADS
 
@@ -55,31 +55,6 @@ class RetestDraft:
 def draft_retest(reader: Reader, number: int, only: Sequence[str], fleet: FleetNow) -> RetestDraft:
     """`only` narrows it to those nodes. What that leaves out stays in `Retest`, as owed."""
     return _Drafter(reader, number, fleet).draft(set(only))
-
-
-def fit_model_stage(run: Run, judgement: Judgement) -> None:
-    """A retest's next stage, if it is for some nodes' sake, is one job a model on all that are fit for it."""
-    index = len(run.stages)
-    if index == len(run.plan.stages) or not _is_cut_down(run, run.plan.stages[index]):
-        return
-    trial = replace(run, stages=[*run.stages, Stage()], tasks=[])
-    first_tasks(trial, judgement)
-    if (pool := trial.stages[-1].pool) and pool.nodes:
-        stages = list(run.plan.stages)
-        stages[index] = stages[index].model_copy(update={"gpus": [pool.per_node * len(pool.nodes)]})
-        run.plan = run.plan.model_copy(update={"stages": stages})
-
-
-def _is_cut_down(run: Run, stage: StagePlan) -> bool:
-    if run.retest is None or stage.workload != SCALING.name:
-        return False
-    return not _is_whole(run.retest, stage.name, run.node_names)
-
-
-def _is_whole(retest: Retest, stage: str, nodes: Collection[str]) -> bool:
-    """Whether the stage is run again for the fleet's sake, on all its nodes."""
-    of_fleet = any(each.subject == FLEET and each.stage == stage for each in retest.findings)
-    return of_fleet and set(retest.nodes_by_stage[stage]) <= set(nodes)
 
 
 class _Drafter:
@@ -276,7 +251,7 @@ class _Drafter:
     def _stage_plan(self, stage: StagePlan, retest: Retest, nodes: set[str]) -> StagePlan:
         """The retest names its nodes, so a stage no longer counts them."""
         changes: dict[str, object] = {"nodes": None}
-        if stage.workload == SCALING.name and _is_whole(retest, stage.name, nodes):
+        if stage.workload == SCALING.name and is_whole(retest, stage.name, nodes):
             of_fleet = [each for each in self._findings if (each.subject, each.stage) == (FLEET, stage.name)]
             origin = min(map(self._origin, of_fleet), key=lambda run: run.id)
             stage = next(each for each in origin.plan.stages if each.name == stage.name)

@@ -15,12 +15,14 @@ from grpc_reflection.v1alpha import reflection
 
 from seatrial_analysis.errors import InputError
 from seatrial_collector.dispatch import Dispatch
+from seatrial_collector.drafts import Drafts
 from seatrial_collector.fleet import MAX_NODES, Fleet
 from seatrial_collector.health.monitor import HealthSettings, Monitor
 from seatrial_collector.health.service import HealthService
 from seatrial_collector.intake import Intake
 from seatrial_collector.outlets.opening import OutletSettings, open_outlets
 from seatrial_collector.runs import Runs
+from seatrial_collector.scheduler import Scheduler
 from seatrial_collector.security.keyring import Keyring
 from seatrial_collector.security.listener import Listener, Network, new_identity
 from seatrial_collector.services.access import AccessService
@@ -97,6 +99,7 @@ class _Collector:
         keyring.on_node_withdrawn = fleet.hang_up
         dispatch = Dispatch(fleet, writer)
         self._runs = runs = Runs(settings.store, journal, fleet, dispatch, automatic)
+        self._scheduler = Scheduler(settings.store, journal, fleet, dispatch, runs)
         with reading(settings.store) as reader:
             self._monitor = monitor = Monitor(
                 settings.health, HealthJournal(writer), reader.health, fleet, runs, automatic
@@ -118,6 +121,7 @@ class _Collector:
             keyring,
             fleet,
             runs,
+            Drafts(fleet, runs.durations, automatic),
             TaskControl(settings.store, journal, runs),
             self._info,
             stopping.set,
@@ -145,7 +149,7 @@ class _Collector:
             for server in servers:
                 await server.start()
             self._fleet.listening_since_s = time.monotonic()
-            duties = [self._runs.schedule(), self._monitor.run(), self._keep_house()]
+            duties = [self._scheduler.run(), self._monitor.run(), self._keep_house()]
             duties += [outlet.run() for outlet in self._outlets]
             tasks += map(asyncio.create_task, (*duties, self._stopping.wait()))
             on_ready([*self._info.addresses, private])

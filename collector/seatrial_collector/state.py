@@ -17,6 +17,7 @@ from seatrial_analysis.storage.results import StorageTrial
 from seatrial_collector.plans import Plan, StagePlan
 
 MAX_TRIES = 3
+MAX_DEVICES_PER_NODE = 256
 
 
 @dataclass(eq=False, slots=True)
@@ -190,8 +191,13 @@ class Run:
         inventory = self.nodes[node].inventory
         return [device for device in inventory.devices if not device.problem] if inventory else []
 
+    def known_devices(self, node: str) -> list[Device]:
+        """Of a node that is present: also those that have a problem, or are gone."""
+        record = self.nodes[node]
+        return [*record.inventory.devices, *record.former_devices] if record.inventory else []
+
     def device(self, node: str, uuid: str) -> Device:
-        return next(device for device in self.sound_devices(node) if device.uuid == uuid)
+        return next(device for device in self.known_devices(node) if device.uuid == uuid)
 
     def subject(self, node: str, device_uuid: str) -> str:
         return f"{node}/{self.device(node, device_uuid).label}"

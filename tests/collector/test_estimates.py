@@ -26,7 +26,7 @@ def test_only_a_real_run_teaches_the_estimate(simulated):
 
     known.learn(run, run.tasks)
 
-    later = forecast(run, known)
+    later = forecast(replace(run, id=2), known)
     assert (later.learned, later.seconds < forecast(run).seconds) == (not simulated, not simulated)
 
 
@@ -46,3 +46,19 @@ def test_the_acceptance_plan_takes_about_as_long_as_it_says():
     minutes = int(re.search(r"about (\d+) minutes", ACCEPTANCE.description)[1])
 
     assert forecast(begun(ACCEPTANCE)).seconds / 60 == pytest.approx(minutes, rel=0.25)
+
+
+def test_a_simulated_run_is_estimated_at_the_pace_that_it_has_shown():
+    run, known = replace(begun(ACCEPTANCE), simulated=True), durations()
+    before = Forecast(run, known)
+    for task in run.tasks:
+        task.state, task.started_at, task.ended_at = (
+            TaskState.SUCCEEDED,
+            100,
+            100 + known.of(run, task)[0] / 10,
+        )
+
+    known.learn(run, run.tasks)
+
+    assert Forecast(run, known).seconds == pytest.approx(before.seconds / 10, rel=0.05)
+    assert "simulated nodes may work faster" in before.notes[0].text

@@ -73,24 +73,24 @@ def test_any_fabric_becomes_one_tree_whatever_the_order_of_its_lines(switches, r
 )
 def test_bad_switches_are_refused_and_change_nothing(switches, cause):
     fleet, good = fleet_of("a"), Cluster("hall", ("a",), switches=(leaf("r", "a"),))
-    fleet.put_cluster(good)
+    fleet.clusters.put(good)
     with pytest.raises(InputError, match=cause):
-        fleet.put_cluster(Cluster("hall", switches=tuple(switches)))
-    assert fleet.all_clusters() == {"hall": good}
+        fleet.clusters.put(Cluster("hall", switches=tuple(switches)))
+    assert fleet.clusters.with_members() == {"hall": good}
 
 
 def test_halls_share_a_sites_topology_but_not_each_others_names():
     fleet, site = fleet_of(*"abcd"), (leaf("r1", "ac"), leaf("r2", "bz"))
-    fleet.put_cluster(Cluster("east", ("a", "b"), switches=site))
-    fleet.put_cluster(Cluster("west", ("c", "d"), switches=site))
+    fleet.clusters.put(Cluster("east", ("a", "b"), switches=site))
+    fleet.clusters.put(Cluster("west", ("c", "d"), switches=site))
     assert labels(fleet) == {"a": ("r1",), "b": ("r2",), "c": ("r1",), "d": ()}
 
-    fleet.put_cluster(Cluster("west", switches=(leaf("r1", "cd"),)))
+    fleet.clusters.put(Cluster("west", switches=(leaf("r1", "cd"),)))
     assert labels(fleet) == {"a": ("east.r1",), "b": ("r2",), "c": ("west.r1",), "d": ("west.r1",)}
     assert labels(fleet, "west", "cd") == {"c": ("r1",), "d": ("r1",)}
     assert fleet.select([], None, online_only=False) == [*"abcd"]
 
-    fleet.delete_cluster("west")
+    fleet.clusters.delete("west")
     assert labels(fleet)["d"] == ()
 
 
@@ -102,7 +102,7 @@ def test_a_switchs_finding_is_on_the_board_until_its_uplink_is_tested_again(
     monkeypatch, stage, measured, shown
 ):
     fleet = fleet_of(*"abcd")
-    fleet.put_cluster(Cluster("hall", switches=(leaf("r1", "ab"), leaf("r2", "cd"))))
+    fleet.clusters.put(Cluster("hall", switches=(leaf("r1", "ab"), leaf("r2", "cd"))))
     finding = Finding("switch:r1", State.WARNING, Kind.LINK, "slow", Action.CHECK_CABLE, "links")
     results = [("switch:r1", NodeResult(1, 0.0, findings=(finding,)))] + [
         (name, NodeResult(run, 0.0, (PastResult(name, of_stage, "", 1.0, 1.0, "GB/s"),)))

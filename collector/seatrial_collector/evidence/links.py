@@ -9,12 +9,13 @@ from seatrial_analysis.findings import node_of
 from seatrial_analysis.links.evidence import LinkGroup, LinksEvidence, PairTest
 from seatrial_analysis.models.evidence import Job
 from seatrial_analysis.readings import RAIL_GB_S
-from seatrial_collector.evidence.models import job_of, records_by_assignment
+from seatrial_collector.evidence.models import job_of
 from seatrial_collector.state import PeerGroup, Run
+from seatrial_collector.store.iterations import Block, records_by_assignment
 from seatrial_workloads.catalogue import LINKS
 
 
-def gather_links(run: Run, index: int, blocks: Iterable[list[tuple[int, bytes]]]) -> LinksEvidence:
+def gather_links(run: Run, index: int, blocks: Iterable[Block]) -> LinksEvidence:
     stage, plan, records = run.stages[index], run.plan.stages[index], records_by_assignment(blocks)
     tasks = [task for task in run.tasks if task.stage == index]
     # Half a round would make suspects of the pairs that end first.

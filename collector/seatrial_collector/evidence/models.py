@@ -10,13 +10,13 @@ from seatrial_analysis.gpus import find_gpu
 from seatrial_analysis.models.evidence import Job, JobsEvidence, ModelRuns, Prices, Values
 from seatrial_analysis.results import TaskState
 from seatrial_collector.state import PeerGroup, Run, Task
-from seatrial_proto.iterations import RECORD_FIELDS
+from seatrial_collector.store.iterations import Block, Records, records_by_assignment
 from seatrial_workloads.catalogue import SCALING
 
 _VERSIONS = ("driver", "kernel")
 
 
-def gather_jobs(run: Run, index: int, blocks: Iterable[list[tuple[int, bytes]]]) -> JobsEvidence:
+def gather_jobs(run: Run, index: int, blocks: Iterable[Block]) -> JobsEvidence:
     stage, plan = run.stages[index], run.plan.stages[index]
     records = records_by_assignment(blocks)
     jobs: dict[tuple[int, bool], list[Job]] = defaultdict(list)
@@ -48,15 +48,7 @@ def gather_jobs(run: Run, index: int, blocks: Iterable[list[tuple[int, bytes]]])
     )
 
 
-def records_by_assignment(blocks: Iterable[list[tuple[int, bytes]]]) -> dict[int, bytearray]:
-    records: dict[int, bytearray] = defaultdict(bytearray)
-    for block in blocks:
-        for assignment, chunk in block:
-            records[assignment] += chunk
-    return records
-
-
-def job_of(run: Run, task: Task, group: PeerGroup, records: dict[int, bytearray]) -> Job:
+def job_of(run: Run, task: Task, group: PeerGroup, records: dict[int, Records]) -> Job:
     seconds, compute = np.empty(0, np.float32), np.empty((0, 0), np.float32)
     if task.state is TaskState.SUCCEEDED:
         seconds, compute = _timings(task, group, records)
@@ -76,11 +68,11 @@ def job_of(run: Run, task: Task, group: PeerGroup, records: dict[int, bytearray]
     )
 
 
-def _timings(task: Task, group: PeerGroup, records: dict[int, bytearray]) -> tuple[Values, Values]:
+def _timings(task: Task, group: PeerGroup, records: dict[int, Records]) -> tuple[Values, Values]:
     shape = group.gpus, group.settings["iterations"]
     seconds, compute = np.full(shape, np.nan, np.float32), np.full(shape, np.nan, np.float32)
     for assignment in task.assignments:
-        rows = np.frombuffer(records[assignment.id], np.dtype(RECORD_FIELDS))
+        rows = records[assignment.id]
         # An agent is trusted for its own ranks alone.
         own = np.isin(rows["rank"], [worker.rank for worker in assignment.workers]) & (
             rows["index"] < shape[1]

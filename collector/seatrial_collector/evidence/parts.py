@@ -20,10 +20,10 @@ from seatrial_analysis.telemetry import DeviceSample, Frame
 from seatrial_collector.reproduction import Reproducer
 from seatrial_collector.state import Assignment, Run, Task, Worker
 from seatrial_collector.store.health import MAX_LOG_EVENTS_PER_NODE
+from seatrial_collector.store.iterations import Records
 from seatrial_collector.store.reader import Reader
 from seatrial_collector.topology import switches_of
 from seatrial_proto.convert import from_message
-from seatrial_proto.iterations import RECORD_FIELDS
 from seatrial_proto.v1 import types_pb2
 from seatrial_workloads.catalogue import WORKLOADS
 
@@ -138,13 +138,9 @@ def _selection(indices: NDArray[Any], total: int, rows: int) -> NDArray[np.bool_
     return np.asarray((indices % math.ceil(total / (rows - tail)) == 0) | (indices >= total - tail))
 
 
-def _records(reader: Reader, run: Run, stage: int, ids: list[int]) -> Iterator[tuple[int, NDArray[Any]]]:
+def _records(reader: Reader, run: Run, stage: int, ids: list[int]) -> Iterator[tuple[int, Records]]:
     for block in reader.iteration_blocks(run.id, stage, ids):
-        chunks: dict[int, list[bytes]] = defaultdict(list)
-        for assignment, chunk in block:
-            chunks[assignment].append(chunk)
-        for assignment, own in chunks.items():
-            records = np.frombuffer(b"".join(own), np.dtype(RECORD_FIELDS))
+        for assignment, records in block.by_assignment():
             yield assignment, records[np.isfinite(records["value"]) & np.isfinite(records["ended_at_s"])]
 
 

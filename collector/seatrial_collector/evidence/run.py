@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 
@@ -19,8 +20,8 @@ from seatrial_collector.evidence.links import gather_links
 from seatrial_collector.evidence.models import gather_jobs
 from seatrial_collector.evidence.storage import gather_storage
 from seatrial_collector.state import Assignment, Run, Stage, Task, Worker
+from seatrial_collector.store.iterations import Block
 from seatrial_collector.store.reader import Reader
-from seatrial_proto.iterations import RECORD_BYTES, RECORD_FIELDS
 from seatrial_workloads.catalogue import LINKS, WORKLOADS
 
 Devices = dict[tuple[str, str], Device]  # by node and UUID
@@ -78,47 +79,48 @@ def gather(reader: Reader, run: Run, rule: Rule, *, in_progress: bool) -> RunEvi
 class _Series:
     """The values of a stage's workers, scattered into one array as the store yields them."""
 
-    def __init__(
-        self, stage: Stage, tasks: Sequence[Task], blocks: Iterable[list[tuple[int, bytes]]]
-    ) -> None:
+    def __init__(self, stage: Stage, tasks: Sequence[Task], blocks: Iterable[Block]) -> None:
         assignments = [assignment for task in tasks for assignment in task.assignments]
         planned = [group.settings["iterations"] for group in stage.groups]
+        # An assignment has a slot for each of its ranks, and one of length 0 for any other rank.
         self._places = {assignment.id: place for place, assignment in enumerate(assignments)}
-        self._first_ranks = [min(worker.rank for worker in each.workers) for each in assignments]
-        width = max(
-            (w.rank - r for a, r in zip(assignments, self._first_ranks, strict=True) for w in a.workers),
-            default=0,
-        )
-        # A last row, of length 0, takes what belongs to no assignment.
-        self._lengths = np.zeros((len(assignments) + 1, width + 2), np.int64)
-        for place, assignment in enumerate(assignments):
+        ranks = [[worker.rank for worker in assignment.workers] for assignment in assignments]
+        self._first_ranks = np.array([*map(min, ranks), 0], np.uint32)
+        self._strays_slot = max((max(each) - min(each) + 1 for each in ranks), default=0)
+        # A last place takes what belongs to no assignment.
+        self._lengths = np.zeros((len(assignments) + 1) * (self._strays_slot + 1), np.int64)
+        for assignment in assignments:
             for worker in assignment.workers:
-                self._lengths[place, worker.rank - self._first_ranks[place]] = planned[worker.group]
-        self._starts = (np.cumsum(self._lengths) - self._lengths.ravel()).reshape(self._lengths.shape)
+                self._lengths[self._slot(assignment, worker)] = planned[worker.group]
+        self._starts = np.cumsum(self._lengths) - self._lengths
         self._values = np.full(int(self._lengths.sum()), np.nan, np.float32)
         for block in blocks:
             self._scatter(block)
 
     def of(self, assignment: Assignment, worker: Worker) -> Values:
-        place = self._places[assignment.id]
-        slot = place, worker.rank - self._first_ranks[place]
+        slot = self._slot(assignment, worker)
         start = int(self._starts[slot])
         values = self._values[start : start + int(self._lengths[slot])]
         # The minimum is NaN if any is, and costs less than a mask.
         return values if values.min() > 0 else values[values > 0]
 
-    def _scatter(self, block: list[tuple[int, bytes]]) -> None:
-        records = np.frombuffer(b"".join([chunk for _, chunk in block]), np.dtype(RECORD_FIELDS))
-        places = np.repeat(
-            [self._places.get(assignment, -1) for assignment, _ in block],
-            [len(chunk) // RECORD_BYTES for _, chunk in block],
-        )
-        offsets = records["rank"] - np.array([*self._first_ranks, 0])[places]
-        # An agent is not trusted: a rank out of range lands in the last column, also of length 0.
-        slots = places, np.clip(offsets, -1, self._lengths.shape[1] - 1)
-        index, value = records["index"], records["value"]
-        sound = (index < self._lengths[slots]) & np.isfinite(value)
-        self._values[(self._starts[slots] + index)[sound]] = value[sound]
+    def _slot(self, assignment: Assignment, worker: Worker) -> int:
+        place = self._places[assignment.id]
+        return place * (self._strays_slot + 1) + worker.rank - int(self._first_ranks[place])
+
+    def _scatter(self, block: Block) -> None:
+        strays_place = repeat(len(self._places))
+        places = np.fromiter(map(self._places.get, block.assignments.tolist(), strays_place), np.int64)
+        # An agent is not trusted. A rank that is too low wraps round, and so is too high as well.
+        offsets = block.records["rank"] - np.repeat(self._first_ranks[places], block.counts)
+        slots = np.repeat(places * (self._strays_slot + 1), block.counts)
+        slots += np.minimum(offsets, self._strays_slot)
+        index, value = block.records["index"].astype(np.int64), block.records["value"].copy()
+        sound = (index < self._lengths.take(slots)) & np.isfinite(value)
+        index += self._starts.take(slots)
+        if not sound.all():
+            index, value = index[sound], value[sound]
+        self._values[index] = value
 
 
 def _omissions(stage: Stage, devices: Devices, name: str) -> tuple[list[Unit], list[Note]]:

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from seatrial_analysis.storage.evidence import Client, StorageEvidence, Tried
-from seatrial_collector.evidence.models import records_by_assignment
 from seatrial_collector.state import Run, Task
+from seatrial_collector.store.iterations import Block, Records, records_by_assignment
 from seatrial_collector.waves.storage import setup_of
-from seatrial_proto.iterations import RECORD_FIELDS
 
 _LARGEST_VALUE = 1e12
 _SKEW_SHARE = 0.05  # of the time that is measured
@@ -19,7 +18,7 @@ _LEAST_SKEW_S, _LEAST_SKEW_S_PER_NODE = 1.0, 0.001
 _SIMULATED_SKEW_S_PER_NODE = 0.05  # its agents take turns in one process, whose work has its own clock
 
 
-def gather_storage(run: Run, index: int, blocks: Iterable[list[tuple[int, bytes]]]) -> StorageEvidence:
+def gather_storage(run: Run, index: int, blocks: Iterable[Block]) -> StorageEvidence:
     records, waves = records_by_assignment(blocks), defaultdict(list)
     for task in run.tasks:
         if task.stage == index:
@@ -34,9 +33,9 @@ def gather_storage(run: Run, index: int, blocks: Iterable[list[tuple[int, bytes]
     return StorageEvidence(setup_of(run, index), tried)
 
 
-def _clients(run: Run, task: Task, records: dict[int, bytearray]) -> Iterator[Client]:
+def _clients(run: Run, task: Task, records: dict[int, Records]) -> Iterator[Client]:
     (assignment,) = task.assignments
-    rows = np.frombuffer(records[assignment.id], np.dtype(RECORD_FIELDS))
+    rows = records[assignment.id]
     # An agent is not trusted.
     rows = rows[(rows["value"] >= 0) & (rows["value"] < _LARGEST_VALUE) & (rows["seconds"] > 0)]
     rows = rows[rows["seconds"] < _LARGEST_VALUE]

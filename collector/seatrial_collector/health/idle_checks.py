@@ -8,7 +8,7 @@ from dataclasses import replace
 from seatrial_analysis.findings import Finding
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.results import Judgement
-from seatrial_collector.fleet import Connection
+from seatrial_collector.connection import Connection
 from seatrial_collector.health.baseline import Baseline
 from seatrial_collector.state import Node, Run
 from seatrial_collector.store.health import HealthJournal

@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from seatrial_analysis.delivery import judge_presence
 from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State, node_of
@@ -17,18 +16,20 @@ from seatrial_analysis.health.records import Alert, LogEvent, NodeHealth, Port
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.results import Cluster, Judgement
 from seatrial_analysis.wording import figure
-from seatrial_collector.fleet import Connection, Fleet
+from seatrial_collector.connection import Connection
+from seatrial_collector.fleet import Fleet
 from seatrial_collector.health.idle_checks import IdleChecks
 from seatrial_collector.health.ledger import Ledger
 from seatrial_collector.runs import Runs
 from seatrial_collector.state import Node, Run
 from seatrial_collector.store.health import HealthJournal, HealthReader
+from seatrial_collector.wording import utc_moment
 from seatrial_proto.v1.agent_pb2 import IdleResult
 
 _TICK_S = 0.5
 _REST_FACTOR = 50
 _COMPARE_REST_FACTOR = 10
-_FREEZE_S = 3.0
+_LONGEST_REST_S = 1.5
 # In telemetry intervals. An agent speaks at least every four.
 _SILENT_INTERVALS = 10
 # After the collector's start, for its agents to find it again.
@@ -95,14 +96,12 @@ class Monitor:
         while True:
             began_s, began_cpu_s = time.monotonic(), time.thread_time()
             await self._tick(began_s)
-            rest_s = min(max(_TICK_S, _REST_FACTOR * (time.thread_time() - began_cpu_s)), _FREEZE_S / 2)
-            slept_at_s = time.monotonic()
+            rest_s = min(max(_TICK_S, _REST_FACTOR * (time.thread_time() - began_cpu_s)), _LONGEST_REST_S)
             await asyncio.sleep(rest_s)
-            if time.monotonic() - slept_at_s > _FREEZE_S:
-                self._fleet.listening_since_s = time.monotonic()
 
     async def _tick(self, now_s: float) -> None:
         fleet, ledger = self._fleet, self.ledger
+        fleet.note_awake(now_s)
         ledger.expire(now_s)
         self._silent = self._renewed(self._silent, self._silences(now_s) if self._minds_silence else ())
         if self._skewed or fleet.odd_clock_heard:
@@ -128,11 +127,13 @@ class Monitor:
             basis := (fleet.revision, self._ports_revision)
         ) == self._compared or began_s < self._compare_at_s:
             return
-        self._compared, declarations = basis, fleet.declarations()
+        self._compared, declarations = basis, fleet.clusters.declarations()
         names = {*declarations, *self._declarations}
         self._stale.update(name for name in names if declarations.get(name) != self._declarations.get(name))
         self._declarations = declarations
-        homes = {host: cluster.name for cluster in fleet.all_clusters().values() for host in cluster.hosts}
+        homes = {
+            host: cluster.name for cluster in fleet.clusters.with_members().values() for host in cluster.hosts
+        }
         peers = [
             Peer(name, node.cluster or homes.get(name, ""), node.inventory, self._ports.get(name))
             for name, node in fleet.nodes.items()
@@ -160,7 +161,7 @@ class Monitor:
             waited_s = now_s - fleet.listening_since_s
             if waited_s < (limit_s if connection else max(limit_s, _REJOIN_S)) and name not in self._silent:
                 continue
-            since = f"{datetime.fromtimestamp(node.last_seen_at, UTC):%Y-%m-%d %H:%M:%S} UTC"
+            since = utc_moment(node.last_seen_at)
             if node.shut_down:
                 state, reason = State.UNTESTED, f"goes unchecked: its agent was shut down at {since}"
             else:

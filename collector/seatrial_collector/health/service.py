@@ -9,11 +9,12 @@ from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET
 from seatrial_analysis.health.records import Alert, Maintenance
 from seatrial_analysis.hostlists import check_name
-from seatrial_collector.fleet import Fleet, brief
+from seatrial_collector.fleet import Fleet
 from seatrial_collector.health.ledger import Ledger
 from seatrial_collector.services.calls import CALLER
 from seatrial_collector.store.reader import reading
 from seatrial_collector.store.writer import Writer
+from seatrial_collector.wording import brief
 from seatrial_proto.convert import to_message
 from seatrial_proto.v1 import control_pb2 as control
 from seatrial_proto.v1 import types_pb2 as types

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 
 from seatrial_analysis.findings import State
 from seatrial_analysis.wording import count
-from seatrial_collector.fleet import Fleet, brief
+from seatrial_collector.fleet import Fleet
 from seatrial_collector.outlets.drain_plan import (
     Drain,
     DrainLimit,
@@ -21,6 +21,7 @@ from seatrial_collector.outlets.drain_plan import (
 )
 from seatrial_collector.outlets.outlet import Figure, Findings, Notebook
 from seatrial_collector.outlets.scontrol import Scontrol, SlurmError
+from seatrial_collector.wording import brief
 
 _MAX_NAMED = 10
 

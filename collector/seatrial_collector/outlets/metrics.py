@@ -79,7 +79,7 @@ class Metrics:
             for state in State
         ]
         yield from ([self._of_alert(alert)] for alert in alerts)
-        clusters = self._fleet.all_clusters().values()
+        clusters = self._fleet.clusters.with_members().values()
         members = {host: cluster.name for cluster in clusters for host in cluster.hosts}
         for name in sorted({*self._fleet.nodes, *members}):
             yield self._of_node(name, members.get(name, ""))

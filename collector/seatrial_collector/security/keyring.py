@@ -9,9 +9,10 @@ import grpc
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.hostlists import check_name
-from seatrial_collector.fleet import MAX_NODES, NameTaken, brief
+from seatrial_collector.fleet import MAX_NODES, NameTaken
 from seatrial_collector.security.records import Credential
 from seatrial_collector.store.journal import Journal
+from seatrial_collector.wording import brief
 from seatrial_proto.access import Role, digest_of, new_token
 from seatrial_proto.channels import UNIX_PREFIX
 

@@ -11,8 +11,9 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from seatrial_analysis.errors import InputError
+from seatrial_collector.connection import Connection
 from seatrial_collector.dispatch import Dispatch
-from seatrial_collector.fleet import Connection, Fleet
+from seatrial_collector.fleet import Fleet
 from seatrial_collector.intake import Intake, read_inventory
 from seatrial_collector.runs import Runs
 from seatrial_collector.security.keyring import OWNER, Forbidden, Keyring, Unauthenticated
@@ -83,7 +84,7 @@ class AgentService:
         name, fleet, cursor = connection.node.name, self._fleet, self._intake.cursor(connection)
         log.debug("%s connected", name)
         self._dispatch.refresh_node(name)
-        self._runs.wake()
+        self._runs.wake.set()
         listener = asyncio.create_task(self._listen(connection, context))
         welcome = Welcome(
             protocol_version=protocol_version,

@@ -13,6 +13,7 @@ from seatrial_analysis.hostlists import check_name
 from seatrial_analysis.results import Cluster, Judgement, RunDetail, RunState, RunSummary, RunUpdate
 from seatrial_analysis.stats.outliers import Rule
 from seatrial_analysis.verdict import judge_run
+from seatrial_collector.drafts import Draft, Drafts
 from seatrial_collector.evidence.parts import parts_of
 from seatrial_collector.evidence.run import gather
 from seatrial_collector.fleet import Fleet
@@ -47,11 +48,13 @@ class ControlService:
         keyring: Keyring,
         fleet: Fleet,
         runs: Runs,
+        drafts: Drafts,
         tasks: TaskControl,
         info: control.Info,
         stop: Callable[[], None],
     ) -> None:
         self._store, self._writer, self._fleet, self._runs = store, writer, fleet, runs
+        self._drafts = drafts
         self._tasks, self._keyring, self._info, self._stop = tasks, keyring, info, stop
         # Judging takes a stage's worth of memory, so callers take turns.
         self.reading_turn = asyncio.Lock()
@@ -80,38 +83,32 @@ class ControlService:
         return await self._saved()
 
     async def list_clusters(self, _: control.Empty) -> control.ClusterList:
-        clusters = self._fleet.all_clusters().values()
+        clusters = self._fleet.clusters.with_members().values()
         return control.ClusterList(clusters=[to_message(cluster, types.Cluster) for cluster in clusters])
 
     async def put_cluster(self, request: types.Cluster) -> control.Empty:
         self._writer.require_writable()
-        self._fleet.put_cluster(from_message(request, Cluster))
+        self._fleet.clusters.put(from_message(request, Cluster))
         return await self._saved()
 
     async def delete_cluster(self, request: control.ClusterName) -> control.Empty:
         self._writer.require_writable()
-        self._fleet.delete_cluster(request.name)
+        self._fleet.clusters.delete(request.name)
         return await self._saved()
 
     async def preview_run(self, request: control.StartRunRequest) -> types.RunPreview:
-        plan, cluster = _read_request(request)
-        return to_message(self._runs.preview(plan, request.nodes, cluster), types.RunPreview)
+        return to_message(self._draft_run(request).preview(), types.RunPreview)
 
     async def start_run(self, request: control.StartRunRequest) -> types.RunSummary:
         self._writer.require_writable()
-        plan, cluster = _read_request(request)
-        number = self._runs.submit(plan, request.plan_text, request.nodes, cluster)
-        await self._writer.settle()
-        return to_message(self._runs.summary(number), types.RunSummary)
+        return await self._settled(self._runs.submit(self._draft_run(request)))
 
     async def preview_retest(self, request: control.RetestRequest) -> types.RunPreview:
-        return to_message(self._runs.preview_retest(await self._draft_retest(request)), types.RunPreview)
+        return to_message((await self._draft_retest(request)).preview(), types.RunPreview)
 
     async def start_retest(self, request: control.RetestRequest) -> types.RunSummary:
         self._writer.require_writable()
-        number = self._runs.submit_retest(await self._draft_retest(request))
-        await self._writer.settle()
-        return to_message(self._runs.summary(number), types.RunSummary)
+        return await self._settled(self._runs.submit(await self._draft_retest(request)))
 
     async def list_runs(self, _: control.Empty) -> control.RunList:
         numbers = sorted({*self._runs.open, *self._runs.ended})
@@ -119,7 +116,7 @@ class ControlService:
 
     async def get_run(self, request: control.GetRunRequest) -> types.RunDetail:
         number = self._runs.find(request.run)
-        rule = parse_rule(request.rule) if request.HasField("rule") else None
+        rule = _rule_of(request)
         async with self.reading_turn:
             summary = self._runs.summary(number)
             await self._writer.settle()
@@ -162,8 +159,7 @@ class ControlService:
     async def stop_run(self, request: control.RunName) -> types.RunSummary:
         number = self._runs.find(request.run)
         self._runs.stop(number)
-        await self._writer.settle()
-        return to_message(self._runs.summary(number), types.RunSummary)
+        return await self._settled(number)
 
     async def delete_run(self, request: control.RunName) -> types.RunSummary:
         self._writer.require_writable()
@@ -215,7 +211,7 @@ class ControlService:
         reply: type[M],
     ) -> M:
         summary = self._ended(request.run)
-        rule = parse_rule(request.rule) if request.HasField("rule") else None
+        rule = _rule_of(request)
 
         def in_thread() -> M:
             with reading(self._store) as reader:
@@ -226,9 +222,13 @@ class ControlService:
             await self._writer.settle()
             return await asyncio.to_thread(in_thread)
 
-    async def _draft_retest(self, request: control.RetestRequest) -> RetestDraft:
+    def _draft_run(self, request: control.StartRunRequest) -> Draft:
+        cluster = request.cluster if request.HasField("cluster") else None
+        return self._drafts.of_plan(_plan_of(request), request.plan_text, request.nodes, cluster)
+
+    async def _draft_retest(self, request: control.RetestRequest) -> Draft:
         number = self._ended(request.run).id
-        rule = parse_rule(request.rule) if request.HasField("rule") else None
+        rule = _rule_of(request)
 
         def in_thread(fleet: FleetNow) -> RetestDraft:
             with reading(self._store) as reader:
@@ -236,7 +236,11 @@ class ControlService:
 
         async with self.reading_turn:
             draft = await asyncio.to_thread(in_thread, self._runs.fleet_now())
-        return replace(draft, plan=draft.plan.model_copy(update={"rule": rule})) if rule else draft
+        return self._drafts.of_retest(replace(draft, plan=_under(rule, draft.plan)))
+
+    async def _settled(self, number: int) -> types.RunSummary:
+        await self._writer.settle()
+        return to_message(self._runs.summary(number), types.RunSummary)
 
     async def _saved(self) -> control.Empty:
         await self._writer.saved()
@@ -248,9 +252,15 @@ def _judgement(reader: Reader, run: Run, rule: Rule | None) -> Judgement:
     return stored or judge_run(gather(reader, run, rule or run.plan.rule, in_progress=not run.state.ended))
 
 
-def _read_request(request: control.StartRunRequest) -> tuple[Plan, str | None]:
-    """Its plan and its cluster."""
+def _rule_of(request: control.GetRunRequest | control.StartRunRequest | control.RetestRequest) -> Rule | None:
+    return parse_rule(request.rule) if request.HasField("rule") else None
 
+
+def _under(rule: Rule | None, plan: Plan) -> Plan:
+    return plan.model_copy(update={"rule": rule}) if rule else plan
+
+
+def _plan_of(request: control.StartRunRequest) -> Plan:
     def read_file(name: str) -> str:
         if name not in request.files or len(request.files[name]) > MAX_PLAN_BYTES:
             raise InputError(
@@ -259,6 +269,4 @@ def _read_request(request: control.StartRunRequest) -> tuple[Plan, str | None]:
         return request.files[name]
 
     plan = parse_plan(request.plan_text, request.plan_name or "custom", read_file)
-    if request.HasField("rule"):
-        plan = plan.model_copy(update={"rule": parse_rule(request.rule)})
-    return plan, request.cluster if request.HasField("cluster") else None
+    return _under(_rule_of(request), plan)

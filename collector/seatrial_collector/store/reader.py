@@ -14,10 +14,10 @@ from seatrial_collector.security.records import Credential, Identity
 from seatrial_collector.state import Node, Run, Task
 from seatrial_collector.store.documents import load
 from seatrial_collector.store.health import HealthReader
+from seatrial_collector.store.iterations import Block, read_blocks
 from seatrial_collector.store.opening import connect_reader
 from seatrial_proto.iterations import RECORD_BYTES
 
-_CHUNKS_PER_BLOCK = 4096
 _RECENT_RESULTS = 20
 _AMONG = "assignment IN (SELECT value FROM json_each(?))"
 
@@ -108,17 +108,8 @@ class Reader:
                 AND assignment IN (SELECT id FROM assignments WHERE node = :node)"""
         return [frame for (frame,) in self._db.execute(query, {"node": node, "among": among})]
 
-    def iteration_blocks(
-        self, run: int, stage: int, only: Collection[int] | None = None
-    ) -> Iterator[list[tuple[int, bytes]]]:
-        """Assignment ids and packed records, a few megabytes at a time."""
-        query = "SELECT assignment, records FROM iterations WHERE run = ? AND stage = ?"
-        if only is None:
-            cursor = self._db.execute(query, (run, stage))
-        else:
-            cursor = self._db.execute(f"{query} AND {_AMONG}", (run, stage, json.dumps(list(only))))
-        while block := cursor.fetchmany(_CHUNKS_PER_BLOCK):
-            yield block
+    def iteration_blocks(self, run: int, stage: int, only: Collection[int] | None = None) -> Iterator[Block]:
+        return read_blocks(self._db, run, stage, only)
 
     def frame_counts(self, run: int, stage: int, assignments: Collection[int]) -> dict[int, int]:
         query = f"SELECT assignment, count(*) FROM task_frames WHERE run = ? AND stage = ? AND {_AMONG}"

@@ -14,7 +14,6 @@ from seatrial_collector.state import Run
 from seatrial_collector.store.reader import Reader
 from seatrial_collector.usage.sampling import Sampler, TaskReading
 from seatrial_collector.usage.tally import Series, Tally, outline
-from seatrial_proto.iterations import RECORD_FIELDS
 
 _TRAINING = ("scaling", "train", "storage-train")
 _Spans = dict[int, tuple[float, float]]  # by assignment, on its agent's clock
@@ -98,13 +97,9 @@ def _measured_spans(reader: Reader, run: Run, stage: int) -> _Spans:
     known = {each.id for task in run.tasks if task.stage == stage for each in task.assignments}
     spans: _Spans = {}
     for block in reader.iteration_blocks(run.id, stage):
-        chunks = defaultdict(list)
-        for assignment, chunk in block:
-            chunks[assignment].append(chunk)
-        for assignment in chunks.keys() & known:
-            records = np.frombuffer(b"".join(chunks[assignment]), np.dtype(RECORD_FIELDS))
+        for assignment, records in block.by_assignment():
             records = records[np.isfinite(records["seconds"]) & (np.abs(records["ended_at_s"]) < 1e12)]
-            if len(records):
+            if assignment in known and len(records):
                 from_s, until_s = spans.get(assignment, (math.inf, -math.inf))
                 ends_s = records["ended_at_s"]
                 began_s = float((ends_s - records["seconds"]).min())

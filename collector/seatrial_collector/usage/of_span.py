@@ -5,20 +5,19 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from sqlite3 import Connection
 from typing import NamedTuple
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.inventory import Device
 from seatrial_analysis.profile.usage import Usage
-from seatrial_collector.fleet import brief
 from seatrial_collector.state import Node
 from seatrial_collector.store.reader import Reader
 from seatrial_collector.store.routine import Tier
 from seatrial_collector.store.telemetry import RoutineReader
 from seatrial_collector.usage.sampling import Sampler
 from seatrial_collector.usage.tally import Series, Tally, outline
+from seatrial_collector.wording import brief, utc_moment
 from seatrial_proto.v1 import types_pb2 as types
 
 # A node's clock and the collector's differ by more over one interval only if the node started again.
@@ -122,14 +121,14 @@ def span_usage(connection: Connection, span: Span, interval_s: float) -> Usage:
 
     heard = [nodes[name] for name in tally.covered_s]
     if not heard:
-        since = f" from {_moment(since_at)}" if span.since_at is not None else ""
+        since = f" from {utc_moment(since_at)}" if span.since_at is not None else ""
         raise InputError(
-            f"no telemetry of {brief(names)} is stored{since} to {_moment(span.until_at)}: choose a longer "
-            "span, in which `seatrial agent` ran there"
+            f"no telemetry of {brief(names)} is stored{since} to {utc_moment(span.until_at)}: "
+            "choose a longer span, in which `seatrial agent` ran there"
         )
     since_at = first_at if span.since_at is None else since_at
     seconds = max(span.until_at - since_at, *tally.covered_s.values())
-    source = f"{brief(tally.covered_s)}, {_moment(since_at)} to {_moment(span.until_at)}"
+    source = f"{brief(tally.covered_s)}, {utc_moment(since_at)} to {utc_moment(span.until_at)}"
     devices = (device for node in heard for device in node.inventory.devices)
     usage = outline(
         source, len(heard), devices, seconds, sum(tally.covered_s.values()) / len(heard) / seconds
@@ -190,7 +189,3 @@ def _add_work(
 
 def _all_devices(node: Node) -> tuple[Device, ...]:
     return (*node.former_devices, *node.inventory.devices)
-
-
-def _moment(at: float) -> str:
-    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -12,7 +12,7 @@ from seatrial_collector.plans import StagePlan
 from seatrial_collector.state import MAX_TRIES, Assignment, Omission, PeerGroup, Run, Stage, Task, Worker
 from seatrial_collector.waves.links import first_round, round_of
 from seatrial_collector.waves.models import first_jobs, further_jobs
-from seatrial_collector.waves.storage import choose_clients, first_trial, may_leave_out, next_trial
+from seatrial_collector.waves.storage import choose_clients, next_trial
 from seatrial_workloads.catalogue import LINKS, STORAGE, WORKLOADS, Needless, Unsupported
 
 _RAMP_S_PER_NODE = 0.25
@@ -42,18 +42,17 @@ def next_wave(run: Run, judgement: Judgement, is_online: Callable[[str], bool]) 
     if len(run.stages) == len(run.plan.stages):
         return None
     run.stages.append(Stage())
-    if run.stage_plan.workload in STORAGE and may_leave_out(judgement):
+    if run.stage_plan.workload in STORAGE:
+        # The judge names every trial, even the first: it knows which targets and nodes are ruled out.
         choose_clients(run, judgement)
         return []
     return first_tasks(run, judgement)
 
 
 def first_tasks(run: Run, judgement: Judgement) -> list[Task]:
-    """Of the stage that has just been added to the run."""
+    """Of the stage that has just been added to the run, which is not one of storage."""
     if run.stage_plan.workload == LINKS.name:
         return first_round(run, judgement)
-    if run.stage_plan.workload in STORAGE:
-        return first_trial(run, judgement)
     if WORKLOADS[run.stage_plan.workload].scope is Scope.CLUSTER:
         return first_jobs(run, judgement)
     return _add_wave(run, Purpose.MEASURE, _first_wave(run, judgement))

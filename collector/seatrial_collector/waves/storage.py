@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from seatrial_analysis.findings import Kind, node_of
+from seatrial_analysis.inventory import Device
 from seatrial_analysis.results import Judgement, Purpose
 from seatrial_analysis.storage.evidence import DEFAULT_TOLERANCE, READ, TRAIN, StorageSetup
 from seatrial_analysis.storage.judge import trials_at_first
@@ -17,16 +18,12 @@ from seatrial_collector.waves.storage_targets import targets_of
 from seatrial_workloads.catalogue import STORAGE, Unsupported
 
 
-def first_trial(run: Run, judgement: Judgement) -> list[Task]:
+def likely_first_trial(run: Run, judgement: Judgement) -> list[Task]:
+    """For a forecast: as if no target or node were ruled out."""
     choose_clients(run, judgement)
     if not run.stages[-1].clients:
         return []
     return next_trial(run, trials_at_first(setup_of(run, len(run.stages) - 1)))
-
-
-def may_leave_out(judgement: Judgement) -> bool:
-    """Whether a target hung or was missing before. Only the judge can then name even the first trial."""
-    return any(each.kind in (Kind.HANG, Kind.SETUP) for each in judgement.findings)
 
 
 def choose_clients(run: Run, judgement: Judgement) -> None:
@@ -34,13 +31,13 @@ def choose_clients(run: Run, judgement: Judgement) -> None:
     workload = STORAGE[plan.workload]
     if not (nodes := _like_nodes(run, judgement)):
         return
-    devices = run.sound_devices(nodes[0])
+    devices = _devices(run, nodes[0])
     try:
         settings = workload.resolve(plan.parameters, devices)
     except Unsupported as error:
         stage.omissions += [Omission(node, None, str(error), unsupported=True) for node in nodes]
         return
-    ranks = {node: workload.ranks_per_node(settings, run.sound_devices(node)) for node in nodes}
+    ranks = {node: workload.ranks_per_node(settings, _devices(run, node)) for node in nodes}
     stage.clients = Clients(ranks, f"{len(devices)} x {devices[0].model}", devices[0].kind, settings)
 
 
@@ -79,13 +76,21 @@ def next_trial(run: Run, wanted: Sequence[StorageTrial]) -> list[Task]:
             stage.groups.append(
                 PeerGroup(clients.hardware, clients.device_kind, _title(run, trial), settings, None, "")
             )
-        devices = run.sound_devices(node)[:workers]
+        devices = _devices(run, node)[:workers]
         crew = [Worker(rank, device.uuid, groups[ranks_each]) for rank, device in enumerate(devices)]
         purpose = Purpose.CONFIRM if trial.confirms else Purpose.MEASURE
         assignment = Assignment(secrets.randbits(63), node, crew)
         tasks.append(Task(len(run.tasks) + 1, len(run.stages) - 1, stage.wave, purpose, [assignment]))
         run.tasks.append(tasks[-1])
     return tasks
+
+
+def _devices(run: Run, node: str) -> list[Device]:
+    """Where no card is used, a worker is only named after one: so it may be faulty, or gone."""
+    plan = run.stage_plan
+    if STORAGE[plan.workload].uses_devices(plan.parameters):
+        return run.sound_devices(node)
+    return run.sound_devices(node) or run.known_devices(node)
 
 
 def _settings(run: Run, trial: StorageTrial) -> dict[str, Any]:
@@ -125,7 +130,7 @@ def _like_nodes(run: Run, judgement: Judgement) -> list[str]:
     hardware = {
         name: tuple(each.model for each in devices) if own_devices else (devices[0].kind,)
         for name in run.stage_nodes()
-        if (devices := run.sound_devices(name))
+        if (devices := _devices(run, name))
     }
     usual = Counter(each for name, each in hardware.items() if name not in unfit).most_common(1)
     nodes: list[str] = []

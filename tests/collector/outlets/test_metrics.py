@@ -117,7 +117,7 @@ def test_failed_and_stale_samples_are_marked_invalid_and_not_served(monkeypatch)
 def test_a_finding_is_served_only_while_it_is_open():
     findings, fleet = Findings(alert(1, "n1", acknowledged_at=5.0), alert(2, "n2")), fleet_of("n1", "n2")
     findings.maintain("n2")
-    fleet.put_cluster(Cluster("hall", ("n1", "n3")))
+    fleet.clusters.put(Cluster("hall", ("n1", "n3")))
     metrics = Metrics(findings, fleet, NO_RUNS)
 
     opened = series(metrics, "seatrial_finding_open", "subject", "acknowledged", "maintenance")
