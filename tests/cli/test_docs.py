@@ -1,7 +1,10 @@
 import re
+import sys
 from pathlib import Path
+from types import ModuleType
 
 from seatrial_collector.plans import parse_plan
+from seatrial_workloads.catalogue import WORKLOADS
 
 ROOT = Path(__file__).parents[2]
 GPT2 = '{"model_type": "gpt2", "vocab_size": 99, "n_embd": 64, "n_layer": 2, "n_head": 2, "n_positions": 64}'
@@ -22,3 +25,18 @@ def test_the_example_plan_is_valid():
 
     plan = parse_plan(example, "example", lambda _: GPT2)
     assert len(plan.stages[1].models) == 3
+
+
+def test_the_guides_workload_and_probe_pass_its_own_tests(tmp_path, monkeypatch):
+    guide = (ROOT / "docs/extending.md").read_text()
+    files = re.findall(r"`([\w/]+)\.py`:\n\n```python\n(.*?)```", guide, re.DOTALL)
+    modules = {}
+    for path, code in files:
+        module = modules[Path(path).name] = ModuleType(".".join(Path(path).parts[1:]))
+        monkeypatch.setitem(sys.modules, module.__name__, module)
+        exec(code, vars(module))
+    monkeypatch.setitem(WORKLOADS, "attention", modules["attention"].WORKLOAD)
+
+    modules["test_attention"].test_attention_gives_an_output_for_every_token()
+    modules["test_numa_balancing"].test_numa_balancing_is_a_warning_while_it_is_on(tmp_path)
+    assert parse_plan('[[stages]]\nworkload = "attention"', "guide").stages[0].name == "attention"
