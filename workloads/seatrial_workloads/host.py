@@ -1,6 +1,7 @@
-"""What a worker may take of its host: memory, and the cores next to its card."""
+"""What a worker may take of its host: memory, open files, and the cores next to its card."""
 
 import os
+import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -38,6 +39,12 @@ def spare_memory_bytes(root: Path = ROOT) -> int:
         for limit, available in (whole, *_cgroup_memory(root))
     )
     return max(0, min(spare))
+
+
+def allow_most_open_files() -> None:
+    with suppress(ValueError, OSError):
+        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
 
 def bind_near(pci: str, root: Path = ROOT) -> int | None:

@@ -1,16 +1,15 @@
 """How the ranks of a job over many nodes find rank 0, and the interface that leads to it."""
 
 import os
-import resource
 import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from datetime import timedelta
 
 from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 from seatrial_workloads.failures import Unreachable
+from seatrial_workloads.host import allow_most_open_files
 from seatrial_workloads.network import address_of, interface_of
 from seatrial_workloads.protocol import Event, Hosting, Meet, Spec
 
@@ -21,9 +20,7 @@ _CONNECT_SHARE = 0.5
 def meet(spec: Spec, timeout: timedelta, send: Callable[[Event], None], told: Callable[[], Meet]) -> TCPStore:
     """The job's store. Also tells gloo and NCCL which interface to use."""
     # gloo connects every pair of ranks, and rank 0 holds the store's connections too.
-    with suppress(ValueError, OSError):
-        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    allow_most_open_files()
     store = None
     if spec.rank == 0:
         address = address_of(spec.interface) if spec.interface else ""

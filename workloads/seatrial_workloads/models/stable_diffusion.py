@@ -68,7 +68,7 @@ class Unet(Architecture):
         block = norm(inputs + outputs) + linear(4 * self.block_out_channels[0], outputs, 1)
         block += _convolution(inputs, outputs, pixels) + _convolution(outputs, outputs, pixels)
         if inputs != outputs:
-            block += linear(inputs, outputs, pixels)
+            block += linear(inputs, outputs, pixels) + Part(narrow_values=inputs * pixels)
         return block + Part(0, 0, 2 * (inputs + outputs) * pixels, 0, inputs * pixels)
 
     def _transformer(self, width: int, pixels: int) -> Part:
@@ -78,7 +78,8 @@ class Unet(Architecture):
         block += linear(self.cross_attention_dim, 2 * width, self.text_length, bias=False)
         block += attention(width, pixels, pixels + self.text_length)
         block += linear(width, 8 * width, pixels) + linear(4 * width, width, pixels)
-        return block + Part(0, 0, 4 * values, 29 * values, values)
+        text_values = 2 * self.text_length * (self.cross_attention_dim + width)  # into keys and values
+        return block + Part(0, 0, 4 * values, 29 * values + text_values, values)
 
     def build(self) -> "torch.nn.Module":
         from diffusers.models.unets.unet_2d_condition import UNet2DConditionModel

@@ -1,12 +1,10 @@
 """The loader processes of a worker: a DataLoader for each rank that it plays."""
 
-import ctypes
 import gc
 import mmap
 import multiprocessing
 import multiprocessing.connection
 import os
-import resource
 import secrets
 import shutil
 import signal
@@ -15,13 +13,14 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from torch.utils.data import DataLoader
 
 from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.failures import SetupError
+from seatrial_workloads.host import allow_most_open_files
 from seatrial_workloads.storage.batches import Batch, Batches, Recipe
+from seatrial_workloads.storage.children import die_with_parent, open_pipes
 from seatrial_workloads.storage.store import StorageError, Store
 
 _PREFETCH = 2  # batches for each loader, as in torch by default
@@ -29,7 +28,6 @@ _HELD_BY_A_RANK = 2
 _SHARED_MEMORY = "/dev/shm"
 _SHARED_MEMORY_SHARE = 0.75  # that loaders beyond the least may fill
 _DYING_SECONDS = 1.0  # its socket breaks before its status is known
-_PR_SET_PDEATHSIG = 1
 
 
 def loaders_for(most: int, least: int, accelerators: int, recipe: Recipe) -> int:
@@ -65,10 +63,9 @@ class Loaders:
     def __init__(self, store: Store, recipe: Recipe, ranks: int, loaders: int) -> None:
         self._recipe = recipe
         self._progress = mmap.mmap(-1, ranks)  # shared: a rank's loaders set its byte after each read
-        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        allow_most_open_files()
         gc.freeze()  # a full collection of torch's objects stalls a process, and copies its pages
-        detach = partial(_detach, os.getpid(), _open_pipes())
+        detach = partial(_detach, os.getpid(), [0, *open_pipes()])
         # A child closes sys.stdin, and would wait for ever for the lock that the worker's listener holds.
         stdin, sys.stdin = sys.stdin, None
         try:
@@ -119,19 +116,9 @@ def _raise_errors(batch: Batch | Exception) -> Batch:
     return batch
 
 
-def _open_pipes() -> list[int]:
-    """Those to the agent are among them. Standard output and error are the log."""
-    pipes = {0}
-    for entry in Path("/proc/self/fd").iterdir():
-        with suppress(OSError):
-            if entry.is_fifo():
-                pipes.add(int(entry.name))
-    return sorted(pipes - {1, 2})
-
-
 def _detach(worker_pid: int, pipes: list[int], loader: int) -> None:
     """A loader's first act. torch's own watch on the parent fails while a read hangs."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    die_with_parent()
     if os.getppid() != worker_pid:
         os._exit(0)
     nothing = os.open(os.devnull, os.O_RDWR)

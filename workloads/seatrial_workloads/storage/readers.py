@@ -4,26 +4,23 @@ As threads they would queue for the interpreter's lock, at a fast client's rate 
 and one fault in a mapped file would stop them all.
 """
 
-import ctypes
 import mmap
 import os
 import signal
-import stat
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
-from pathlib import Path
 from typing import Any, NoReturn, Self, TypeVar
 
 from seatrial_analysis.storage.readings import Problem
+from seatrial_workloads.storage.children import die_with_parent, open_pipes
 from seatrial_workloads.storage.reader import Layout, Reader
 from seatrial_workloads.storage.session import RollCall
 from seatrial_workloads.storage.store import StorageError, Store
 
 _POLL_SECONDS = 0.1
-_PR_SET_PDEATHSIG = 1
 _DOUBLE_BYTES = 8
 Answer = TypeVar("Answer")
 
@@ -119,8 +116,9 @@ class Readers:
 
 def _serve(reader: Reader, link: Connection, worker: int) -> NoReturn:
     try:
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-        _close_pipes()
+        die_with_parent()
+        for pipe in open_pipes():
+            os.close(pipe)
         while os.getppid() == worker:
             method, arguments = link.recv()
             try:
@@ -134,11 +132,3 @@ def _serve(reader: Reader, link: Connection, worker: int) -> NoReturn:
                 link.send(RuntimeError(f"a reader failed: {error!r}"))
     finally:
         os._exit(1)
-
-
-def _close_pipes() -> None:
-    """The agent must see the worker's output end, even while a hung mount holds a reader."""
-    for entry in list(Path("/proc/self/fd").iterdir()):
-        with suppress(OSError):
-            if (descriptor := int(entry.name)) > 2 and stat.S_ISFIFO(os.fstat(descriptor).st_mode):
-                os.close(descriptor)
