@@ -14,8 +14,8 @@ demo: .venv/.installed  ## The dashboard, on a simulated fleet with a few faults
 
 install: .venv/.installed
 
-test: .venv/.installed-dev  ## Three at a time, since most tests wait for their processes
-	$(BIN)/pytest -n 3 --dist worksteal
+test: .venv/.installed-dev  ## Five files at a time, since the long tests mostly wait
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 5 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -7,6 +7,16 @@ from hypothesis import settings
 
 from tests.rig import Rig
 
+# So that no worker is left with a long file at the end.
+LONGEST_FIRST = (
+    "end_to_end/test_storage",
+    "faults/",
+    "end_to_end/test_real",
+    "end_to_end/",
+    "tui/",
+    "workloads/",
+)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and would hand that on to the processes under test.
@@ -22,6 +32,13 @@ os.environ.update(
 )
 
 
+def pytest_collection_modifyitems(items):
+    def place(item):
+        return [not item.nodeid.startswith(f"tests/{start}") for start in LONGEST_FIRST]
+
+    items.sort(key=place)
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """Real recordings, which are not part of the project."""
@@ -32,8 +49,8 @@ def shared_data():
 
 
 @pytest.fixture
-def rig(tmp_path):
-    rig = Rig(tmp_path)
+def rig(tmp_path, request):
+    rig = Rig(tmp_path, forking=not request.node.get_closest_marker("cold"))
     yield rig
     rig.close()
     logs = rig.logs()

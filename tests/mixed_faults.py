@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from seatrial_collector.plans import template_text
 from seatrial_simulator.fleet import node_names
 from seatrial_simulator.network import leaf_switches
+from tests.rig import fault_options
 
 LEAST_NODES = 32
 _LARGE_FLEET_NODES = 128
@@ -77,7 +78,7 @@ class Mix:
             assert soak in text
             plan = rig.plan(text.replace(soak, f"{soak}parameters = {{ minutes = {soak_minutes} }}\n"))
         fleet = ("--nodes", self.nodes, "--gpus", self.gpus, "--nodes-per-switch", self.nodes_per_switch)
-        faults = [word for fault in self.faults for word in ("--fault", fault)]
+        faults = fault_options(*self.faults)
         return "simulate", *fleet, "--seed", self.seed, "--speed", 1000, "--plan", plan, *faults
 
     def mistakes(self, findings):

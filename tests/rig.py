@@ -16,6 +16,7 @@ import psutil
 from seatrial_cli.home import host_name
 from seatrial_proto.channels import Endpoint
 from seatrial_proto.client import Client
+from tests.fork_server import ForkedPopen, fork_server, is_forked
 
 SEATRIAL = (sys.executable, "-m", "seatrial_cli")
 # The real command, whose workers report steady figures instead of computing.
@@ -33,6 +34,10 @@ def wait_for(condition, what="the condition", timeout_s=90):
 
 def named(document):
     return {finding["subject"]: (finding["state"], finding["kind"]) for finding in document["findings"]}
+
+
+def fault_options(*faults):
+    return [word for fault in faults for word in ("--fault", fault)]
 
 
 def plan_text(*workloads, iterations=10, iteration_seconds=0.05, stage=""):
@@ -55,13 +60,15 @@ def is_alive(process):
     return False
 
 
+def is_worker(process):
+    with contextlib.suppress(psutil.Error):
+        name = process.name() if is_forked(process) else "".join(process.cmdline()[-1:])
+        return name in ("seatrial_workloads.worker", "worker")
+    return False
+
+
 def workers_of(agent):
-    workers = []
-    for child in psutil.Process(agent.pid).children():
-        with contextlib.suppress(psutil.Error):
-            if child.cmdline()[-1:] in (["seatrial_workloads.worker"], ["worker"]):
-                workers.append(child)
-    return sorted(workers, key=lambda worker: worker.pid)
+    return sorted(filter(is_worker, psutil.Process(agent.pid).children()), key=lambda worker: worker.pid)
 
 
 @contextlib.contextmanager
@@ -88,9 +95,18 @@ def throttled(agent, core, pause_s=0.2):
         thread.join()
 
 
+def _wait_logged(process, pattern):
+    def logged():
+        assert process.poll() is None, process.log.read_text()
+        return re.search(pattern, process.log.read_text())
+
+    return wait_for(logged, f"{pattern!r} in {process.log.name}")
+
+
 class Rig:
-    def __init__(self, folder):
-        self.folder = Path(folder)
+    def __init__(self, folder, *, forking=False):
+        """With `forking`, commands come from the fork server, and so do their daemons and workers."""
+        self.folder, self.forking = Path(folder), forking
         self.home = self.folder / "home"
         self.state = self.home / host_name()
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("SEATRIAL")}
@@ -99,12 +115,17 @@ class Rig:
         self._started = []
         self._clients = []
 
-    def start(self, *arguments, command=SEATRIAL, prefix=(), environment=None):
-        """Its standard output goes to `.out`, and its standard error to `.log`."""
+    def start(self, *arguments, command=SEATRIAL, prefix=(), environment=None, torch=False):
+        """Its standard output goes to `.out`, and its standard error to `.log`.
+
+        With `torch`, forked workers find it loaded.
+        """
         log = self.folder / f"{len(self._started)}-{Path(arguments[0]).stem}.log"
         with log.open("w") as stderr, log.with_suffix(".out").open("w") as stdout:
-            process = subprocess.Popen(
-                [*prefix, *command, *map(str, arguments)],
+            process = ForkedPopen(
+                [*command, *map(str, arguments)],
+                server=fork_server(torch=torch) if self.forking else None,
+                prefix=prefix,
                 env=self.environment | (environment or {}),
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
@@ -139,12 +160,7 @@ class Rig:
 
     def collector(self, *arguments, **options):
         process = self.start("collector", *arguments, **options)
-
-        def listening():
-            assert process.poll() is None, process.log.read_text()
-            return re.search(r"listening on (.*)\n", process.log.read_text())
-
-        self.addresses = wait_for(listening, "the collector")[1].split(" and ")
+        self.addresses = _wait_logged(process, r"listening on (.*)\n")[1].split(" and ")
         return process
 
     def client(self):
@@ -161,6 +177,12 @@ class Rig:
             "agent", "--name", name, *arguments, command=command, environment=environment, **options
         )
 
+    def fleet(self, *arguments, **options):
+        """A simulation that stays up."""
+        process = self.start("simulate", *arguments, **options)
+        _wait_logged(process, "Simulating")
+        return process
+
     def wait_online(self, *names):
         with Client(Endpoint(self.addresses[-1])) as client:
             wait_for(lambda: set(names) <= {node.name for node in client.nodes() if node.online}, names)
@@ -172,9 +194,14 @@ class Rig:
 
     def processes(self):
         """All that this rig started, and all that those started, detached or orphaned."""
-        mark = self.environment[_MARK]
-        found = psutil.process_iter(["environ"])
-        return [p for p in found if (p.info["environ"] or {}).get(_MARK) == mark and is_alive(p)]
+        return [process for process in psutil.process_iter() if self._owns(process) and is_alive(process)]
+
+    def _owns(self, process):
+        with contextlib.suppress(psutil.Error):
+            if is_forked(process):
+                return Path(process.cwd()) == self.folder.resolve()
+            return process.environ().get(_MARK) == self.environment[_MARK]
+        return False
 
     def close(self):
         for client in self._clients:

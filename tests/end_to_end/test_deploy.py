@@ -2,7 +2,6 @@
 
 import configparser
 import shutil
-import site
 import subprocess
 import sys
 import tomllib
@@ -79,7 +78,7 @@ def test_the_wheel_installs_with_no_index_and_is_whole(rig, tmp_path):
 
     succeed(*pip, "install", "--no-index", "--no-deps", "--find-links", wheels, "seatrial", env=clean)
     # The dependencies are borrowed. A folder named so brings no editable install with it.
-    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    (packages / "borrowed.pth").write_text("\n".join(each for each in sys.path if each.endswith("-packages")))
 
     where = succeed(python, "-I", "-c", "import seatrial_cli; print(seatrial_cli.__file__)")
     assert Path(where.strip()).is_relative_to(packages)

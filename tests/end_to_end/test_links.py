@@ -6,15 +6,16 @@ from contextlib import closing
 import pytest
 
 from tests.faults.network import Namespaces
-from tests.rig import model_plan, named, wait_ended, wait_for
+from tests.rig import fault_options, model_plan, named, wait_ended, wait_for
 
 CORES = sorted(os.sched_getaffinity(0))
 LINKS = '[[stages]]\nworkload = "links"\nhang_timeout_seconds = 20\n'
 
 
 def simulate(rig, nodes, plan, *faults, options=()):
-    words = [word for fault in faults for word in ("--fault", fault)]
-    return rig.json("simulate", "--nodes", nodes, "--gpus", 2, "--plan", rig.plan(plan), *words, *options)
+    return rig.json(
+        "simulate", "--nodes", nodes, "--gpus", 2, "--plan", rig.plan(plan), *fault_options(*faults), *options
+    )
 
 
 @pytest.mark.timeout(600)
@@ -25,7 +26,7 @@ def test_of_four_real_agents_the_one_with_a_limited_link_alone_is_named(rig):
         rig.collector("--listen", "0.0.0.0", prefix=network.prefix("head"))
         for number, name in enumerate("abcd"):
             prefix = (*network.prefix(name), "taskset", "-c", str(CORES[number % len(CORES)]))
-            rig.agent(name, "--join", rig.state / "join.toml", prefix=prefix)
+            rig.agent(name, "--join", rig.state / "join.toml", prefix=prefix, torch=True)
         rig.wait_online(*"abcd")
         network.limit("c", mbit_s=20)
 
@@ -72,8 +73,7 @@ def test_a_lone_device_has_no_links_to_fail(rig):
 
 def test_a_stopped_link_stage_is_incomplete_and_accuses_nobody(rig):
     rig.collector()
-    fleet = rig.start("simulate", "--nodes", 4, "--gpus", 2, "--speed", 5, "--fault", "link:sim0001")
-    wait_for(lambda: "Simulating" in fleet.log.read_text(), "the fleet")
+    rig.fleet("--nodes", 4, "--gpus", 2, "--speed", 5, "--fault", "link:sim0001")
     client = rig.client()
     run = client.start_run(LINKS).id
     wait_for(lambda: "round 2" in client.runs()[0].stages[0].activity, "the second round")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.rig import model_plan, named, wait_ended, wait_for
+from tests.rig import fault_options, model_plan, named, wait_ended, wait_for
 
 
 def points(result, model=0):
@@ -12,16 +12,14 @@ def points(result, model=0):
 
 
 def simulate(rig, nodes, plan, *faults, gpus=8):
-    options = [word for fault in faults for word in ("--fault", fault)]
     plan = plan if plan.isalpha() else rig.plan(plan)
-    return rig.json("simulate", "--nodes", nodes, "--gpus", gpus, "--plan", plan, *options)
+    return rig.json("simulate", "--nodes", nodes, "--gpus", gpus, "--plan", plan, *fault_options(*faults))
 
 
 @pytest.fixture
 def fleet(rig):
     rig.collector()
-    process = rig.start("simulate", "--nodes", 4, "--speed", 20)
-    wait_for(lambda: "Simulating" in process.log.read_text(), "the fleet")
+    rig.fleet("--nodes", 4, "--speed", 20)
     return rig.client()
 
 

@@ -20,7 +20,9 @@ def pair(rig):
         rig.collector("--listen", "0.0.0.0" if network.real else "127.0.0.1:0", prefix=network.prefix("a"))
         joins = {"a": (), "b": ("--join", rig.state / "join.toml")}
         agents = {
-            name: rig.agent(name, *joins[name], prefix=(*network.prefix(name), "taskset", "-c", str(core)))
+            name: rig.agent(
+                name, *joins[name], prefix=(*network.prefix(name), "taskset", "-c", str(core)), torch=True
+            )
             for name, core in zip("ab", CORES, strict=True)
         }
         rig.wait_online("a", "b")

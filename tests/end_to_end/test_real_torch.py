@@ -14,7 +14,7 @@ CORES = sorted(os.sched_getaffinity(0))[:2]
 def test_a_killed_worker_is_faulty_and_a_slowed_one_is_a_warning(rig):
     rig.collector()
     pinned = ("taskset", "-c", ",".join(map(str, CORES)))
-    agents = {name: rig.agent(name, "--cpu-devices", 2, prefix=pinned) for name in "abc"}
+    agents = {name: rig.agent(name, "--cpu-devices", 2, prefix=pinned, torch=True) for name in "abc"}
     rig.wait_online(*agents)
     client = rig.client()
     plan = plan_text("matmul", iterations=12, iteration_seconds=0.25) + plan_text(
@@ -39,6 +39,7 @@ def test_a_killed_worker_is_faulty_and_a_slowed_one_is_a_warning(rig):
     assert client.preview_run(plan).learned
 
 
+@pytest.mark.cold
 def test_run_needs_no_set_up_and_leaves_nothing_running(rig):
     result = rig.json("run", "--plan", rig.plan(plan_text("matmul", iteration_seconds=0.2)))
 
@@ -50,7 +51,7 @@ def test_run_needs_no_set_up_and_leaves_nothing_running(rig):
 
 def test_gpus_with_a_torch_that_cannot_use_them_are_untested(rig, tmp_path):
     rig.collector()
-    rig.agent("a", fake=FakeNvml(tmp_path / "a", gpus=1))
+    rig.agent("a", fake=FakeNvml(tmp_path / "a", gpus=1), torch=True)
     rig.wait_online("a")
 
     result = rig.json("run", "--plan", rig.plan(plan_text("matmul")))

@@ -13,7 +13,7 @@ import zipfile
 import pytest
 
 from seatrial_formats.rma.pages import pages
-from tests.rig import model_plan, named, plan_text, wait_ended, wait_for, wait_measuring
+from tests.rig import fault_options, model_plan, named, plan_text, wait_ended, wait_for, wait_measuring
 
 CARDS_AND_NODES = plan_text("matmul", "train")
 
@@ -26,10 +26,7 @@ def client(rig):
 
 @contextlib.contextmanager
 def fleet(rig, *faults, nodes=8, more=()):
-    options = [word for fault in faults for word in ("--fault", fault)]
-    process = rig.start("simulate", "--nodes", nodes, "--gpus", 2, "--speed", 100, *options, *more)
-    wait_for(lambda: "Simulating" in process.log.read_text() or process.poll(), "the fleet")
-    assert process.poll() is None, process.log.read_text()
+    process = rig.fleet("--nodes", nodes, "--gpus", 2, "--speed", 100, *fault_options(*faults), *more)
     yield
     process.send_signal(signal.SIGTERM)
     assert process.wait(60) == 0

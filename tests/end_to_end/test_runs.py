@@ -63,6 +63,7 @@ def test_a_busy_card_is_untested_and_a_lost_one_is_faulty(rig, fleet):
     assert result["findings"][0]["serial"] == fakes["a"].gpus[2].serial
 
 
+@pytest.mark.cold
 def test_a_frozen_worker_is_a_hang_and_its_log_is_kept(rig, fleet):
     _, agents = fleet(a=2)
     client = rig.client()
@@ -123,6 +124,7 @@ def test_losing_the_terminal_stops_nothing(rig, fleet):
     assert rig.json("show", "--wait")["verdict"] == "pass"
 
 
+@pytest.mark.cold
 def test_a_killed_agent_leaves_no_orphan_even_if_its_worker_is_stuck(rig, fleet):
     _, agents = fleet(a=2)
     client = rig.client()

@@ -58,6 +58,7 @@ def status_of(endpoint, service, route, request=b""):
     return raised.value.code()
 
 
+@pytest.mark.cold
 def test_nodes_join_and_run_over_tls_and_no_secret_leaks(rig, tmp_path):
     collector = rig.collector(*LISTEN)
     for name in "ab":
@@ -172,7 +173,7 @@ def test_a_node_speaks_for_itself_alone_until_revoked_and_returns_when_renewed(r
 
 def test_doctor_tells_the_failures_apart(rig, tmp_path):
     (tmp_path / "other").mkdir()
-    with contextlib.closing(Rig(tmp_path / "other")) as other:
+    with contextlib.closing(Rig(tmp_path / "other", forking=True)) as other:
         other.collector(*LISTEN)
     rig.collector(*LISTEN)
     good, foreign = endpoint_in(rig.state / "join.toml"), endpoint_in(other.state / "join.toml")

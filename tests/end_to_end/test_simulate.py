@@ -2,15 +2,13 @@ import signal
 
 from seatrial_analysis.results import Cluster, Switch
 from tests.mixed_faults import Mix
-from tests.rig import named, wait_for
-
-
-def faults(*texts):
-    return [word for text in texts for word in ("--fault", text)]
+from tests.rig import fault_options, named, wait_for
 
 
 def test_each_fault_is_named_once_and_nothing_else_is(rig):
-    injected = faults("slow:sim0003/gpu2=0.15", "crash:sim0001/gpu0", "hang:sim0005/gpu7", "offline:sim0006")
+    injected = fault_options(
+        "slow:sim0003/gpu2=0.15", "crash:sim0001/gpu0", "hang:sim0005/gpu7", "offline:sim0006"
+    )
 
     result = rig.json("simulate", "--nodes", 8, "--plan", "quick", *injected)
 
@@ -26,7 +24,7 @@ def test_each_fault_is_named_once_and_nothing_else_is(rig):
 
 
 def test_sigma_is_blind_to_a_slow_node_that_robust_finds_in_the_same_evidence(rig):
-    result = rig.json("simulate", "--nodes", 8, "--plan", "quick", *faults("slow:sim0002=0.5"))
+    result = rig.json("simulate", "--nodes", 8, "--plan", "quick", *fault_options("slow:sim0002=0.5"))
 
     assert set(named(result)) == {f"sim0002/gpu{index}" for index in range(8)}
     by_sigma = rig.json("show", "--rule", "sigma")
@@ -44,8 +42,7 @@ def test_a_healthy_fleet_passes_and_a_seed_repeats(rig):
 
 
 def test_without_a_plan_it_stays_up_for_other_commands(rig):
-    fleet = rig.start("simulate", "--nodes", 3, "--gpus", 2, "--speed", 100, *faults("slow:sim0001/gpu1"))
-    wait_for(lambda: "Simulating" in fleet.log.read_text(), "the fleet")
+    fleet = rig.fleet("--nodes", 3, "--gpus", 2, "--speed", 100, *fault_options("slow:sim0001/gpu1"))
 
     assert set(named(rig.json("run", "--cluster", "sim"))) == {"sim0001/gpu1"}
     assert "another simulation" in rig.refused("simulate", "--nodes", 1)
@@ -55,9 +52,8 @@ def test_without_a_plan_it_stays_up_for_other_commands(rig):
 
 def test_heat_and_xids_are_named_once_each_and_an_applications_xid_accuses_nothing(rig):
     faults = ("thermal:sim0001/gpu2", "xid:sim0002/gpu0=79", "xid:sim0003/gpu1=13")
-    options = [word for fault in faults for word in ("--fault", fault)]
 
-    result = rig.json("simulate", "--nodes", 4, "--plan", "quick", *options)
+    result = rig.json("simulate", "--nodes", 4, "--plan", "quick", *fault_options(*faults))
 
     assert named(result) == {"sim0001/gpu2": ("faulty", "thermal"), "sim0002/gpu0": ("faulty", "xid")}
     assert rig.json("findings", "--history")["findings"] == []
@@ -67,8 +63,7 @@ def test_switches_are_declared_while_it_is_up_and_an_earlier_declaration_returns
     rig.collector()
     client, earlier = rig.client(), Cluster("sim", gpus_per_node=1)
     client.put_cluster(earlier)
-    fleet = rig.start("simulate", "--nodes", 3, "--gpus", 1, "--nodes-per-switch", 2)
-    wait_for(lambda: "Simulating" in fleet.log.read_text(), "the fleet")
+    fleet = rig.fleet("--nodes", 3, "--gpus", 1, "--nodes-per-switch", 2)
 
     (declared,) = client.clusters()
     assert declared.switches == (Switch("leaf00", ("sim0000", "sim0001")), Switch("leaf01", ("sim0002",)))
@@ -80,13 +75,11 @@ def test_switches_are_declared_while_it_is_up_and_an_earlier_declaration_returns
 def test_the_switches_of_a_killed_simulation_do_not_outlast_the_next(rig):
     rig.collector()
     client = rig.client()
-    killed = rig.start("simulate", "--nodes", 2, "--gpus", 1, "--nodes-per-switch", 1)
-    wait_for(lambda: "Simulating" in killed.log.read_text(), "the fleet")
+    killed = rig.fleet("--nodes", 2, "--gpus", 1, "--nodes-per-switch", 1)
     killed.kill()
     wait_for(lambda: not any(node.online for node in client.nodes()), "the nodes to leave")
 
-    fleet = rig.start("simulate", "--nodes", 2, "--gpus", 1)
-    wait_for(lambda: "Simulating" in fleet.log.read_text(), "the fleet")
+    rig.fleet("--nodes", 2, "--gpus", 1)
 
     assert client.clusters() == [Cluster("sim", ("sim0000", "sim0001"))]
 

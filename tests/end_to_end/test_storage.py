@@ -6,7 +6,7 @@ import pytest
 
 from tests.faults.network import Namespaces
 from tests.object_store import ObjectStore
-from tests.rig import named, wait_ended, wait_for
+from tests.rig import fault_options, named, wait_ended, wait_for
 
 READS = """
 [[stages]]
@@ -52,8 +52,9 @@ iteration_seconds = 0.4
 
 
 def simulate(rig, plan, *faults, nodes=4):
-    words = [word for fault in faults for word in ("--fault", fault)]
-    return rig.json("simulate", "--nodes", nodes, "--speed", 1000, "--plan", rig.plan(plan), *words)
+    return rig.json(
+        "simulate", "--nodes", nodes, "--speed", 1000, "--plan", rig.plan(plan), *fault_options(*faults)
+    )
 
 
 def test_this_machine_tests_the_folder_that_it_is_told_and_leaves_it_as_it_was(rig):
@@ -98,7 +99,7 @@ def test_the_knee_of_a_real_object_store_is_where_its_limited_link_puts_it(rig):
             rig.collector()
             for name in "ab":
                 options = {"prefix": network.prefix("head"), "environment": server.environment}
-                rig.agent(name, "--allow-storage", server.location, **options)
+                rig.agent(name, "--allow-storage", server.location, torch=True, **options)
             rig.wait_online("a", "b")
 
             run = rig.json(
@@ -143,8 +144,7 @@ def test_a_starved_target_and_a_slow_client_are_retested_and_compared(rig):
     rig.collector()
 
     def with_fleet(faults, *run):
-        fleet = rig.start("simulate", "--nodes", 4, "--speed", 1000, *(f"--fault={each}" for each in faults))
-        wait_for(lambda: "Simulating" in fleet.log.read_text(), "the fleet")
+        fleet = rig.fleet("--nodes", 4, "--speed", 1000, *fault_options(*faults))
         result = rig.json("run", *run)
         fleet.terminate()
         fleet.wait()
@@ -165,8 +165,7 @@ def test_a_starved_target_and_a_slow_client_are_retested_and_compared(rig):
 
 def test_a_stopped_storage_stage_is_incomplete_and_accuses_nobody(rig):
     rig.collector()
-    fleet = rig.start("simulate", "--nodes", 2, "--speed", 5)
-    wait_for(lambda: "Simulating" in fleet.log.read_text(), "the fleet")
+    rig.fleet("--nodes", 2, "--speed", 5)
     client = rig.client()
     run = client.start_run(TRAINING + '[targets.t]\nlocation = "/mnt/t"').id
     wait_for(lambda: "trial 2" in client.runs()[0].stages[0].activity, "the second trial")
@@ -177,3 +176,23 @@ def test_a_stopped_storage_stage_is_incomplete_and_accuses_nobody(rig):
     detail = wait_ended(client, run)
     assert detail.run.stages[0].state == "stopped"
     assert [(each.subject, each.kind) for each in detail.judgement.findings] == [("fleet", "stopped")]
+
+
+def test_training_adds_a_slow_client_last(rig):
+    plan = READS.replace("[128]", "[16384]").replace("[2]", "[16]") + TRAINING + "gpus = [8, 24]"
+
+    result = simulate(rig, plan, "storage:sim0000=0.9")
+
+    (training,) = result["stages"][1]["storage"]
+    assert [each["subject"] for each in result["findings"]] == ["sim0000"]
+    assert (training["measured_nodes"], training["knee"]["at_least_gpus"]) == ("sim[0001-0003]", 24)
+
+
+def test_a_hung_client_is_one_finding_and_the_rest_go_on(rig):
+    plan = CHECKPOINTS.replace("parameters", "hang_timeout_seconds = 5\nparameters")
+
+    result = simulate(rig, plan + TRAINING, "storage:sim0000=1", nodes=2)
+
+    assert len(result["findings"]) == 1 and named(result) == {"sim0000": ("faulty", "hang")}
+    assert result["stages"][1]["verdict"] == "incomplete"
+    assert result["stages"][1]["storage"][0]["measured_nodes"] == "sim0001"

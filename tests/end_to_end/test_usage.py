@@ -7,7 +7,7 @@ from tests.rig import model_plan, plan_text, wait_ended, wait_for
 @pytest.fixture
 def client(rig):
     rig.collector()
-    rig.start("simulate", "--nodes", 2, "--speed", 20, "--collector", rig.addresses[-1])
+    rig.fleet("--nodes", 2, "--speed", 20, "--collector", rig.addresses[-1])
     rig.wait_online("sim0000", "sim0001")
     return rig.client()
 

@@ -12,7 +12,7 @@ from seatrial_proto.iterations import RECORD_FIELDS
 from tests.fake_nvml import FakeNvml
 from tests.faults.network import Namespaces, SmallDisk
 from tests.pretend_worker import TYPICAL_VALUE, VALUE_PER_ITERATION
-from tests.rig import PRETENDING, Rig, plan_text, wait_for, workers_of
+from tests.rig import PRETENDING, Rig, is_worker, plan_text, wait_for, workers_of
 
 HEAD = "head"
 NODES = ("n1", "n2", "n3")
@@ -100,9 +100,7 @@ class Site:
         self.rig.wait_online(*NODES)
         wait_for(lambda: not any(map(self._spooled, NODES)), "the spools to drain")
         self._verify_iterations(self.stored_iterations(detail.run.id), stored_before)
-        wait_for(
-            lambda: not any(p.cmdline()[-1:] == ["worker"] for p in self.rig.processes()), "no workers", 30
-        )
+        wait_for(lambda: not any(map(is_worker, self.rig.processes())), "no workers", 30)
         assert all(process.poll() is None for process in self.processes.values())
         return not untested.intersection(NODES)
 
