@@ -20,7 +20,7 @@ TOURS = {
         (("c",), ["by iteration"]),
         (("2",), ["abnormal"]),
         (("enter",), ["X failed", "incomplete"]),
-        (("3",), ["score/ideal", "dashboard > run 1"]),
+        (("3",), ["score/ideal", "models > run 1"]),
         (("n",), ["About"]),
         (("question_mark",), ["Everywhere"]),
     ],

@@ -8,7 +8,7 @@ from seatrial_analysis.findings import Finding, node_of
 from seatrial_analysis.health.records import Alert
 from seatrial_analysis.wording import count, duration
 from seatrial_tui.feed import Picture
-from seatrial_tui.look import badge, cell, clock, finding_details, finding_line, line, plain
+from seatrial_tui.look import cell, clock, finding_details, finding_line, identity_line, line, plain
 
 
 def open_line(finding: Finding, picture: Picture) -> Text:
@@ -16,7 +16,7 @@ def open_line(finding: Finding, picture: Picture) -> Text:
     tags = _tags(alert) if alert else []
     if node_of(finding.subject) in picture.maintenance:
         tags.append("maintenance")
-    return finding_line(finding, f"[{', '.join(tags)}]" if tags else "")
+    return finding_line(finding, tags)
 
 
 def open_details(finding: Finding, picture: Picture) -> list[Text]:
@@ -25,21 +25,13 @@ def open_details(finding: Finding, picture: Picture) -> list[Text]:
 
 
 def past_line(alert: Alert) -> Text:
-    finding, tags = alert.finding, _tags(alert)
-    return line(
-        clock(alert.opened_at),
-        cell(plain(_lasted(alert), "bold" if alert.cleared_at is None else "dim"), 11),
-        badge(finding.state, 10),
-        plain(finding.subject, "bold"),
-        plain(f"[{', '.join(tags)}]", "blue") if tags else "",
-        finding.reason,
-        gap=" ",
-    )
+    lasted = cell(plain(_lasted(alert), "bold" if alert.cleared_at is None else "dim"), 11)
+    return line(clock(alert.opened_at), lasted, finding_line(alert.finding, _tags(alert)), gap=" ")
 
 
 def past_details(alert: Alert) -> list[Text]:
     finding = alert.finding
-    identity = line(*filter(None, [finding.serial and f"serial {finding.serial}", finding.uuid, finding.pci]))
+    identity = identity_line(finding)
     return [finding_line(finding), *finding_details(finding), *filter(None, [identity]), *_story(alert)]
 
 
@@ -54,9 +46,7 @@ def _tags(alert: Alert) -> list[str]:
 def _story(alert: Alert) -> Iterator[Text]:
     cleared = "" if alert.cleared_at is None else f", cleared after {_lasted(alert)}"
     before = f"; {count(alert.earlier, 'time')} before" if alert.earlier else ""
-    yield plain(
-        f"Finding {alert.id}, opened {clock(alert.opened_at, '%m-%d %H:%M:%S')}{cleared}{before}", "dim"
-    )
+    yield plain(f"Finding {alert.id}, opened {clock(alert.opened_at, seconds=True)}{cleared}{before}", "dim")
     if alert.acknowledged_at:
         comment = alert.comment and f": {alert.comment}"
         yield plain(

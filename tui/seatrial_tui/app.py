@@ -11,11 +11,11 @@ from textual.theme import BUILTIN_THEMES
 
 from seatrial_tui.feed import Feed
 from seatrial_tui.screens.base import View
-from seatrial_tui.screens.dashboard import DashboardScreen
 from seatrial_tui.screens.dialogs import Page
 from seatrial_tui.screens.fleet import FleetScreen
 from seatrial_tui.screens.help import help_lines
 from seatrial_tui.screens.history import HistoryScreen
+from seatrial_tui.screens.models import ModelsScreen
 from seatrial_tui.screens.new_run import Helpers, NewRunScreen
 from seatrial_tui.screens.runs import RunsScreen
 
@@ -41,7 +41,7 @@ class Top(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("1", "go('fleet')", "fleet"),
         Binding("2", "go('runs')", "runs"),
-        Binding("3", "go('dashboard')", "models"),
+        Binding("3", "go('models')", "models"),
         Binding("4", "go('history')", "history"),
         Binding("n", "go('new')", "new"),
         Binding("question_mark", "help", "keys"),
@@ -58,7 +58,7 @@ class Top(App[None]):
         self.animation_level = "none"
         self.add_mode("fleet", lambda: FleetScreen(feed))
         self.add_mode("runs", lambda: RunsScreen(feed))
-        self.add_mode("dashboard", lambda: DashboardScreen(feed))
+        self.add_mode("models", lambda: ModelsScreen(feed))
         self.add_mode("history", lambda: HistoryScreen(feed))
         self.add_mode("new", lambda: NewRunScreen(feed, helpers))
 

@@ -1,5 +1,6 @@
 """How states and text are shown. Only the terminal's own 16 colours, so any background will do."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from rich.text import Text
@@ -32,6 +33,7 @@ _MARKS = {
     "queued": ("·", ""),
     "stopped": ("-", ""),
 }
+NO_RUNS = "No runs yet: press n to start one."
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
@@ -66,7 +68,9 @@ def bar(share: float, width: int, style: str = "cyan") -> Text:
     return Text.assemble((filled, style), ("·" * (width - len(filled)), "dim"))
 
 
-def clock(unix_s: float, form: str = "%m-%d %H:%M") -> str:
+def clock(unix_s: float, *, day: bool = True, seconds: bool = False) -> str:
+    """In local time."""
+    form = f"{'%m-%d ' * day}%H:%M{':%S' * seconds}"
     return format(datetime.fromtimestamp(unix_s), form)
 
 
@@ -90,10 +94,15 @@ def is_on_node(finding: Finding) -> bool:
     return not is_of_many(finding.subject)
 
 
-def finding_line(finding: Finding, tag: str = "") -> Text:
+def finding_line(finding: Finding, tags: Sequence[str] = ()) -> Text:
     subject = plain(finding.subject, "bold")
     cause = plain(f"({cause_name(finding.cause)})", "bold") if finding.cause else ""
-    return line(badge(finding.state, 10), subject, cause, plain(tag, "blue"), finding.reason, gap=" ")
+    tagged = plain(f"[{', '.join(tags)}]", "blue") if tags else ""
+    return line(badge(finding.state, 10), subject, cause, tagged, finding.reason, gap=" ")
+
+
+def identity_line(finding: Finding) -> Text:
+    return line(*filter(None, [finding.serial and f"serial {finding.serial}", finding.uuid, finding.pci]))
 
 
 def finding_details(finding: Finding) -> list[Text]:

@@ -1,4 +1,4 @@
-"""What an operator changes. All but an acknowledgement, which the same key undoes, asks first."""
+"""What an operator changes. All asks first, but for an acknowledgement that the same key can restore."""
 
 from collections.abc import Callable
 
@@ -36,7 +36,7 @@ class Controls(View):
 
     def delete_task(self, run: int, task: TaskStatus) -> None:
         question = (
-            f"Delete task {task.number} ({task.title})? It stops, and leaves the list and the dashboard. "
+            f"Delete task {task.number} ({task.title})? It stops, and leaves the list and the figures. "
             "What it showed still counts in the verdict."
         )
         self._confirm(question, lambda client: client.delete_task(run, task.number))
@@ -44,6 +44,9 @@ class Controls(View):
     def acknowledge(self, alert: Alert | None) -> None:
         if alert is None or alert.cleared_at is not None:
             self.notify("Only an open finding of the health checks can be acknowledged.")
+        elif alert.comment:
+            question = f"Take back the acknowledgement, and lose its comment? {alert.comment}"
+            self._confirm(question, lambda client: client.acknowledge([alert.id], undo=True))
         else:
             undo = alert.acknowledged_at is not None
             self.ask(

@@ -16,16 +16,7 @@ from seatrial_analysis.tallies import cause_tally
 from seatrial_analysis.wording import count
 from seatrial_tui.alerts import open_details, open_line
 from seatrial_tui.feed import Feed, Picture
-from seatrial_tui.look import (
-    badge,
-    bar,
-    is_on_node,
-    line,
-    mark,
-    plain,
-    progress_of,
-    time_left,
-)
+from seatrial_tui.look import NO_RUNS, badge, bar, is_on_node, line, mark, plain, progress_of, time_left
 from seatrial_tui.screens.base import Lines
 from seatrial_tui.screens.controls import Controls
 from seatrial_tui.screens.dialogs import Page
@@ -35,6 +26,7 @@ from seatrial_tui.widgets.heatmap import HeatMap
 from seatrial_tui.widgets.rows import Rows
 
 _TROUBLE = "faulty warning offline"
+_FIGURES = "(figures: utilisation, temperature, share of the power limit)"
 _LEGENDS = {
     Metric.HEALTH: "",
     Metric.UTILISATION: "▁ idle to █ 100%",
@@ -123,9 +115,10 @@ class FleetScreen(Controls):
 
     @on(HeatMap.Moved)
     def _label_map(self) -> None:
-        metric, each = self._map.metric, self._map.tiles.nodes_per_tile
+        metric, layout = self._map.metric, self._map.tiles
+        each = layout.nodes_per_tile
         scale = f"a tile is the worst of {count(each, 'node')}" if each else ""
-        title = line(plain(metric, "bold"), _LEGENDS[metric], scale)
+        title = line(plain(metric, "bold"), _LEGENDS[metric] if layout.tile_width else _FIGURES, scale)
         subtitle = plain(self._map.selection() if self._map.has_focus else "")
         # Setting either repaints the whole map.
         if (title, subtitle) != self._labels:
@@ -195,7 +188,7 @@ def _counts(picture: Picture) -> Text:
 def _activity(picture: Picture) -> Text:
     runs = [picture.runs[number] for number in sorted(picture.runs)]
     if not runs:
-        return plain("" if picture.heard_s is None else "No runs yet: press n to start one.", "dim")
+        return plain("" if picture.heard_s is None else NO_RUNS, "dim")
     run = next((each for each in runs if not each.state.ended), runs[-1])
     if run.state.ended:
         return line(f"run {run.id} {run.plan}", badge(run.verdict or run.state))

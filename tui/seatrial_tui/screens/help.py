@@ -7,7 +7,7 @@ from seatrial_tui.look import badge, cell, line, plain
 
 _KEYS = {
     "Everywhere": {
-        "1 2 3 4 n": "Fleet, runs, dashboard, history of findings, new run",
+        "1 2 3 4 n": "Fleet, runs, models, history of findings, new run",
         "Tab, arrows": "The next panel; move (or h j k l)",
         "Enter, Escape": "Open; go back",
         "q": "Quit. Runs go on",

@@ -1,5 +1,6 @@
 """A run's link matrices, one at a time, over a list of their tests."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -19,6 +20,7 @@ from seatrial_tui.look import line, plain
 from seatrial_tui.screens.base import Lines, View
 from seatrial_tui.screens.dialogs import Page
 from seatrial_tui.screens.following import Following
+from seatrial_tui.screens.sheets import Sheets
 from seatrial_tui.widgets.rows import Rows
 
 _OTHER_LINES = 9  # the title, two of heading, the keys, and the least of the list
@@ -31,7 +33,7 @@ class _Sheet:
     matrix: LinkMatrix
 
     @property
-    def key(self) -> object:
+    def key(self) -> Hashable:
         return self.stage, self.group, self.matrix.title, self.matrix.node
 
     def relevance(self, finding: Finding | None) -> tuple[bool, ...]:
@@ -59,9 +61,8 @@ class LinksScreen(View):
         super().__init__(feed, f"runs > {number} > links")
         self._number, self._finding = number, finding
         self._following = Following(self, self._take)
-        self._sheets: list[_Sheet] | None = None
-        self._index = 0
-        self._chosen = False  # by the user: until then, a running run may bring a better one
+        self._sheets: Sheets[_Sheet] = Sheets(lambda each: each.key)
+        self._loaded = False
         self._zoomed: bool | None = None  # None: only where the whole has no cell for each pair
         self._shows_suspects = False
         self._drawn: object = None
@@ -82,12 +83,13 @@ class LinksScreen(View):
         self.update_view()
 
     def action_turn(self, step: int) -> None:
-        if self._sheets:
-            self._index, self._zoomed, self._chosen = (self._index + step) % len(self._sheets), None, True
-            self._draw()
+        self._sheets.turn(step)
+        self._zoomed = None
+        self._draw()
 
     def action_zoom(self) -> None:
-        self._zoomed, self._chosen = not self._shows_suspects, True
+        self._sheets.turn(0)
+        self._zoomed = not self._shows_suspects
         self._draw()
 
     @on(Rows.Chosen)
@@ -98,7 +100,6 @@ class LinksScreen(View):
             self.app.push_screen(Page(self.feed, f"{self.place} > test", [self._test_line(link), *rails]))
 
     def _take(self, detail: RunDetail) -> None:
-        key = self._sheets[self._index].key if self._sheets and self._chosen else None
         sheets = [
             _Sheet(stage.name, number, matrix)
             for stage in detail.judgement.stages
@@ -106,19 +107,19 @@ class LinksScreen(View):
             for matrix in group.links
         ]
         sheets.sort(key=lambda each: each.matrix.node is not None and not troubled(each.matrix))
-        ranks = [(each.key == key, each.relevance(self._finding)) for each in sheets]
-        self._sheets, self._index = sheets, ranks.index(max(ranks)) if ranks else 0
+        self._sheets.replace(sheets, lambda each: each.relevance(self._finding))
+        self._loaded = True
         self.update_view()
 
     def _test_line(self, link: Link) -> Text:
-        return link_line(link, directed=bool(self._sheets and self._sheets[self._index].matrix.directed))
+        sheet = self._sheets.current
+        return link_line(link, directed=bool(sheet and sheet.matrix.directed))
 
     def _draw(self) -> None:
         lines = self.query_one("#matrix", Lines)
-        if not self._sheets:
-            lines.show(plain("…" if self._sheets is None else "This run has tested no links so far."))
+        if (sheet := self._sheets.current) is None:
+            lines.show(plain("This run has tested no links so far." if self._loaded else "…"))
             return
-        sheet = self._sheets[self._index]
         if (basis := (sheet, self._zoomed, self.size)) == self._drawn:
             return
         self._drawn, matrix = basis, sheet.matrix
@@ -127,11 +128,10 @@ class LinksScreen(View):
         clearer = len(few.ends) <= most_rows(width, height) < len(matrix.ends)
         self._shows_suspects = bool(few.ends) and (clearer if self._zoomed is None else self._zoomed)
         shown = few if self._shows_suspects else matrix
-        place = plain(f"{self._index + 1} of {len(self._sheets)}", "dim")
         part = f"suspects: {len(few.ends):,} of {len(matrix.ends):,}" if self._shows_suspects else ""
         lines.show(
             [
-                line(place, sheet.stage, plain(matrix_title(matrix), "bold")),
+                line(self._sheets.place, sheet.stage, plain(matrix_title(matrix), "bold")),
                 line(matrix_summary(matrix), plain(part, "blue")),
                 *grid_lines(shown, width, height),
             ]

@@ -47,8 +47,8 @@ class NodeScreen(Controls):
     AUTO_FOCUS = "#devices"
 
     def __init__(self, feed: Feed, subject: str, uuid: str | None = None) -> None:
-        self._name_shown, _, self._wanted_label = subject.partition("/")
-        super().__init__(feed, f"fleet > {self._name_shown}")
+        self._node, _, self._wanted_label = subject.partition("/")
+        super().__init__(feed, f"fleet > {self._node}")
         self._wanted_uuid = uuid
         self._detail: NodeDetail | None = None
         self._frames: deque[Frame] = deque()
@@ -65,7 +65,7 @@ class NodeScreen(Controls):
 
     def present(self, picture: Picture) -> None:
         first = self._detail is None
-        self.ask("node", lambda client: client.node(self._name_shown, history=first), self._take, quiet=True)
+        self.ask("node", lambda client: client.node(self._node, history=first), self._take, quiet=True)
         self._draw()
 
     def failed(self, topic: str, message: str, *, quiet: bool) -> None:
@@ -79,16 +79,16 @@ class NodeScreen(Controls):
         self.acknowledge(min(alerts, key=lambda alert: alert.acknowledged_at is not None, default=None))
 
     def action_past(self) -> None:
-        self.app.push_screen(HistoryScreen(self.feed, node=self._name_shown))
+        self.app.push_screen(HistoryScreen(self.feed, node=self._node))
 
     def action_maintenance(self) -> None:
-        self.switch_maintenance(self._name_shown)
+        self.switch_maintenance(self._node)
 
     def action_chart(self) -> None:
         row = self._devices.current
-        subjects = (self._name_shown, f"{self._name_shown}/{row[0].label}" if row else "")
+        subjects = (self._node, f"{self._node}/{row[0].label}" if row else "")
         charted = [
-            (run.run, each.state is not None, each.subject != self._name_shown, each.stage, each.subject)
+            (run.run, each.state is not None, each.subject != self._node, each.stage, each.subject)
             for run in (self._detail.results if self._detail else ())
             for each in run.results
             if each.subject in subjects and each.peers_value is not None
@@ -122,7 +122,7 @@ class NodeScreen(Controls):
 
     def _list_devices(self) -> None:
         inventory = self._detail.status.inventory if self._detail else None
-        view = next((node for node in self.feed.picture.nodes if node.name == self._name_shown), None)
+        view = next((node for node in self.feed.picture.nodes if node.name == self._node), None)
         healths = dict(zip(view.labels, map(health_at, view.healths), strict=False)) if view else {}
         self._devices.show(
             [(each, healths.get(each.label, "untested")) for each in inventory.devices] if inventory else []
@@ -135,12 +135,12 @@ class NodeScreen(Controls):
     @on(Rows.Moved)
     def _draw(self) -> None:
         device = self._devices.current[0] if self._devices.current else None
-        subject = f"{self._name_shown}/{device.label}" if device else self._name_shown
-        listed = {f"{self._name_shown}/{each.label}" for each, _ in self._devices.items} - {subject}
+        subject = f"{self._node}/{device.label}" if device else self._node
+        listed = {f"{self._node}/{each.label}" for each, _ in self._devices.items} - {subject}
         self._findings = [
             finding
             for finding in self.feed.picture.findings
-            if node_of(finding.subject) == self._name_shown and finding.subject not in listed
+            if node_of(finding.subject) == self._node and finding.subject not in listed
         ]
         self.query_one("#about").border_title = plain(subject, "bold")
         if self._detail:
@@ -188,9 +188,7 @@ def _facts(
         )
     if not status.online:
         seen = (
-            f"last seen {clock(status.last_seen_at, '%m-%d %H:%M:%S')}"
-            if status.last_seen_at
-            else "never seen"
+            f"last seen {clock(status.last_seen_at, seconds=True)}" if status.last_seen_at else "never seen"
         )
         yield fact("node", badge("offline"), seen)
     elif status.frame and status.frame.error:
@@ -232,7 +230,7 @@ def _facts(
     for number, logged in enumerate(reversed(detail.log_events)):
         yield fact("" if number else "kernel", f"{clock(logged.at)} ({logged.origin}) {logged.text}")
     for number, event in enumerate(reversed(detail.events)):
-        yield fact("" if number else "events", f"{clock(event.at, '%H:%M:%S')} {event.text}")
+        yield fact("" if number else "events", f"{clock(event.at, day=False, seconds=True)} {event.text}")
 
 
 def _readings(sample: DeviceSample) -> Iterator[str | Text]:

@@ -20,6 +20,7 @@ from seatrial_tui.look import (
     devices_of,
     finding_details,
     finding_line,
+    identity_line,
     is_on_node,
     line,
     plain,
@@ -27,10 +28,10 @@ from seatrial_tui.look import (
 )
 from seatrial_tui.screens.base import Lines
 from seatrial_tui.screens.controls import Controls
-from seatrial_tui.screens.dashboard import DashboardScreen
 from seatrial_tui.screens.dialogs import Page
 from seatrial_tui.screens.following import Following
 from seatrial_tui.screens.links import LinksScreen
+from seatrial_tui.screens.models import ModelsScreen
 from seatrial_tui.screens.node import NodeScreen
 from seatrial_tui.screens.series import SeriesScreen
 from seatrial_tui.screens.storage import StorageScreen
@@ -39,7 +40,6 @@ from seatrial_tui.widgets.rows import Rows
 
 _TASK_ORDER = (TaskState.FAILED, TaskState.RUNNING, TaskState.PENDING, TaskState.STOPPED, TaskState.SUCCEEDED)
 _INDENT = "    "
-_STORAGE_WORKLOADS = ("storage-read", "checkpoint", "storage-train")
 _STAGE_SHARE = 0.3  # of the screen's height
 
 
@@ -65,7 +65,7 @@ class RunScreen(Controls):
         Binding("d", "delete_task", "delete"),
         Binding("S", "stop_run", show=False),
         Binding("o", "node", show=False),
-        Binding("b", "dashboard", show=False),
+        Binding("b", "models", show=False),
     ]
 
     def __init__(self, feed: Feed, number: int) -> None:
@@ -117,8 +117,7 @@ class RunScreen(Controls):
         for finding in self._detail.judgement.findings:
             remarks.append(Remark(finding))
             if (finding.subject, finding.kind) in self._expanded:
-                identity = ", ".join(filter(None, (finding.serial, finding.pci, finding.uuid)))
-                for text in (plain(finding.reason), *finding_details(finding), plain(identity, "dim")):
+                for text in (plain(finding.reason), *finding_details(finding), identity_line(finding)):
                     remarks += [Remark(finding, plain(_INDENT + part)) for part in wrap(text.plain, width)]
         notes = [
             line(cell(plain("  note", "dim"), 10), n.subject, n.text, gap=" ")
@@ -159,8 +158,8 @@ class RunScreen(Controls):
 
     @property
     def _storage_stages(self) -> set[str]:
-        run = self.feed.picture.runs.get(self._number)
-        return {each.name for each in run.stages if each.workload in _STORAGE_WORKLOADS} if run else set()
+        stages = self._detail.judgement.stages if self._detail else ()
+        return {each.name for each in stages if each.storage}
 
     def action_results(self) -> None:
         lines = list(result_lines(self._detail)) if self._detail else []
@@ -181,8 +180,8 @@ class RunScreen(Controls):
         if (finding := self._finding) and is_on_node(finding):
             self.app.push_screen(NodeScreen(self.feed, finding.subject, finding.uuid))
 
-    def action_dashboard(self) -> None:
-        self.app.push_screen(DashboardScreen(self.feed, self._number))
+    def action_models(self) -> None:
+        self.app.push_screen(ModelsScreen(self.feed, self._number))
 
     def action_stop_run(self) -> None:
         if run := self.feed.picture.runs.get(self._number):

@@ -9,9 +9,9 @@ from textual.binding import Binding, BindingType
 
 from seatrial_analysis.results import RunSummary
 from seatrial_tui.feed import Feed, Picture
-from seatrial_tui.look import badge, bar, cell, clock, devices_of, line, progress_of, time_left
+from seatrial_tui.look import NO_RUNS, badge, bar, cell, clock, devices_of, line, progress_of, time_left
 from seatrial_tui.screens.controls import Controls
-from seatrial_tui.screens.dashboard import DashboardScreen
+from seatrial_tui.screens.models import ModelsScreen
 from seatrial_tui.screens.run import RunScreen
 from seatrial_tui.widgets.rows import Rows
 
@@ -20,14 +20,12 @@ class RunsScreen(Controls):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("s", "stop", "stop"),
         Binding("d", "delete", "delete"),
-        Binding("b", "dashboard", show=False),
+        Binding("b", "models", show=False),
     ]
 
     def __init__(self, feed: Feed) -> None:
         super().__init__(feed, "runs")
-        self._runs: Rows[RunSummary] = Rows(
-            _run_line, lambda run: run.id, id="runs", empty="No runs yet: press n to start one."
-        )
+        self._runs: Rows[RunSummary] = Rows(_run_line, lambda run: run.id, id="runs", empty=NO_RUNS)
 
     def body(self) -> ComposeResult:
         yield self._runs
@@ -40,9 +38,9 @@ class RunsScreen(Controls):
         if run := self._runs.current:
             self.app.push_screen(RunScreen(self.feed, run.id))
 
-    def action_dashboard(self) -> None:
+    def action_models(self) -> None:
         if run := self._runs.current:
-            self.app.push_screen(DashboardScreen(self.feed, run.id))
+            self.app.push_screen(ModelsScreen(self.feed, run.id))
 
     def action_stop(self) -> None:
         if run := self._runs.current:

@@ -16,6 +16,7 @@ from seatrial_tui.feed import Feed, Picture
 from seatrial_tui.look import line, plain
 from seatrial_tui.screens.base import Lines, View
 from seatrial_tui.screens.following import Following
+from seatrial_tui.screens.sheets import Sheets
 from seatrial_tui.storage_lines import drawings, storage_lines
 from seatrial_tui.widgets.chart import Chart
 
@@ -25,10 +26,6 @@ class _Sheet:
     stage: str
     result: StorageResult
     trials_left: int  # of its stage
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.stage, self.result.target
 
     def relevance(self, finding: Finding | None, run: RunSummary) -> tuple[bool, ...]:
         own_stage = bool(finding and finding.stage == self.stage)
@@ -52,9 +49,7 @@ class StorageScreen(View):
         self._number, self._finding = number, finding
         self._following = Following(self, self._take)
         self._run: RunSummary | None = None
-        self._sheets: list[_Sheet] = []
-        self._index = 0
-        self._chosen = False  # by the user: until then, a running run may bring a better one
+        self._sheets: Sheets[_Sheet] = Sheets(lambda each: (each.stage, each.result.target))
         self._charts_wanted = True
         self._drawn: object = None
         self._charts = Chart(id="first"), Chart(id="second")
@@ -71,35 +66,32 @@ class StorageScreen(View):
         self._draw()
 
     def action_turn(self, step: int) -> None:
-        if self._sheets:
-            self._index, self._chosen = (self._index + step) % len(self._sheets), True
-            self.query_one("#sheet", VerticalScroll).scroll_home(animate=False)
-            self._draw()
+        self._sheets.turn(step)
+        self.query_one("#sheet", VerticalScroll).scroll_home(animate=False)
+        self._draw()
 
     def action_zoom(self) -> None:
         self._charts_wanted = not self._charts_wanted
         self._draw()
 
     def _take(self, detail: RunDetail) -> None:
-        key = self._sheets[self._index].key if self._sheets and self._chosen else None
         sheets = [
             _Sheet(stage.name, result, len(stage.next_trials))
             for stage in detail.judgement.stages
             for result in stage.storage
         ]
-        ranks = [(each.key == key, each.relevance(self._finding, detail.run)) for each in sheets]
-        self._run, self._sheets, self._index = detail.run, sheets, ranks.index(max(ranks)) if ranks else 0
+        self._sheets.replace(sheets, lambda each: each.relevance(self._finding, detail.run))
+        self._run = detail.run
         self.update_view()
 
     def _draw(self) -> None:
         heading, plots, run = self.query_one("#target", Lines), self.query_one("#plots"), self._run
-        if run is None or not self._sheets:
+        if run is None or (sheet := self._sheets.current) is None:
             heading.show(plain("…" if run is None else "This run has tested no storage so far."))
             plots.display = False
             return
-        sheet = self._sheets[self._index]
-        place = plain(f"{self._index + 1} of {len(self._sheets)}", "dim")
-        heading.show(line(place, sheet.stage, plain(sheet.result.target, "bold"), sheet.result.location))
+        target = plain(sheet.result.target, "bold")
+        heading.show(line(self._sheets.place, sheet.stage, target, sheet.result.location))
         if (basis := (sheet, self._charts_wanted)) == self._drawn:
             return
         self._drawn = basis

@@ -26,10 +26,10 @@ _BARS: dict[str, tuple[Callable[[ScalePoint], float | None], Callable[[float], s
 }
 
 
-class DashboardScreen(View):
+class ModelsScreen(View):
     def __init__(self, feed: Feed, number: int | None = None) -> None:
         """With no number, it shows the newest run whose model stage has begun."""
-        super().__init__(feed, "dashboard")
+        super().__init__(feed, "models")
         self._number = number
         self._following = Following(self, self._take)
         self._models: Rows[ModelResult] = Rows(
@@ -52,10 +52,10 @@ class DashboardScreen(View):
             if any(s.workload == "scaling" and s.tasks for s in run.stages)
         ]
         if run := picture.runs.get(self._number or max(modelled, default=0)):
-            self.place = f"dashboard > run {run.id} {run.plan}, {devices_of(run)}"
+            self.place = f"models > run {run.id} {run.plan}, {devices_of(run)}"
             self._following.follow(run)
         else:
-            self.place = "dashboard"
+            self.place = "models"
             self._models.show([])
         self._draw()
 
