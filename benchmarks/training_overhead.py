@@ -4,8 +4,6 @@ Both run in this process, in turns, under DDP or FSDP with one rank: all our hoo
 in the step, and no communication hides their cost. Exits with 1 when the median ratio is under 0.98.
 """
 
-import argparse
-import json
 import os
 import sys
 import time
@@ -13,18 +11,18 @@ import warnings
 
 import torch
 import torch.distributed as dist
-from matmul_overhead import TARGET_RATIO, Recorder, interleave, open_device
+from overhead import compare, open_device, parse_options, report
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
 from seatrial_workloads.capabilities import torch_dtype_name
 from seatrial_workloads.catalogue import SCALING
-from seatrial_workloads.measuring import MeasuringLoop
 from seatrial_workloads.models import MODELS, architecture_of
-from seatrial_workloads.protocol import Iteration, Warm
 from seatrial_workloads.stopwatch import Stopwatch
 from seatrial_workloads.workload import Placement
+
+TARGET_RATIO = 0.98
 
 
 def choose_settings(model, device, use_gpu):
@@ -83,55 +81,25 @@ def bare_loop(settings, device, group):
     return samples_per_s
 
 
-def compare(model, use_gpu, rounds, sink):
-    device, backend = open_device(use_gpu)
-    backend.open()
-    os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = "lo"
-    dist.init_process_group(backend.collectives, store=dist.HashStore(), rank=0, world_size=1)
-    settings = choose_settings(model, device, use_gpu)
-    recorder, stopwatch = Recorder(sink), Stopwatch(backend, keeps_position=True)
-    job = SCALING.build(settings, Placement(backend.device, group=dist.group.WORLD, stopwatch=stopwatch))
-    bare_rate = bare_loop(settings, backend.device, dist.group.WORLD)
-    bare_rate(3)
-    loop = MeasuringLoop(job, backend, recorder, lambda value: value, stopwatch)
-    loop.warm_up(min(3, settings["warmup_seconds"]))
-    loop.drain()
-    steps = max(1, round(settings["iteration_seconds"] / recorder.latest[Warm].step_seconds))
-
-    def workload_rate(steps):
-        loop.measure(1, steps, SCALING.work_per_step(settings, 1))
-        loop.drain()
-        stopwatch.position()
-        return recorder.latest[Iteration].value
-
-    result, facts = interleave(workload_rate, bare_rate, steps, rounds), SCALING.describe(settings)
-    dist.destroy_process_group()
-    return {"device": device.model, "workload": f"{facts.model}: {facts.configuration}", **result}
+def add_model_option(parser):
+    parser.add_argument("--model", choices=MODELS, default="llama-7b", help="default: %(default)s")
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", choices=MODELS, default="llama-7b", help="default: %(default)s")
-    parser.add_argument("--cpu", action="store_true", help="use a CPU core even where there is a GPU")
-    parser.add_argument("--rounds", type=int, help="default: 24 on a GPU, 80 on a CPU")
-    parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
-    if options.rounds is not None and options.rounds < 2:
-        parser.error("--rounds must be at least 2")
-    use_gpu = not options.cpu and torch.cuda.is_available()
-    with open(os.devnull, "wb", buffering=0) as sink:  # noqa: PTH123
-        result = compare(options.model, use_gpu, options.rounds or (24 if use_gpu else 80), sink)
-    if options.json:
-        print(json.dumps(result))
-    else:
-        print(
-            "{workload} on {device}, {rounds} interleaved rounds\n"
-            "workload   {ours:.4g} samples/s\n"
-            "bare loop  {bare:.4g} samples/s\n"
-            "ratio      {ratio:.3f} (quartiles {ratio_quartiles[0]:.3f} to {ratio_quartiles[1]:.3f}; "
-            "target {target})".format(**result, target=TARGET_RATIO)
-        )
-    return 0 if result["ratio"] >= TARGET_RATIO else 1
+    options = parse_options(__doc__, cpu_rounds=80, add_own=add_model_option)
+    device, backend = open_device(options.use_gpu)
+    os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = "lo"
+    dist.init_process_group(backend.collectives, store=dist.HashStore(), rank=0, world_size=1)
+    settings = choose_settings(options.model, device, options.use_gpu)
+    stopwatch = Stopwatch(backend, keeps_position=True)
+    placement = Placement(backend.device, group=dist.group.WORLD, stopwatch=stopwatch)
+    bare_rate = bare_loop(settings, backend.device, placement.group)
+    bare_rate(3)
+    result = compare(SCALING, settings, backend, placement, lambda value: value, bare_rate, options.rounds)
+    dist.destroy_process_group()
+    facts = SCALING.describe(settings)
+    result |= {"device": device.model, "workload": f"{facts.model}: {facts.configuration}"}
+    return report(result, SCALING.unit, TARGET_RATIO, as_json=options.json)
 
 
 if __name__ == "__main__":
