@@ -2,8 +2,10 @@
 
     .venv/bin/python benchmarks/dashboard.py
 
-Times each key from its write to the end of the paint that answers it, and counts what is written while idle.
-Every node sends telemetry each second, and one in sixteen is offline. Exits with 1 on a missed target.
+Times each key from its write to the end of the paint that answers it, and counts what is written while no
+key is pressed. Every node sends telemetry each second, and one in sixteen is offline. Simulated cards at rest
+soon read the same every second, so the bytes are counted again while a run heats them. Exits with 1 on a
+missed target.
 """
 
 import contextlib
@@ -24,7 +26,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.rig import SEATRIAL, Rig, wait_for
+from tests.rig import SEATRIAL, Rig, plan_text, wait_for
 
 COLUMNS, ROWS = 200, 50
 ROUNDS = 20
@@ -52,8 +54,17 @@ def key_to_paint_s(terminal: int, key: bytes, sign: bytes) -> float:
     return ended_s - began_s
 
 
-def measure(folder: Path, nodes: int) -> tuple[float, float]:
-    """The 95th percentile in ms, and the most KB/s while idle on any of the four metrics."""
+def idle_kb_s(terminal: int) -> float:
+    """On the busiest of the four maps."""
+    sizes = []
+    for key, sign in METRICS:
+        key_to_paint_s(terminal, key, sign)
+        sizes.append(read_for(terminal, IDLE_S))
+    return max(sizes) / IDLE_S / 1000
+
+
+def measure(folder: Path, nodes: int) -> tuple[float, float, float]:
+    """The 95th percentile in ms, and the idle KB/s at rest and in a run."""
     with contextlib.closing(Rig(folder)) as rig:
         rig.collector()
         offline = ",".join(f"sim{number:04}" for number in range(1, nodes, 16))
@@ -69,14 +80,21 @@ def measure(folder: Path, nodes: int) -> tuple[float, float]:
         subprocess.Popen([*SEATRIAL, "top"], stdin=far_end, stdout=far_end, stderr=far_end, env=environment)
         key_to_paint_s(terminal, b"", b"goes unchecked")
         key_to_paint_s(terminal, b"\t", b"/gpu")
-        pauses, times_s, idle_bytes = random.Random(0), [], []
+        pauses, times_s = random.Random(0), []
         for key, sign in KEYS * ROUNDS:
             read_for(terminal, pauses.uniform(0.05, 0.25))
             times_s.append(key_to_paint_s(terminal, key, sign))
-        for key, sign in METRICS:
-            key_to_paint_s(terminal, key, sign)
-            idle_bytes.append(read_for(terminal, IDLE_S))
-        return 1000 * float(np.percentile(times_s, 95)), max(idle_bytes) / IDLE_S / 1000
+        key_to_paint_s(terminal, b"j", b"/gpu")  # to a card that has readings: the first is offline
+        at_rest_kb_s = idle_kb_s(terminal)
+        client = rig.client()
+        client.start_run(plan_text("matmul", iterations=300, iteration_seconds=1), cluster="sim")
+
+        def measuring() -> bool:
+            read_for(terminal, 1)  # or its backlog would be counted
+            return client.runs()[0].stages[0].activity == "measuring"
+
+        wait_for(measuring, "the run", 300)
+        return 1000 * float(np.percentile(times_s, 95)), at_rest_kb_s, idle_kb_s(terminal)
 
 
 def main() -> int:
@@ -84,15 +102,13 @@ def main() -> int:
     for nodes in (8, 2048):
         with tempfile.TemporaryDirectory() as folder:
             results.append(measure(Path(folder), nodes))
-        print(
-            f"{8 * nodes:>6,} simulated GPUs: p95 {results[-1][0]:.0f} ms, idle {results[-1][1]:.1f} KB/s",
-            flush=True,
-        )
-    (small_ms, _), (large_ms, idle_kb_s) = results
+        figures = "p95 {:.0f} ms; idle {:.1f} KB/s at rest, {:.1f} KB/s in a run".format(*results[-1])
+        print(f"{8 * nodes:>6,} simulated GPUs: {figures}", flush=True)
+    (small_ms, *_), (large_ms, *large_kb_s) = results
     targets = [
         ("p95, ms", large_ms, 100),
         ("p95 over that at 64 GPUs", large_ms / small_ms, 2),
-        ("Idle, KB/s", idle_kb_s, 20),
+        ("Idle, KB/s", max(large_kb_s), 20),
     ]
     for name, value, limit in targets:
         print(f"{name:<26}{value:>7.1f}  at most {limit:<4}{'' if value <= limit else 'MISSED'}")
