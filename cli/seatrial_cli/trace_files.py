@@ -15,6 +15,7 @@ from seatrial_analysis.profile.operations.typical_step import steps_from_operati
 from seatrial_analysis.profile.steps import JobSteps
 from seatrial_analysis.profile.timeline.typical_step import steps_from_traces
 from seatrial_formats.readers.kineto.trace import holds_trace_events, is_profiler_trace, read_profiler_trace
+from seatrial_formats.readers.numbers import DecimalMark
 from seatrial_formats.readers.operations import read_operations
 from seatrial_formats.readers.text import STDIN, display_name
 
@@ -25,7 +26,7 @@ _HEAD_BYTES = 4096
 _GZIP_BITS = 31
 
 
-def read_steps(paths: Sequence[str]) -> JobSteps:
+def read_steps(paths: Sequence[str], decimal: DecimalMark | None = None) -> JobSteps:
     """Profiler traces or tables of operations, not both."""
     unread: list[str] = []
     named = [file for path in paths for file in _files(path, unread)]
@@ -38,7 +39,7 @@ def read_steps(paths: Sequence[str]) -> JobSteps:
             "give either profiler traces or tables of operations"
         )
     if tables:
-        steps = steps_from_operations(read_operations(tables))
+        steps = steps_from_operations(read_operations(tables, decimal))
     else:
         steps = steps_from_traces([read_profiler_trace(file) for file in traces])
     if not unread:

@@ -6,27 +6,34 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from seatrial_analysis.errors import InputError
 
 
 def check_writable(path: str) -> None:
     """Lets a command refuse before it does any work. It leaves nothing behind."""
-    with draft_of(path):
+    with _draft_of(path):
         pass
 
 
 def save(path: str, content: str | bytes) -> None:
-    with draft_of(path) as (draft, target):
+    with saving(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def saving(path: str) -> Iterator[BinaryIO]:
+    with _draft_of(path) as (draft, target):
         with draft.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
 
 
 @contextmanager
-def draft_of(path: str) -> Iterator[tuple[Path, Path]]:
+def _draft_of(path: str) -> Iterator[tuple[Path, Path]]:
     """An empty file beside the target, and the target: what a link points to, not the link."""
     try:
         target = Path(os.path.realpath(path))

@@ -9,9 +9,8 @@ from typer.testing import CliRunner
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.stats.outliers import Rule
-from seatrial_cli.choices import DecimalChoice, RuleChoice
+from seatrial_cli.choices import RuleChoice
 from seatrial_cli.main import app
-from seatrial_formats.readers.table import DecimalMark
 
 HEALTHY = "unit,value\na,100\nb,101\nc,99\nd,100\n"
 
@@ -152,7 +151,7 @@ def test_input_that_cannot_be_judged_is_refused(table, texts, flags, message):
 
 
 def test_the_flags_offer_every_choice():
-    assert (list(RuleChoice), list(DecimalChoice)) == (list(Rule), list(DecimalMark))
+    assert list(RuleChoice) == list(Rule)
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,8 @@ def test_a_reader_gets_the_retest_first_then_causes_facts_the_sweep_and_each_slo
     text = read(linked(2048)).text
     in_order = [
         *("Retest of run 6: 1 remains, 1 cleared", "is as slow as before", "passed this time"),
-        *("By cause: heat 1", "check cooling", "switch:r1", "Each sum was exact.", "1 GiB", "461.4"),
+        *("Slow results by cause: heat 1", "check cooling", "switch:r1"),
+        *("Each sum was exact.", "1 GiB", "461.4"),
         *(
             "56 tests: 14 slow",
             "▲185",

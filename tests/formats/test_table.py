@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial_analysis.errors import InputError
-from seatrial_formats.readers.table import Column, DecimalMark, read_table
+from seatrial_formats.readers.header import Column
+from seatrial_formats.readers.numbers import DecimalMark
+from seatrial_formats.readers.table import read_table
 
 COLUMNS = [Column("unit", option="--unit"), Column("value", numeric=True, option="--value")]
 RELATIVE = [Column("unit"), Column("value", numeric=True, relative=True)]

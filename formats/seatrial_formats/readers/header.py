@@ -10,7 +10,7 @@ from seatrial_analysis.errors import InputError
 
 MAX_HEADER_LINE = 200
 SPACES = " "
-_SEPARATORS = (",", ";", "\t", "|")
+SEPARATORS = (",", ";", "\t", "|")
 _BRACKETS = re.compile(r"\(.*?\)|\[.*?\]")
 _JSON = re.compile(r'\s*(\[\s*)?[{\[]\s*("\w+"\s*:|$)')
 _SHOWN_NAMES = 20
@@ -78,7 +78,7 @@ def prepare(text: str, separator: str) -> str:
 
 def _candidates(head: Sequence[str]) -> Iterator[tuple[int, str, list[str], bool]]:
     # A comment or a title can mention the columns, so those ways of reading a header come last.
-    for separators in (_SEPARATORS, (SPACES,)):
+    for separators in (SEPARATORS, (SPACES,)):
         for commented in (False, True):
             for line, text in enumerate(head, start=1):
                 if text.strip() and text.lstrip().startswith("#") == commented:

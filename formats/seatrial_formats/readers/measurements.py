@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET, Note
-from seatrial_formats.readers.table import Column, DecimalMark, Table, read_table
+from seatrial_formats.readers.header import Column
+from seatrial_formats.readers.numbers import DecimalMark
+from seatrial_formats.readers.table import Table, all_have, read_table
 
 MAX_CELLS = 50_000_000  # units times iterations
 
@@ -41,7 +43,7 @@ def read_measurements(
         Column(iteration_name, required=iteration is not None, option="--iteration"),
     ]
     tables = [read_table(path, columns, decimal=decimal) for path in paths]
-    notes = [Note(FLEET, f"{table.file_name}: {remark}") for table in tables for remark in table.remarks]
+    notes = [note for table in tables for note in table.notes()]
     units, unit_indexes = _index_units(tables, unit, notes)
 
     values = np.concatenate([table.numbers[value] for table in tables])
@@ -50,14 +52,8 @@ def read_measurements(
     values[values > _MAX_VALUE] = np.nan
     _note_unusable(units, unit_indexes, values, notes)
 
-    with_iterations = [t for t in tables if iteration_name in t.texts and iteration_name != unit]
-    if not with_iterations:
+    if iteration_name == unit or not all_have(tables, iteration_name):
         return Measurements(units, _medians(len(units), unit_indexes, values), notes)
-    if without := [table for table in tables if table not in with_iterations]:
-        raise InputError(
-            f"{without[0].file_name}: no column {iteration_name!r}, which {with_iterations[0].file_name} "
-            "has; give it in every file or in none"
-        )
     return Measurements(units, _by_iteration(tables, iteration_name, units, unit_indexes, values), notes)
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
@@ -19,9 +17,10 @@ from seatrial_analysis.profile.operations.table import (
     ordinals,
 )
 from seatrial_analysis.wording import count, listed
-from seatrial_formats.readers.header import MAX_HEADER_LINE, find_header
-from seatrial_formats.readers.table import MAX_ROWS, MAX_TABLE_BYTES, Column, Table, read_table
-from seatrial_formats.readers.text import STDIN, read_lines
+from seatrial_formats.readers.header import Column, find_header
+from seatrial_formats.readers.numbers import DecimalMark
+from seatrial_formats.readers.table import MAX_ROWS, Table, left_out, parse_table, read_head
+from seatrial_formats.readers.text import display_name
 
 _MAX_NUMBER = 1 << 40
 _MAX_SECONDS = 1e12
@@ -53,12 +52,12 @@ _SPELLINGS = {
 }
 
 
-def read_operations(paths: Sequence[str]) -> Operations:
+def read_operations(paths: Sequence[str], decimal: DecimalMark | None = None) -> Operations:
     """Times are seconds, unless a column's name gives another unit."""
     types: dict[str, int] = {}
     parts: list[Operations] = []
     for path in paths:
-        parts.append(_read(path, types))
+        parts.append(_read(path, types, decimal))
         if sum(len(part.rank) for part in parts) > MAX_ROWS:
             raise InputError(f"{parts[-1].source}: more than the limit of {MAX_ROWS:,} rows in all files")
     if not parts:
@@ -76,16 +75,14 @@ def read_operations(paths: Sequence[str]) -> Operations:
     return _without_repeats(whole)
 
 
-def _columns(path: str) -> list[Column]:
+def _columns(head: list[str]) -> list[Column]:
     """The table reader finds the header by a needed column, so the rank's spelling is looked up first."""
     rank = "rank"
-    if path != STDIN and Path(path).is_file():  # a pipe can be read only once
-        head = list(islice(read_lines(path, limit_bytes=MAX_TABLE_BYTES), MAX_HEADER_LINE))
-        for name in _NAMES["rank"]:
-            with suppress(InputError):
-                find_header(head, [Column(name)], path)
-                rank = name
-                break
+    for name in _NAMES["rank"]:
+        with suppress(InputError):
+            find_header(head, [Column(name)], "")
+            rank = name
+            break
     others = [
         Column(name, numeric=key != "optype", required=False)
         for key, names in _SPELLINGS.items()
@@ -95,8 +92,9 @@ def _columns(path: str) -> list[Column]:
     return [Column(rank, numeric=True), *others]
 
 
-def _read(path: str, types: dict[str, int]) -> Operations:
-    table = read_table(path, _columns(path))
+def _read(path: str, types: dict[str, int], decimal: DecimalMark | None) -> Operations:
+    head, rest = read_head(path)
+    table = parse_table(head, rest, display_name(path), _columns(head), decimal)
     found = {
         key: name
         for key, names in _SPELLINGS.items()
@@ -141,9 +139,8 @@ def _usable_rows(table: Table, empty: dict[str, Mask]) -> tuple[Mask, list[str]]
             raise table.error(0, f"column {name!r} has no values; fill it in")
         if rows[-1]:
             raise table.error(-1, f"the last row has no {name!r}, so the file looks cut short; copy it again")
-        if (lines := table.lines[rows & usable]).size:
-            more = f", and {len(lines) - 1:,} more like it" if len(lines) > 1 else ""
-            remarks.append(f"line {lines[0]} was left out{more}: it has no {name!r}")
+        if lines := table.lines[rows & usable].tolist():
+            remarks.append(left_out(lines, f"it has no {name!r}"))
         usable &= ~rows
     return usable, remarks
 

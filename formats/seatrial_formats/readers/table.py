@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.findings import FLEET, Note
 from seatrial_formats.readers.header import MAX_HEADER_LINE, SPACES, Column, Header, find_header, prepare
-from seatrial_formats.readers.numbers import DecimalMark, NumberColumn, is_no_value, readings
+from seatrial_formats.readers.number_column import NumberColumn
+from seatrial_formats.readers.numbers import DecimalMark, is_no_value, readings
 from seatrial_formats.readers.text import display_name, read_lines
-
-__all__ = ["Column", "DecimalMark", "Table", "read_table"]
 
 MAX_TABLE_BYTES = 4 << 30
 MAX_ROWS = 20_000_000
@@ -41,31 +41,62 @@ class Table:
     texts: dict[str, list[str]]
     numbers: dict[str, NDArray[np.float64]]  # NaN where a cell has no value
     remarks: tuple[str, ...]  # what was left out or assumed, which the user should be told
+    cut_short: bool  # the last row has fewer cells than any other
 
     def error(self, row: int, message: str) -> InputError:
         return InputError(f"{self.file_name}, line {self.lines[row]}: {message}")
 
+    def notes(self) -> list[Note]:
+        return [Note(FLEET, f"{self.file_name}: {remark}") for remark in self.remarks]
+
 
 def read_table(path: str, columns: Sequence[Column], *, decimal: DecimalMark | None = None) -> Table:
     """Read `columns` from a file, or from standard input for "-". It has at least one row."""
-    file_name = display_name(path)
+    return parse_table(*read_head(path), display_name(path), columns, decimal)
+
+
+def read_head(path: str) -> tuple[list[str], Iterator[str]]:
+    """The lines that may hold the header, and the rest. A pipe cannot be read a second time."""
     lines = read_lines(path, limit_bytes=MAX_TABLE_BYTES)
-    head = list(islice(lines, MAX_HEADER_LINE))
+    return list(islice(lines, MAX_HEADER_LINE)), lines
+
+
+def parse_table(
+    head: list[str],
+    rest: Iterator[str],
+    file_name: str,
+    columns: Sequence[Column],
+    decimal: DecimalMark | None,
+) -> Table:
     header = find_header(head, columns, file_name)
-    builder = TableBuilder(file_name, header, decimal)
-    body = TableRecords(chain(head[header.line :], lines), header, file_name)
+    builder = _Builder(file_name, header, decimal)
+    body = _Records(chain(head[header.line :], rest), header, file_name)
     for line, cells in body:
         builder.add(line, cells)
-    if body.commented_rows:
-        builder.remark_skipped(body.commented_rows, "it starts with #")
-    return builder.finish()
+    return builder.finish(body.commented_rows)
+
+
+def left_out(lines: Sequence[int], why: str) -> str:
+    more = f", and {len(lines) - 1:,} more like it" if len(lines) > 1 else ""
+    return f"line {lines[0]} was left out{more}: {why}"
+
+
+def all_have(tables: Sequence[Table], column: str) -> bool:
+    """For an optional column of text, which must be in every file or in none."""
+    having = [table for table in tables if column in table.texts]
+    if having and (lacking := [table for table in tables if table not in having]):
+        raise InputError(
+            f"{lacking[0].file_name}: no column {column!r}, which {having[0].file_name} has; "
+            "give it in every file or in none"
+        )
+    return bool(having)
 
 
 def _shown(text: str) -> str:
     return repr(text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "...")
 
 
-class TableRecords:
+class _Records:
     """The rows below the header. Comments are dropped only between rows, never inside a quoted cell."""
 
     def __init__(self, lines: Iterable[str], header: Header, file_name: str) -> None:
@@ -109,7 +140,7 @@ class TableRecords:
             yield self._record[-1]
 
 
-class TableBuilder:
+class _Builder:
     def __init__(self, file_name: str, header: Header, decimal: DecimalMark | None) -> None:
         self._file_name, self._header = file_name, header
         self._lines = array("q")
@@ -127,9 +158,12 @@ class TableBuilder:
         self._marks_nearby: set[DecimalMark] = set()
         self._summary_lines: list[int] = []
         self._remarks: list[str] = []
+        self._fewest_cells = len(header.cells)
+        self._cut_short = False
 
     def add(self, line: int, cells: list[str]) -> None:
-        if len(cells) != self._width:
+        written = len(cells)
+        if written != self._width:
             self._fit(line, cells)
         if self._is_not_data(line, cells):
             return
@@ -137,6 +171,8 @@ class TableBuilder:
             raise self._error(line, f"more than the limit of {MAX_ROWS:,} rows; split the file")
         if len(self._lines) < MAX_HEADER_LINE:
             self._learn_marks(cells)
+        self._cut_short = written < self._fewest_cells and bool(self._lines)
+        self._fewest_cells = min(written, self._fewest_cells)
         self._lines.append(line)
         for position, texts in self._text_cells:
             texts.append(self._cleaned.get(cells[position]) or self._clean(cells[position]))
@@ -148,18 +184,20 @@ class TableBuilder:
                     "correct it, or leave the cell empty",
                 )
 
-    def remark_skipped(self, lines: list[int], why: str) -> None:
-        more = f", and {len(lines) - 1:,} more like it" if len(lines) > 1 else ""
-        self._remarks.append(f"line {lines[0]} was left out{more}: {why}")
-
-    def finish(self) -> Table:
+    def finish(self, commented_lines: list[int]) -> Table:
         if not self._lines:
             raise self._error(self._header.line, "the header has no rows below it")
-        if self._summary_lines:
-            self.remark_skipped(self._summary_lines, "it is a summary row")
+        for lines, why in (
+            (commented_lines, "it starts with #"),
+            (self._summary_lines, "it is a summary row"),
+        ):
+            if lines:
+                self._remarks.append(left_out(lines, why))
         numbers = {column.name: self._resolve(column) for column in self._numbers}
         texts = {column.name: texts for column, texts in self._texts.items()}
-        return Table(self._file_name, np.array(self._lines), texts, numbers, tuple(self._remarks))
+        return Table(
+            self._file_name, np.array(self._lines), texts, numbers, tuple(self._remarks), self._cut_short
+        )
 
     def _error(self, line: int, message: str) -> InputError:
         return InputError(f"{self._file_name}, line {line}: {message}")
@@ -190,7 +228,7 @@ class TableBuilder:
             self._summary_lines.append(line)
             return True
         if not self._lines and self._is_row_of_units(cells):
-            self.remark_skipped([line], "it is a row of units")
+            self._remarks.append(left_out([line], "it is a row of units"))
             return True
         return False
 

@@ -3,15 +3,17 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET, Note
 from seatrial_analysis.wording import count
-from seatrial_formats.readers.table import Column, DecimalMark, Table, read_table
+from seatrial_formats.readers.header import Column
+from seatrial_formats.readers.numbers import DecimalMark
+from seatrial_formats.readers.table import Table, all_have, left_out, read_table
 
 _MAX_GPUS = 100_000_000
+_SCATTER = 1.5  # times
 USABLE = (1e-100, 1e100)  # beyond these lie placeholders, whose ratios overflow
 
 
@@ -39,13 +41,8 @@ def read_throughputs(
         Column(model_column, required=model is not None, option="--model"),
     ]
     tables = [read_table(path, columns, decimal=decimal) for path in paths]
-    notes = [Note(FLEET, f"{table.file_name}: {remark}") for table in tables for remark in table.remarks]
-    named = [table for table in tables if model_column in table.texts]
-    if named and (unnamed := [table for table in tables if table not in named]):
-        raise InputError(
-            f"{unnamed[0].file_name}: no column {model_column!r}, which {named[0].file_name} has; "
-            "give it in every file or in none"
-        )
+    notes = [note for table in tables for note in table.notes()]
+    named = all_have(tables, model_column)
 
     spellings: dict[str, str] = {}
     repeats: dict[str | None, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -59,13 +56,8 @@ def read_throughputs(
             else:
                 unusable_lines.append(table.lines[row])
         if unusable_lines:
-            more = (
-                f", and {count(len(unusable_lines) - 1, 'more line')} like it" if unusable_lines[1:] else ""
-            )
             why = "its throughput is missing, zero, negative or out of range"
-            notes.append(
-                Note(FLEET, f"{table.file_name}: line {unusable_lines[0]} was left out{more}: {why}")
-            )
+            notes.append(Note(FLEET, f"{table.file_name}: {left_out(unusable_lines, why)}"))
     series = [
         Series(
             name,
@@ -74,7 +66,9 @@ def read_throughputs(
         )
         for name, by_count in repeats.items()
     ]
-    return series, notes + [note for name, by_count in repeats.items() for note in _scatter(name, by_count)]
+    advice = "if they are different models or settings, keep them apart with --model"
+    notes += (Note(FLEET, text) for name, own in repeats.items() for text in scatter(own, advice, name))
+    return series, notes
 
 
 def _model_name(table: Table, column: str, row: int, spellings: dict[str, str]) -> str:
@@ -97,14 +91,12 @@ def gpu_count(table: Table, column: str, row: int) -> int:
     return int(value)
 
 
-def _scatter(model: str | None, by_count: dict[int, list[float]]) -> list[Note]:
-    """Repeats that are far apart are probably different models, whose median means nothing."""
+def scatter(by_count: Mapping[int, list[float]], advice: str, model: str | None = None) -> Iterator[str]:
+    """A remark, if repeats are so far apart that their median probably means nothing."""
     for number, values in sorted(by_count.items()):
-        if values and max(values) > 1.5 * min(values):
-            text = (
+        if values and max(values) > _SCATTER * min(values):
+            yield (
                 f"the {len(values):,} rows at {count(number, 'GPU')}{f' of {model}' if model else ''} run "
-                f"from {min(values):g} to {max(values):g}, and their median was taken; if they are different "
-                "models or settings, keep them apart with --model"
+                f"from {min(values):g} to {max(values):g}, and their median was taken; {advice}"
             )
-            return [Note(FLEET, text)]
-    return []
+            return

@@ -1,7 +1,6 @@
 """What the reports say about a run, apart from how each format lays it out."""
 
 from collections import Counter
-from datetime import UTC, datetime
 
 from seatrial_analysis.findings import Finding, State, Verdict
 from seatrial_analysis.hostlists import fold
@@ -17,7 +16,7 @@ from seatrial_analysis.results import (
 )
 from seatrial_analysis.tallies import cause_name
 from seatrial_analysis.wording import count, figure
-from seatrial_formats.reports.text import clipped, known, shown
+from seatrial_formats.reports.text import clipped, known, shown, utc_moment
 
 OK = "ok"
 GLYPHS = {
@@ -75,17 +74,12 @@ def run_facts(detail: RunDetail, release: str) -> dict[str, str]:
         "Cluster": run.cluster,
         "Hardware": ", ".join([count(run.nodes, "node"), *devices]),
         "State": run.state,
-        "Started": _moment(run.started_at),
-        "Ended": _moment(run.ended_at),
+        "Started": "" if run.started_at is None else utc_moment(run.started_at),
+        "Ended": "" if run.ended_at is None else utc_moment(run.ended_at),
         "Rule": detail.judgement.rule,
         "Seatrial": release,
     }
     return {name: value for name, value in facts.items() if value}
-
-
-def _moment(unix_s: float | None) -> str:
-    # A report travels to other time zones.
-    return "" if unix_s is None else f"{datetime.fromtimestamp(unix_s, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def finding_facts(finding: Finding) -> dict[str, str]:

@@ -38,6 +38,7 @@ def page_environment() -> Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(clipped=clipped, shown=shown, counted=count)
+    environment.globals.update(glyphs=content.GLYPHS)
     return environment
 
 
@@ -45,12 +46,15 @@ def page_environment() -> Environment:
 def _page() -> Template:
     environment = page_environment()
     environment.globals.update(
-        content=content, tables=model_tables, model_charts=model_charts, unit_chart=unit_chart, limits=LIMITS
-    )
-    environment.globals.update(
-        tallies=tallies, link_grid=link_grid, link_charts=link_charts, link_tables=link_tables
-    )
-    environment.globals.update(
+        content=content,
+        limits=LIMITS,
+        tallies=tallies,
+        unit_chart=unit_chart,
+        tables=model_tables,
+        model_charts=model_charts,
+        link_grid=link_grid,
+        link_charts=link_charts,
+        link_tables=link_tables,
         storage_wording=storage_wording,
         storage_tables=storage_tables,
         storage_plots=plots,

@@ -56,7 +56,7 @@ def _blocks(detail: RunDetail, release: str) -> Iterator[str]:
         )
     yield "## Findings"
     if causes := cause_tally(judgement.findings):
-        yield f"By cause: {_text(causes)}."
+        yield f"Slow results by cause: {_text(causes)}."
     if not judgement.findings:
         yield "None."
     for finding in judgement.findings:

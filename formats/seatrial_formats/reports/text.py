@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import TypeGuard
 
 from seatrial_analysis.models.results import Interval
@@ -35,6 +36,14 @@ def percent(share: float) -> str:
 
 def milliseconds(seconds: float) -> str:
     return figure(seconds * 1000)
+
+
+def utc_moment(unix_s: float) -> str:
+    """A report travels to other time zones."""
+    try:
+        return f"{datetime.fromtimestamp(unix_s, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    except (ValueError, OverflowError, OSError):
+        return UNKNOWN
 
 
 def shown(value: float | None, style: Callable[[float], str] = figure) -> str:

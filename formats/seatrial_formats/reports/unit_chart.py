@@ -100,10 +100,8 @@ def unit_chart(group: GroupResult) -> UnitChart | None:
         )
         for index, (unit, value) in enumerate(labelled)
     ]
-    left, right = (
-        place(group.low),
-        place(group.high) if known(group.high) else 100.0,
-    )  # links have no upper end
+    left = place(group.low)
+    right = place(group.high) if known(group.high) else 100.0  # links have no upper end
     return UnitChart(
         height_px=top_px + len(rows) * _ROW_PX,
         ticks=axis.ticks(),

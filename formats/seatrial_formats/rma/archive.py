@@ -1,7 +1,6 @@
 """Packs the pages into a zip or a gzipped tar, written whole or not at all."""
 
 import io
-import os
 import tarfile
 import zipfile
 from collections.abc import Iterable
@@ -9,7 +8,7 @@ from datetime import UTC, datetime
 from typing import IO
 
 from seatrial_analysis.errors import InputError
-from seatrial_formats.saving import draft_of
+from seatrial_formats.saving import saving
 
 _TAR_ENDINGS = (".tar.gz", ".tgz")
 _EARLIEST_ZIP_S = 315_619_200  # 1980
@@ -24,12 +23,8 @@ def check_ending(path: str) -> None:
 def save_archive(path: str, pages: Iterable[tuple[str, str]], modified_at: float) -> None:
     """`pages` are names and texts."""
     pack = _pack_tar if path.lower().endswith(_TAR_ENDINGS) else _pack_zip
-    with draft_of(path) as (draft, target):
-        with draft.open("wb") as file:
-            pack(file, ((name, text.encode(errors="backslashreplace")) for name, text in pages), modified_at)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+    with saving(path) as file:
+        pack(file, ((name, text.encode(errors="backslashreplace")) for name, text in pages), modified_at)
 
 
 def _pack_zip(file: IO[bytes], pages: Iterable[tuple[str, bytes]], modified_at: float) -> None:

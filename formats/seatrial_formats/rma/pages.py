@@ -7,7 +7,6 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, fields
-from datetime import UTC, datetime
 from typing import Any
 
 from seatrial_analysis.findings import SWITCH, Action, Finding, node_of
@@ -16,7 +15,7 @@ from seatrial_analysis.parts import Part, PartList, Trial, why_no_part
 from seatrial_analysis.telemetry import CLOCK_EVENT_NAMES, DeviceSample
 from seatrial_analysis.wording import count, figure, printable
 from seatrial_formats.reports.csv_report import spreadsheet_cell
-from seatrial_formats.reports.text import UNKNOWN, visible
+from seatrial_formats.reports.text import UNKNOWN, shown, utc_moment, visible
 from seatrial_formats.rma.identity import identity_lines, topology_lines
 
 FORMAT_VERSION = 1
@@ -92,13 +91,6 @@ def _entry(number: int, part: Part) -> dict[str, Any]:
     }
 
 
-def _moment(unix_s: float | None) -> str:
-    try:
-        return UNKNOWN if unix_s is None else f"{datetime.fromtimestamp(unix_s, UTC):%Y-%m-%d %H:%M:%S} UTC"
-    except (ValueError, OverflowError, OSError):
-        return UNKNOWN
-
-
 def _facts(facts: Mapping[str, object], indent: str = "  ") -> list[str]:
     return [
         f"{indent}{f'{name}:':<13} {UNKNOWN if value is None else value}" for name, value in facts.items()
@@ -124,9 +116,9 @@ class _Book:
         run, parts, others = self._run, self._accused.parts, self._accused.others
         yield f"Hardware that Seatrial's run {run.id} found at fault"
         yield ""
-        facts = {"plan": run.plan, "nodes": f"{run.nodes:,}", "started": _moment(run.started_at)}
+        facts = {"plan": run.plan, "nodes": f"{run.nodes:,}", "started": shown(run.started_at, utc_moment)}
         yield from _facts(
-            facts | {"ended": f"{_moment(run.ended_at)} ({run.state})", "Seatrial": self._release}
+            facts | {"ended": f"{shown(run.ended_at, utc_moment)} ({run.state})", "Seatrial": self._release}
         )
         yield ""
         if not parts:
@@ -177,7 +169,7 @@ class _Book:
         )
 
     def _about(self, part: Part, entry: Mapping[str, Any]) -> Iterator[str]:
-        yield f"{part.subject}, in run {self._run.id} of {_moment(self._run.started_at)}"
+        yield f"{part.subject}, in run {self._run.id} of {shown(self._run.started_at, utc_moment)}"
         yield ""
         if entry["model"] or entry["uuid"] or (entry["pci"] and not part.adapters):
             names = ("node", "model", "serial", "UUID", "PCI", "VBIOS")
@@ -259,14 +251,14 @@ def _readings(trial: Trial) -> Iterator[Sequence[object]]:
 
 def _events(part: Part) -> Iterator[str]:
     sections = {
-        "Kernel log": [f"{_moment(each.at)}  {each.text}" for each in part.log_events],
+        "Kernel log": [f"{utc_moment(each.at)}  {each.text}" for each in part.log_events],
         "Health checks, during the run": [
             line
             for each in part.seen
             for line in (f"{each.subject} {each.state}: {each.reason}", *(f"  {e}" for e in each.evidence))
         ],
         "Health alerts, the newest first": [
-            f"{_moment(each.opened_at)} to {_moment(each.cleared_at) if each.cleared_at else 'now'}  "
+            f"{utc_moment(each.opened_at)} to {utc_moment(each.cleared_at) if each.cleared_at else 'now'}  "
             f"{each.finding.subject} {each.finding.state}: {each.finding.reason}"
             for each in part.alerts
         ],

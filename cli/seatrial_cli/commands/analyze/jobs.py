@@ -2,14 +2,15 @@
 
 import math
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, State, verdict_of
-from seatrial_cli.commands.analyze.options import DecimalOption, refuse_repeats
-from seatrial_cli.output import EXIT_STATUS, JsonOption, print_json, print_remarks, print_verdict
+from seatrial_analysis.findings import FLEET, Action, Finding, Kind, Note, State
+from seatrial_cli.commands.analyze.answer import answer
+from seatrial_cli.commands.analyze.options import DecimalOption, column_option, paths_argument, refuse_repeats
+from seatrial_cli.output import JsonOption
 
 _MOST_GPUS = 100_000_000
 _LONGEST_WAIT_S = 10 * 365 * 86_400
@@ -25,11 +26,8 @@ class TimeUnit(StrEnum):
     D = "d"
 
 
-def _column(flag: str, what: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(
-        flag, metavar="COLUMN", help=f"A job table's column of {what}, if its name is unusual."
-    )
-    return option
+def _column(what: str) -> Any:
+    return column_option(f"of {what} in a table of jobs, if its name is unusual")
 
 
 def _percentile(value: float) -> float:
@@ -39,12 +37,12 @@ def _percentile(value: float) -> float:
     return value
 
 
-GpusOption = Annotated[str | None, _column("--gpus", "GPU counts")]
-DurationOption = Annotated[str | None, _column("--duration", "run times")]
-SubmitOption = Annotated[str | None, _column("--submit", "submit times")]
-StartOption = Annotated[str | None, _column("--start", "start times")]
-EndOption = Annotated[str | None, _column("--end", "end times")]
-StateOption = Annotated[str | None, _column("--state", "outcomes")]
+GpusOption = Annotated[str | None, _column("GPU counts")]
+DurationOption = Annotated[str | None, _column("run times")]
+SubmitOption = Annotated[str | None, _column("submit times")]
+StartOption = Annotated[str | None, _column("start times")]
+EndOption = Annotated[str | None, _column("end times")]
+StateOption = Annotated[str | None, _column("outcomes")]
 TimeUnitOption = Annotated[
     TimeUnit | None, typer.Option("--time-unit", help="Of submit, start and end times that are numbers.")
 ]
@@ -92,10 +90,7 @@ def target_wait_s(text: str | None) -> float | None:
 
 
 def jobs(
-    paths: Annotated[
-        list[str],
-        typer.Argument(metavar="PATH", help="sacct's output or tables, read as one. - is standard input."),
-    ],
+    paths: Annotated[list[str], paths_argument("sacct's output or tables, read as one")],
     gpus: GpusOption = None,
     duration: DurationOption = None,
     submit: SubmitOption = None,
@@ -139,17 +134,11 @@ def jobs(
         reason = "no size for --target-wait: no job that ran on GPUs has a submit time"
         findings.append(Finding(FLEET, State.UNTESTED, Kind.NO_DATA, reason, Action.RETEST))
     notes = [Note(FLEET, remark) for remark in history.remarks]
-    verdict = verdict_of(findings)
     summary = " ".join(mix.summary[:1] + (sizing.summary[:1] if "queue_gpus" in values else ()))
-    if json:
-        headline = {key: values.get(key) for key in ("jobs", "gpu_hours", "median_duration_s", "queue_gpus")}
-        remarks = {"findings": findings, "notes": notes}
-        print_json({"verdict": verdict, "summary": summary, **headline, **remarks, "sections": sections})
-    else:
+    if not json:
         from seatrial_cli.profile_view import print_section
 
         for section in sections:
             print_section(section)
-        print_remarks(findings, notes)
-        print_verdict(verdict, summary)
-    raise typer.Exit(EXIT_STATUS[verdict])
+    headline = {key: values.get(key) for key in ("jobs", "gpu_hours", "median_duration_s", "queue_gpus")}
+    answer(summary, findings, notes, {**headline, "sections": sections}, json=json)

@@ -7,16 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, Note, State, verdict_of
+from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, Note, State
 from seatrial_analysis.wording import figure
-from seatrial_cli.commands.analyze.options import DecimalOption, TablesArgument, refuse_repeats
+from seatrial_cli.commands.analyze.answer import answer
+from seatrial_cli.commands.analyze.options import (
+    DecimalOption,
+    GpuCountsOption,
+    TablesArgument,
+    column_option,
+    refuse_repeats,
+)
 from seatrial_cli.output import (
-    EXIT_STATUS,
     JsonOption,
-    print_json,
-    print_remarks,
     print_table,
-    print_verdict,
     say,
 )
 
@@ -31,23 +34,12 @@ _TOO_FEW = "too few GPU counts have a throughput: a knee takes two, or one that 
 
 def knee(
     paths: TablesArgument,
-    gpus: Annotated[str, typer.Option(metavar="COLUMN", help="The column of GPU counts.")] = "gpus",
-    throughput: Annotated[
-        str, typer.Option(metavar="COLUMN", help="The column of all those GPUs' throughput.")
-    ] = "throughput",
+    gpus: GpuCountsOption = "gpus",
+    throughput: Annotated[str, column_option("of all those GPUs' throughput")] = "throughput",
     reference: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COLUMN",
-            help="The column of the same from storage that keeps up. [default: reference, if present]",
-        ),
+        str | None, column_option("of the same from storage that keeps up", if_present="reference")
     ] = None,
-    utilization: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COLUMN", help="The column of GPU utilisation. [default: utilization, if present]"
-        ),
-    ] = None,
+    utilization: Annotated[str | None, column_option("of GPU utilisation", if_present="utilization")] = None,
     tolerance: Annotated[
         str, typer.Option(metavar="SHARE", help="The shortfall that still counts as fed: 0.03 or 3%.")
     ] = "3%",
@@ -73,39 +65,30 @@ def knee(
     from seatrial_analysis.knee.finder import find_knee
     from seatrial_analysis.knee.wording import needed_finding
     from seatrial_analysis.storage.results import Knee
-    from seatrial_formats.readers.feeding import read_feeding
-    from seatrial_formats.readers.table import DecimalMark
+    from seatrial_formats.readers.knee_samples import read_knee_samples
 
     allowed = _tolerance(tolerance)
     refuse_repeats(paths)
-    samples, remarks = read_feeding(
+    samples, remarks = read_knee_samples(
         paths,
         gpus=gpus,
         throughput=throughput,
         reference=reference,
         utilization=utilization,
-        decimal=DecimalMark(decimal) if decimal else None,
+        decimal=decimal,
     )
-    answer = find_knee(samples, tolerance=allowed, storage_nodes=storage_nodes, needed_gpus=needed_gpus)
-    if answer:
-        findings = [finding] if (finding := needed_finding(answer.knee, _SUBJECT)) else []
-        remarks += answer.remarks
-        summary = answer.knee.summary
+    found = find_knee(samples, tolerance=allowed, storage_nodes=storage_nodes, needed_gpus=needed_gpus)
+    if found:
+        findings = [finding] if (finding := needed_finding(found.knee, _SUBJECT)) else []
+        remarks += found.remarks
+        figures = asdict(found.knee)
+        if not json:
+            _print_points(found.knee)
     else:
         findings = [Finding(_SUBJECT, State.UNTESTED, Kind.NO_DATA, _TOO_FEW, Action.RETEST)]
-        summary = "No knee could be looked for."
-    notes = [Note(_SUBJECT, text) for text in remarks]
-    verdict = verdict_of(findings)
-    if json:
-        unknown = {field.name: None for field in fields(Knee)} | {"tolerance": allowed, "points": []}
-        figures = asdict(answer.knee) if answer else unknown
-        print_json({"verdict": verdict, **figures, "summary": summary, "findings": findings, "notes": notes})
-    else:
-        if answer:
-            _print_points(answer.knee)
-        print_remarks(findings, notes)
-        print_verdict(verdict, summary)
-    raise typer.Exit(EXIT_STATUS[verdict])
+        figures = dict.fromkeys(field.name for field in fields(Knee))
+        figures |= {"tolerance": allowed, "points": [], "summary": "No knee could be looked for."}
+    answer(figures["summary"], findings, [Note(_SUBJECT, text) for text in remarks], figures, json=json)
 
 
 def _tolerance(text: str) -> float:

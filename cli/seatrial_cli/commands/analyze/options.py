@@ -1,17 +1,26 @@
-"""What the `analyze` commands share."""
+"""The arguments and options that the `analyze` commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from seatrial_analysis.errors import InputError
-from seatrial_cli.choices import DecimalChoice
+from seatrial_formats.readers.numbers import DecimalMark
 
-TablesArgument = Annotated[
-    list[str], typer.Argument(metavar="PATH", help="Tables, which are read as one. - is standard input.")
-]
+
+def paths_argument(what: str) -> Any:
+    return typer.Argument(metavar="PATH", help=f"{what}. - is standard input.")
+
+
+def column_option(what: str, *, if_present: str | None = None) -> Any:
+    default = f" [default: {if_present}, if present]" if if_present else ""
+    return typer.Option(metavar="COLUMN", help=f"The column {what}.{default}")
+
+
+TablesArgument = Annotated[list[str], paths_argument("Tables, which are read as one")]
+GpuCountsOption = Annotated[str, column_option("of GPU counts")]
 DecimalOption = Annotated[
-    DecimalChoice | None, typer.Option(help="The decimal mark, where the table leaves it in doubt.")
+    DecimalMark | None, typer.Option(help="The decimal mark, where a table leaves it in doubt.")
 ]
 
 

@@ -4,33 +4,18 @@ from typing import Annotated
 
 import typer
 
-from seatrial_analysis.findings import State, verdict_of
+from seatrial_analysis.findings import State
 from seatrial_cli.choices import RuleChoice
-from seatrial_cli.commands.analyze.options import DecimalOption, refuse_repeats
-from seatrial_cli.output import (
-    EXIT_STATUS,
-    JsonOption,
-    print_json,
-    print_remarks,
-    print_verdict,
-)
+from seatrial_cli.commands.analyze.answer import answer
+from seatrial_cli.commands.analyze.options import DecimalOption, column_option, paths_argument, refuse_repeats
+from seatrial_cli.output import JsonOption
 
 
 def outliers(
-    paths: Annotated[
-        list[str],
-        typer.Argument(metavar="PATH", help="Tables, which together make one fleet. - is standard input."),
-    ],
-    unit: Annotated[
-        str, typer.Option(metavar="COLUMN", help="The column that names a card or node.")
-    ] = "unit",
-    value: Annotated[str, typer.Option(metavar="COLUMN", help="The column of measurements.")] = "value",
-    iteration: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COLUMN", help="The column that numbers iterations. [default: iteration, if present]"
-        ),
-    ] = None,
+    paths: Annotated[list[str], paths_argument("Tables, which together make one fleet")],
+    unit: Annotated[str, column_option("that names a card or node")] = "unit",
+    value: Annotated[str, column_option("of measurements")] = "value",
+    iteration: Annotated[str | None, column_option("that numbers iterations", if_present="iteration")] = None,
     lower_is_better: Annotated[
         bool, typer.Option("--lower-is-better", help="The values are times, not rates.")
     ] = False,
@@ -52,7 +37,6 @@ def outliers(
     from seatrial_analysis.stats.named_outliers import judge_units
     from seatrial_analysis.stats.outliers import MIN_PEERS, Rule, compare
     from seatrial_formats.readers.measurements import read_measurements
-    from seatrial_formats.readers.table import DecimalMark
 
     refuse_repeats(paths)
     fleet = read_measurements(
@@ -61,12 +45,11 @@ def outliers(
         value=value,
         iteration=iteration,
         lower_is_better=lower_is_better,
-        decimal=DecimalMark(decimal) if decimal else None,
+        decimal=decimal,
     )
     comparison = compare(fleet.values, Rule(rule), lower_is_better=lower_is_better)
     remarks = judge_units(fleet.units, fleet.values, comparison)
     findings, notes = remarks.findings, fleet.notes + remarks.notes
-    verdict = verdict_of(findings)
 
     warnings = sum(finding.state is State.WARNING for finding in findings)
     summary = f"Units: {len(fleet.units):,}, warned: {warnings:,}, untested: {len(findings) - warnings:,}. "
@@ -77,22 +60,12 @@ def outliers(
             f"Rule {rule}, {'lower' if lower_is_better else 'higher'} is better: "
             f"median {comparison.baseline:.6g}, normal range {comparison.low:.6g} to {comparison.high:.6g}."
         )
-    if json:
-        print_json(
-            {
-                "verdict": verdict,
-                "summary": summary,
-                "rule": rule,
-                "lower_is_better": lower_is_better,
-                "units": len(fleet.units),
-                "baseline": comparison.baseline,
-                "low": comparison.low,
-                "high": comparison.high,
-                "findings": findings,
-                "notes": notes,
-            }
-        )
-    else:
-        print_remarks(findings, notes)
-        print_verdict(verdict, summary)
-    raise typer.Exit(EXIT_STATUS[verdict])
+    figures = {
+        "rule": rule,
+        "lower_is_better": lower_is_better,
+        "units": len(fleet.units),
+        "baseline": comparison.baseline,
+        "low": comparison.low,
+        "high": comparison.high,
+    }
+    answer(summary, findings, notes, figures, json=json)

@@ -6,32 +6,25 @@ from typing import Annotated
 import typer
 
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.findings import verdict_of, worst_first
+from seatrial_analysis.findings import worst_first
 from seatrial_analysis.models.scalability import Score, scaling_findings, scores
 from seatrial_analysis.wording import figure
-from seatrial_cli.commands.analyze.options import DecimalOption, TablesArgument, refuse_repeats
-from seatrial_cli.output import (
-    EXIT_STATUS,
-    JsonOption,
-    print_json,
-    print_remarks,
-    print_table,
-    print_verdict,
+from seatrial_cli.commands.analyze.answer import answer
+from seatrial_cli.commands.analyze.options import (
+    DecimalOption,
+    GpuCountsOption,
+    TablesArgument,
+    column_option,
+    refuse_repeats,
 )
+from seatrial_cli.output import JsonOption, print_table
 
 
 def scaling(
     paths: TablesArgument,
-    gpus: Annotated[str, typer.Option(metavar="COLUMN", help="The column of GPU counts.")] = "gpus",
-    throughput: Annotated[
-        str, typer.Option(metavar="COLUMN", help="The column of the whole job's throughput.")
-    ] = "throughput",
-    model: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COLUMN", help="The column that keeps models apart. [default: model, if present]"
-        ),
-    ] = None,
+    gpus: GpuCountsOption = "gpus",
+    throughput: Annotated[str, column_option("of the whole job's throughput")] = "throughput",
+    model: Annotated[str | None, column_option("that keeps models apart", if_present="model")] = None,
     minimum_efficiency: Annotated[
         float | None,
         typer.Option(metavar="SHARE", help="Warn below this share of linear scaling, such as 0.9."),
@@ -48,7 +41,6 @@ def scaling(
     Example:
       seatrial analyze scaling llama.csv --throughput tokens_per_s --minimum-efficiency 0.9
     """
-    from seatrial_formats.readers.table import DecimalMark
     from seatrial_formats.readers.throughputs import read_throughputs
 
     if minimum_efficiency is not None and not 0 < minimum_efficiency <= 1:
@@ -56,20 +48,13 @@ def scaling(
             f"--minimum-efficiency is a share above 0 and up to 1, such as 0.9, not {minimum_efficiency:g}"
         )
     refuse_repeats(paths)
-    models, notes = read_throughputs(
-        paths,
-        gpus=gpus,
-        throughput=throughput,
-        model=model,
-        decimal=DecimalMark(decimal) if decimal else None,
-    )
+    models, notes = read_throughputs(paths, gpus=gpus, throughput=throughput, model=model, decimal=decimal)
     scored = [(series, scores(series.throughputs)) for series in models]
     findings = worst_first(
         f
         for each, own in scored
         for f in scaling_findings(each.model, own, each.unmeasured, minimum_efficiency)
     )
-    verdict = verdict_of(findings)
     points = [(series.model, point) for series, own in scored for point in own]
 
     efficiencies = [point.efficiency for _, own in scored for point in own[1:]]
@@ -80,22 +65,13 @@ def scaling(
             "no minimum is set" if minimum_efficiency is None else f"the minimum is {minimum_efficiency:.1%}"
         )
         summary = f"The lowest efficiency is {min(efficiencies):.1%} of linear scaling; {limit}."
-    if json:
-        print_json(
-            {
-                "verdict": verdict,
-                "summary": summary,
-                "minimum_efficiency": minimum_efficiency,
-                "points": [{"model": name, **asdict(point)} for name, point in points],
-                "findings": findings,
-                "notes": notes,
-            }
-        )
-    else:
+    if not json:
         _print_points(points)
-        print_remarks(findings, notes)
-        print_verdict(verdict, summary)
-    raise typer.Exit(EXIT_STATUS[verdict])
+    figures = {
+        "minimum_efficiency": minimum_efficiency,
+        "points": [{"model": name, **asdict(point)} for name, point in points],
+    }
+    answer(summary, findings, notes, figures, json=json)
 
 
 def _print_points(points: list[tuple[str | None, Score]]) -> None:

@@ -3,12 +3,11 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State, verdict_of
+from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State
 from seatrial_analysis.wording import count, figure
-from seatrial_cli.commands.analyze.options import refuse_repeats
-from seatrial_cli.output import EXIT_STATUS, JsonOption, print_json, print_remarks, print_verdict
+from seatrial_cli.commands.analyze.answer import answer
+from seatrial_cli.commands.analyze.options import DecimalOption, paths_argument, refuse_repeats
+from seatrial_cli.output import JsonOption
 
 if TYPE_CHECKING:
     from seatrial_analysis.profile.steps import JobSteps
@@ -20,12 +19,9 @@ _NOT_COMPARED = "no straggler could be looked for: that takes two ranks' collect
 def trace(
     paths: Annotated[
         list[str],
-        typer.Argument(
-            metavar="PATH",
-            help="One job's PyTorch profiler traces or tables of operations, or folders of them. "
-            "- is standard input.",
-        ),
+        paths_argument("One job's PyTorch profiler traces or tables of operations, or folders of them"),
     ],
+    decimal: DecimalOption = None,
     json: JsonOption = False,
 ) -> None:
     """Show where a training job's step goes, and name its stragglers.
@@ -46,7 +42,7 @@ def trace(
     from seatrial_cli.trace_files import read_steps
 
     refuse_repeats(paths)
-    steps = read_steps(paths)
+    steps = read_steps(paths, decimal)
     inputs = Inputs(Questions(), steps=steps)
     sections = [section for section in (*conclude(inputs), *describe(inputs)) if section.key in _SECTIONS]
     findings = list(steps.findings)
@@ -54,21 +50,19 @@ def trace(
         findings.append(Finding(FLEET, State.UNTESTED, Kind.NO_DATA, _NOT_COMPARED, Action.RETEST))
     if not steps.budget.compute_s and not findings:
         findings.append(Finding(FLEET, State.UNTESTED, Kind.NO_DATA, NO_COMPUTE, Action.RETEST))
-    verdict, summary = verdict_of(findings), _summary(steps)
-    if json:
-        whole = asdict(steps)
-        for rank in whole["ranks"]:
-            rank["waiting_s"] = rank["waiting_s"] if steps.sees_waits else None
-            rank["data_s"] = rank["data_s"] if steps.sees_data else None
-        keys = ("world_size", "steps", "step_s", "slowdown", "imbalance", "budget", "assumptions", "ranks")
-        answer = {"verdict": verdict, "summary": summary, "findings": findings, "notes": list(steps.notes)}
-        print_json(answer | {key: whole[key] for key in keys} | {"sections": sections})
-    else:
+    if not json:
         for section in sections:
             print_section(section)
-        print_remarks(findings, steps.notes)
-        print_verdict(verdict, summary)
-    raise typer.Exit(EXIT_STATUS[verdict])
+    answer(_summary(steps), findings, steps.notes, _figures(steps) | {"sections": sections}, json=json)
+
+
+def _figures(steps: "JobSteps") -> dict[str, object]:
+    whole = asdict(steps)
+    for rank in whole["ranks"]:
+        rank["waiting_s"] = rank["waiting_s"] if steps.sees_waits else None
+        rank["data_s"] = rank["data_s"] if steps.sees_data else None
+    keys = ("world_size", "steps", "step_s", "slowdown", "imbalance", "budget", "assumptions", "ranks")
+    return {key: whole[key] for key in keys}
 
 
 def _summary(steps: "JobSteps") -> str:

@@ -3,18 +3,13 @@
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from seatrial_analysis.findings import verdict_of, worst_first
+from seatrial_analysis.findings import worst_first
 from seatrial_analysis.wording import count
-from seatrial_cli.commands.analyze.options import refuse_repeats
+from seatrial_cli.commands.analyze.answer import answer
+from seatrial_cli.commands.analyze.options import paths_argument, refuse_repeats
 from seatrial_cli.output import (
-    EXIT_STATUS,
     JsonOption,
-    print_json,
-    print_remarks,
     print_table,
-    print_verdict,
     say,
 )
 
@@ -25,10 +20,7 @@ _SHOWN_ROWS = 50
 
 
 def xid(
-    paths: Annotated[
-        list[str],
-        typer.Argument(metavar="PATH", help="Saved dmesg, journalctl or syslog text. - is standard input."),
-    ],
+    paths: Annotated[list[str], paths_argument("Saved dmesg, journalctl or syslog text")],
     json: JsonOption = False,
 ) -> None:
     """Name the GPUs and NVSwitches that a kernel log shows to be at fault.
@@ -48,20 +40,13 @@ def xid(
     events, remarks = judge_saved_logs(read.logs)
     findings = worst_first(remarks.findings + read.remarks.findings)
     notes = remarks.notes + read.remarks.notes
-    verdict = verdict_of(findings)
     summary = (
         f"{count(len(events), 'Xid record')} in {count(read.lines, 'kernel line')} "
         f"of {count(len(read.logs), 'node')}."
     )
-    if json:
-        print_json(
-            {"verdict": verdict, "summary": summary, "events": events, "findings": findings, "notes": notes}
-        )
-    else:
+    if not json:
         _print_events(events)
-        print_remarks(findings, notes)
-        print_verdict(verdict, summary)
-    raise typer.Exit(EXIT_STATUS[verdict])
+    answer(summary, findings, notes, {"events": events}, json=json)
 
 
 def _print_events(events: "list[SavedEvent]") -> None:

@@ -4,18 +4,18 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, product
+from itertools import product
 
 import numpy as np
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.profile.history import SACCT_COMMAND, Floats
-from seatrial_formats.readers.header import SPACES, Column, Header, find_header, split
+from seatrial_formats.readers.header import SEPARATORS, SPACES, Column, Header, find_header, split
 from seatrial_formats.readers.jobs import times as job_times
 from seatrial_formats.readers.jobs.records import JOB, MAX_DURATION_S, MAX_GPUS, JobFile, States
 from seatrial_formats.readers.jobs.times import UNIT_NAMES, UNIT_WORDS, UNITS_S
 from seatrial_formats.readers.numbers import DecimalMark, is_no_value, readings
-from seatrial_formats.readers.table import Table, TableBuilder, TableRecords
+from seatrial_formats.readers.table import Table, parse_table
 
 # The likeliest first. A unit may follow, as in duration_s or "Duration (min)".
 _USUAL = {
@@ -44,7 +44,7 @@ class JobColumns:
     state: str | None = None
     time_unit: str | None = None  # of submit, start and end: ns, us, ms, s, min, h or d
     duration_unit: str | None = None
-    decimal: str | None = None  # point or comma
+    decimal: DecimalMark | None = None
 
 
 def read_job_table(head: list[str], rest: Iterator[str], file_name: str, given: JobColumns) -> JobFile:
@@ -54,8 +54,11 @@ def read_job_table(head: list[str], rest: Iterator[str], file_name: str, given: 
         role: as_text.cells[as_text.positions[Column(n, option=f"--{role}")]] for role, n in names.items()
     }
     columns = [_column(role, name, head, as_text) for role, name in names.items()]
-    header = find_header(head, columns, file_name)
-    table = _read(chain(head[header.line :], rest), header, file_name, given)
+    table = parse_table(head, rest, file_name, columns, given.decimal)
+    if table.cut_short:
+        raise table.error(
+            -1, "the last row has fewer cells than the others: the file is cut off; copy it again"
+        )
     remarks = list(table.remarks)
     jobs = np.zeros(len(table.lines), JOB)
     times = _Times(table, names, given, remarks).in_seconds()
@@ -88,7 +91,7 @@ def _column_names(head: Sequence[str], given: JobColumns, file_name: str) -> dic
     """For each role that has a column."""
     asked = {role: name for role in _USUAL if (name := getattr(given, role, None))}
     best: dict[str, str] = {}
-    for text, separator in product(head, (",", ";", "\t", "|", SPACES)):
+    for text, separator in product(head, (*SEPARATORS, SPACES)):
         cells = {_name_and_unit(cell)[0]: cell for cell in reversed(split(text.lstrip("# "), separator))}
         found = {role: name for role, name in asked.items() if _name_and_unit(name)[0] in cells}
         taken = {_name_and_unit(name)[0] for name in asked.values()}
@@ -118,23 +121,6 @@ def _column(role: str, name: str, head: Sequence[str], header: Header) -> Column
     cells = [row[at] for row in rows if at < len(row) and not is_no_value(row[at])]
     is_text = not cells or any(_HAS_CLOCK.search(cell) and not readings(cell) for cell in cells)
     return Column(name, numeric=not is_text, required=False)
-
-
-def _read(lines: Iterator[str], header: Header, file_name: str, given: JobColumns) -> Table:
-    builder = TableBuilder(file_name, header, DecimalMark(given.decimal) if given.decimal else None)
-    records = TableRecords(lines, header, file_name)
-    line, last, fewest = 0, None, None
-    for line, cells in records:
-        fewest, last = last if fewest is None else min(fewest, last or 0), len(cells)
-        builder.add(line, cells)
-    if records.commented_rows:
-        builder.remark_skipped(records.commented_rows, "it starts with #")
-    table = builder.finish()
-    if last and fewest and last < min(fewest, len(header.cells)) and table.lines[-1] == line:
-        raise table.error(
-            -1, f"the last row has {last} of {fewest} cells: the file is cut off; copy it again"
-        )
-    return table
 
 
 def _within(table: Table, values: Floats, most: float, what: str, option: str) -> Floats:

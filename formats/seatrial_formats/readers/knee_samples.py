@@ -7,15 +7,16 @@ from collections.abc import Iterator, Sequence
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.knee.finder import Sample
 from seatrial_analysis.wording import count
-from seatrial_formats.readers.table import Column, DecimalMark, Table, read_table
-from seatrial_formats.readers.throughputs import USABLE, gpu_count
+from seatrial_formats.readers.header import Column
+from seatrial_formats.readers.numbers import DecimalMark
+from seatrial_formats.readers.table import Table, read_table
+from seatrial_formats.readers.throughputs import USABLE, gpu_count, scatter
 
 _MOST_SHARE = 1.05  # a column with more is in per cent
 _OTHER_UNIT = 200  # times
-_SCATTER = 1.5  # times
 
 
-def read_feeding(
+def read_knee_samples(
     paths: Sequence[str],
     *,
     gpus: str = "gpus",
@@ -104,10 +105,4 @@ def _scatter(samples: Sequence[Sample]) -> Iterator[str]:
     for sample in samples:
         if sample.throughput is not None:
             by_count[sample.gpus].append(sample.throughput)
-    for gpus, values in sorted(by_count.items()):
-        if max(values) > _SCATTER * min(values):
-            yield (
-                f"the {len(values):,} rows at {count(gpus, 'GPU')} run from {min(values):g} to "
-                f"{max(values):g}, and their median was taken; give one target and one setting at a time"
-            )
-            return
+    return scatter(by_count, "give one target and one setting at a time")
