@@ -133,9 +133,10 @@ def _has(section: Section, key: str) -> bool:
 def _answers(inputs: Inputs, concluded: Mapping[str, Section], queue: Section) -> Iterator[str]:
     asked, sizing = inputs.questions, concluded[_SIZING]
     if asked.target_throughput or asked.target_gpus:
-        yield from sizing.summary[:1]
+        # With no throughput, all that it says is of storage.
+        yield from sizing.summary[:1] if _has(sizing, "throughput") else sizing.summary
         yield from (line for line in sizing.summary if "cannot be reached" in line)
-    if not sizing.figures:
+    if not _has(sizing, "throughput"):
         for step in (each for each in concluded["sensitivity"].figures if each.key == "target_step_s"):
             yield f"{step.label}: {amount(step.value, 's')} (modelled)."
     if asked.target_wait_s is not None and _has(queue, "queue_gpus"):

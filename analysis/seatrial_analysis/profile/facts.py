@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from seatrial_analysis.knee.wording import idle_from_the_start
 from seatrial_analysis.models.results import ModelResult, ScalePoint
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.parallelism import parallelism_of
@@ -87,6 +88,13 @@ def run_models(inputs: Inputs) -> list[ModelResult]:
 
 def run_storage(inputs: Inputs) -> list[StorageResult]:
     return [target for stage in inputs.run.stages for target in stage.storage] if inputs.run else []
+
+
+def is_sizable(result: StorageResult) -> bool:
+    """The run withholds a knee's sizing where its hosts or its yardstick were the limit."""
+    if result.knee is None or idle_from_the_start(result.knee):
+        return False
+    return not result.storage_nodes or result.knee.gpus_per_storage_node is not None
 
 
 def model_name(model: ModelResult) -> str:

@@ -4,7 +4,15 @@ from dataclasses import dataclass, replace
 
 from seatrial_analysis.profile.amounts import seconds_text
 from seatrial_analysis.profile.draft import RECORD, Draft
-from seatrial_analysis.profile.facts import is_blind, of_run, run_storage, step_noise, traced, usages
+from seatrial_analysis.profile.facts import (
+    is_blind,
+    is_sizable,
+    of_run,
+    run_storage,
+    step_noise,
+    traced,
+    usages,
+)
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.loading import loader_busy_share, reads_storage
 from seatrial_analysis.profile.report import RUN, SHARE, TRACE, Basis, Better, Chart, Column, Section
@@ -176,13 +184,14 @@ def _signs(draft: Draft, inputs: Inputs) -> None:
             draft.summary.append(
                 f"Their hosts' CPUs were {usage.host_cpu.mean:.0%} busy: look at the loaders."
             )
-    fed = [
-        point for result in run_storage(inputs) for point in result.feeding if point.target == result.target
-    ]
-    if worst := max(fed, key=lambda point: point.waiting_share, default=None):
+    fed = [(p, result) for result in run_storage(inputs) for p in result.feeding if p.target == result.target]
+    if fed:
+        worst, result = max(fed, key=lambda each: each[0].waiting_share)
         waiting = share(worst.waiting_share, 1.0)
         draft.measured("run_data_wait_share", "Longest wait for data in the run", waiting, SHARE, RUN)
         where = f"from {worst.target} on {count(worst.gpus, 'device')}"
         sentence = of_run(inputs, f"At worst, training {where} waited for data {waiting:.0%} of the time.")
+        if not is_sizable(result):
+            sentence += " That may be its hosts' limit, and not the storage's: see the run's findings."
         # It says more than utilisation does, but less than a ranking.
         draft.summary.insert(len(draft.summary) if draft.tables else 0, sentence)

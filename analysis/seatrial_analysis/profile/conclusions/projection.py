@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from seatrial_analysis.profile.amounts import amount
 from seatrial_analysis.profile.conclusions.traffic import bus_factor, sent_bytes, spacing_of, split_of
-from seatrial_analysis.profile.facts import read_bytes_per_step, run_storage, scaling_curve
+from seatrial_analysis.profile.facts import is_sizable, read_bytes_per_step, run_storage, scaling_curve
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.loading import fetched_bytes_per_step, reads_storage
 from seatrial_analysis.profile.parallelism import parallelism_of
@@ -44,7 +44,7 @@ def storage_limit(inputs: Inputs) -> StorageLimit | None:
     """Of the run's first target with a knee, or else the first that was searched for one."""
     limits = []
     for result in run_storage(inputs):
-        if result.knee:
+        if result.knee and is_sizable(result):
             cold = [p for p in result.feeding if p.target == result.target and not p.cached]
             fed = [p for p in cold if p.gpus == (result.knee.max_gpus or result.knee.at_least_gpus)]
             rates = (max((p.read_gb_s * 1e9 for p in each), default=0.0) or None for each in (cold, fed))

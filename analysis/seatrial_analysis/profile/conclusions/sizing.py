@@ -59,6 +59,8 @@ def sizing(inputs: Inputs, model: StepModel | None) -> Section:
     scaling = _scaling(draft, inputs, model)
     if scaling is None:
         if not target:  # else they would pass for an answer to it
+            if gpus and storage_limit(inputs):
+                _storage(draft, inputs, gpus, None)
             _rates_now(draft, inputs)
         return draft.section()
     if target:
@@ -250,7 +252,7 @@ def _storage(draft: Draft, inputs: Inputs, gpus: int, read_b_s: float | None) ->
         nodes = max(math.ceil(round(load * limit.storage_nodes, 9)), 1)
         rule = f"Storage scales with its nodes, and {limit.storage_nodes:,} fed {limit.fed_gpus:,} devices."
         bound = "No knee was reached, so fewer may do." if limit.knee.max_gpus is None else ""
-        draft.modelled("storage_nodes", "Storage nodes", nodes, "", RUN, rule, bound)
+        draft.modelled("storage_nodes", f"Storage nodes for {gpus:,}", nodes, "", RUN, rule, bound)
         needed = "at most " * bool(bound) + count(nodes, "storage node")
         draft.summary.append(of_run(inputs, f"That takes {needed} like {limit.target}'s."))
     else:
@@ -279,7 +281,9 @@ def _rates_now(draft: Draft, inputs: Inputs) -> None:
     source, used = usage
     why = f"Each GPU works as in {used.source}. These are means: bursts need more."
     read_b_s = ratio(used.storage_read_b_s, used.gpus / gpus)
-    draft.modelled("storage_b_s", f"Read from storage by {count(gpus, 'GPU')}", read_b_s, "B/s", source, why)
+    if all(each.key != "storage_b_s" for each in draft.figures):  # else a knee has told it
+        label = f"Read from storage by {count(gpus, 'GPU')}"
+        draft.modelled("storage_b_s", label, read_b_s, "B/s", source, why)
     draft.modelled(
         "network_b_s", "Sent by each over RDMA", ratio(used.rdma_sent_b_s, used.gpus), "B/s", source, why
     )
