@@ -1,7 +1,6 @@
 """The links inside a node: all-reduces, then copies between all pairs and a sweep of four collectives."""
 
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from typing import Any, ClassVar
 
 from seatrial_analysis.inventory import Device, DeviceKind
@@ -56,11 +55,10 @@ class Collectives(AllReduceWorkload):
         ]
 
     def build(self, settings: Settings, placement: Placement) -> Job:
-        # Named by string, as in the catalogue: the simulator imports this module, and never builds.
-        jobs = import_module("seatrial_workloads.link_jobs")
+        from seatrial_workloads.link_jobs import InsideNode
+
         sweep, at_once = self.sweep_sizes(settings, placement.world_size), settings["pairs_at_once"]
-        job: Job = jobs.InsideNode(placement, settings["size_bytes"], sweep, pairs_at_once=at_once)
-        return job
+        return InsideNode(placement, settings["size_bytes"], sweep, pairs_at_once=at_once)
 
 
 WORKLOAD = Collectives()
