@@ -80,3 +80,10 @@ def test_heavy_libraries_stay_out(modules, absent):
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
 
     assert not absent & set(loaded.stdout.split())
+
+
+def test_findings_says_that_no_collector_was_watching(rig):
+    answer = rig.json("findings")
+
+    assert answer["verdict"] == "incomplete"
+    assert "`seatrial collector` is not running here" in answer["summary"]

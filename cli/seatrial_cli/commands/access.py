@@ -15,7 +15,7 @@ app = typer.Typer(
     help="Manage who may use the collector.\n\n\b\nExample:\n  seatrial access list", no_args_is_help=True
 )
 NameArgument = Annotated[
-    str | None, typer.Argument(metavar="[NAME]", help="A viewer's or operator's, or `join`.")
+    str | None, typer.Argument(metavar="NAME", help="A viewer's or operator's, or `join`.")
 ]
 NodesOption = Annotated[str | None, typer.Option(metavar="LIST", help="These nodes' credentials instead.")]
 OutputOption = Annotated[
@@ -48,7 +48,7 @@ def list_credentials(collector: CollectorOption = None, json: JsonOption = False
 
 @app.command()
 def add(
-    name: Annotated[str, typer.Argument(help="Whom or what it is for.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Whom or what it is for.")],
     role: Annotated[
         RoleChoice, typer.Option(help="Only operators start, stop or delete.")
     ] = RoleChoice.VIEWER,

@@ -142,7 +142,7 @@ def collector(
 
 
 def backup(
-    file: Annotated[Path, typer.Argument(help="The copy to write.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The copy to write.")],
     store: StoreOption = None,
 ) -> None:
     """Copy this machine's store, even while it is in use.

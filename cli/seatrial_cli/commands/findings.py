@@ -56,7 +56,10 @@ def findings(
         verdict = Verdict.INCOMPLETE
     summary = f"{tally(found)}: {listed.watched_nodes:,} of {count(listed.known_nodes, 'node')} watched."
     if not listed.watched_nodes:
-        summary += " Start `seatrial agent` on each, or look at this one with `seatrial check`."
+        remedy = (
+            "`seatrial collector` is not running here: start it, and" if client.info.automatic else "Start"
+        )
+        summary += f" {remedy} `seatrial agent` on each node, or look at this one with `seatrial check`."
     if json:
         print_json({"verdict": verdict, "summary": summary, **document, "maintenance": listed.maintenance})
     else:
@@ -69,7 +72,7 @@ def findings(
 
 
 def ack(
-    numbers: Annotated[list[int], typer.Argument(metavar="FINDING...", min=1, max=2**63, help="By number.")],
+    numbers: Annotated[list[int], typer.Argument(metavar="FINDING", min=1, max=10**9, help="By number.")],
     comment: Annotated[str, typer.Option(metavar="TEXT", help="Such as a ticket.")] = "",
     undo: Annotated[bool, typer.Option("--undo", help="Take the acknowledgement back.")] = False,
     collector: CollectorOption = None,

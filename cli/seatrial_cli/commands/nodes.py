@@ -33,6 +33,7 @@ def nodes(
         if forget is not None:
             client.forget_nodes(expand(forget))
         statuses = client.nodes()
+        in_maintenance = {each.node for each in client.alerts(limit=1).maintenance}
     if json:
         print_json({"nodes": statuses})
     elif not statuses:
@@ -44,7 +45,10 @@ def nodes(
         rows = [
             (
                 node.name,
-                plain(_state(node), "green" if node.online else "red"),
+                plain(
+                    _state(node) + ", in maintenance" * (node.name in in_maintenance),
+                    "green" if node.online else "red",
+                ),
                 _hardware(node),
                 node.inventory.versions.get("driver", "") if node.inventory else "",
                 ", ".join(node.clusters),

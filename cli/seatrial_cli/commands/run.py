@@ -113,7 +113,11 @@ def run(
 def plan(
     name: Annotated[
         str | None,
-        typer.Argument(autocompletion=completion.templates, help="A template. With none, they are listed."),
+        typer.Argument(
+            metavar="NAME",
+            autocompletion=completion.templates,
+            help="A template. With none, they are listed.",
+        ),
     ] = None,
 ) -> None:
     """Print a template, as the start of a plan of your own.

@@ -34,7 +34,8 @@ def top(collector: CollectorOption = None) -> None:
 def require_terminal() -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()):
         raise InputError(
-            "the dashboard needs a terminal: use ssh -t, or `seatrial nodes` and `seatrial show`"
+            "the dashboard needs a terminal for input, output and errors: redirect none, and use ssh -t; "
+            "or see `seatrial nodes` and `seatrial show`"
         )
 
 
