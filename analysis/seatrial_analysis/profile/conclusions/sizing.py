@@ -240,7 +240,8 @@ def _storage(draft: Draft, inputs: Inputs, gpus: int, read_b_s: float | None) ->
         draft.modelled("storage_b_s", "Read from storage, by all", read_b_s, "B/s", source, why)
         cached = source == TRACE and reads_storage(inputs.steps) is False
         proviso = ", if the data set outgrows the page cache, which served the traced reads" * cached
-        sentence = f"Storage must give {amount(read_b_s, 'B/s')}{proviso}."
+        to_whom = f" to {count(gpus, device_noun(inputs))}" * (source == RUN)
+        sentence = f"Storage must give {amount(read_b_s, 'B/s')}{to_whom}{proviso}."
         draft.summary.append(of_run(inputs, sentence, source == RUN))
     load = ratio(gpus, limit.fed_gpus) if limit else None
     if limit and source == TRACE and read_b_s is not None and limit.feeding_b_s:
