@@ -10,7 +10,7 @@ import time
 
 from seatrial_cli.daemon import collect_garbage_less_often, raise_file_limit
 from seatrial_cli.endpoints import read_access
-from seatrial_simulator import jobs
+from seatrial_simulator import jobs, loop
 from seatrial_simulator.faults import FaultKind
 from seatrial_simulator.fleet import Design, pretend_fleet
 
@@ -38,4 +38,4 @@ async def main(join_file: str, *names: str) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+    loop.run(main(*sys.argv[1:]))

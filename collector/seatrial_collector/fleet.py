@@ -80,6 +80,9 @@ class Fleet:
         silent_s = now_s - max(connection.heard_s, self.listening_since_s)
         return Presence(connection.open and silent_s < self.lease_s / 2, silent_s, connection.said_goodbye)
 
+    def inventories(self) -> dict[str, Inventory]:
+        return {name: node.inventory for name, node in self.nodes.items()}
+
     def is_online(self, name: str) -> bool:
         return self.presence(name, time.monotonic()).online
 

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from seatrial_analysis.hostlists import fold
+from seatrial_analysis.inventory import Inventory
 from seatrial_analysis.results import Judgement, Purpose, RunState
 from seatrial_analysis.standing import results_by_node
 from seatrial_analysis.verdict import judge_run
@@ -46,7 +48,9 @@ class Reviews:
             revision = activity.revision
             await self._journal.writer.committed()
             last = run.state is RunState.STOPPING or len(run.stages) == len(run.plan.stages)
-            judgement, document, by_node = await asyncio.to_thread(self._judge, run.id, not last)
+            judgement, document, by_node = await asyncio.to_thread(
+                self._judge, run.id, self._fleet.inventories(), not last
+            )
             if activity.revision == revision:
                 self._journal.save_node_results(run, by_node)
                 self._runs.results_changed()
@@ -61,9 +65,11 @@ class Reviews:
             activity.review = None
             self._runs.wake.set()
 
-    def _judge(self, number: int, in_progress: bool) -> tuple[Judgement, str, dict[str, str]]:
+    def _judge(
+        self, number: int, inventories: Mapping[str, Inventory], in_progress: bool
+    ) -> tuple[Judgement, str, dict[str, str]]:
         with reading(self._store) as reader:
-            run = reader.run(number)
+            run = reader.run(number, inventories)
             judgement = judge_run(gather(reader, run, run.plan.rule, in_progress=in_progress))
         by_node = results_by_node(number, time.time(), judgement, run.nodes)
         return judgement, dump(judgement), {node: dump(result) for node, result in by_node.items()}

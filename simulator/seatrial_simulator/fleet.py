@@ -28,7 +28,7 @@ MAX_GPUS_PER_NODE = 72
 # Time waits for the collector, so that a fast fleet does not bury it.
 _MAX_BACKLOG_REPORTS = 48
 _CONNECTING_AT_ONCE = 64
-# Pretend hardware has nothing to show the others, which would double the cost of a fleet.
+# Pretend hardware has nothing to show the others, and with no fault nothing to show these.
 _PROBES = (Xid, Slowdown)
 
 
@@ -73,7 +73,7 @@ async def pretend_fleet(design: Design, invitation: Endpoint) -> AsyncIterator[d
             launcher=PretendLauncher(node, fabric, f"{design.seed}/{name}"),
             clock=clock,
             spool=spools[name],
-            checkup=Checkup(node, _PROBES, kernel_log, root=None, memory_path=None),
+            checkup=Checkup(node, _PROBES if faults[name] else (), kernel_log, root=None, memory_path=None),
             cluster=CLUSTER,
         )
     turns = asyncio.Semaphore(_CONNECTING_AT_ONCE)

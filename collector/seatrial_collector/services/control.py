@@ -38,6 +38,7 @@ from seatrial_workloads.network import check_interface
 _WATCH_INTERVAL_S = 0.25
 _NODES_PER_TURN = 64
 M = TypeVar("M", bound=Message)
+RunReading = Callable[[Reader, Run, RunSummary, Judgement], object]
 
 
 class ControlService:
@@ -115,12 +116,9 @@ class ControlService:
         return control.RunList(runs=[to_message(self._runs.summary(n), types.RunSummary) for n in numbers])
 
     async def get_run(self, request: control.GetRunRequest) -> types.RunDetail:
-        number = self._runs.find(request.run)
-        rule = _rule_of(request)
+        number, rule = self._runs.find(request.run), _rule_of(request)
         async with self.reading_turn:
-            summary = self._runs.summary(number)
-            await self._writer.settle()
-            return await asyncio.to_thread(self._read_detail, summary, rule)
+            return await self._read(self._runs.summary(number), rule, _detail_of, types.RunDetail)
 
     async def get_run_record(self, request: control.GetRunRequest) -> types.RunRecord:
         return await self._read_ended(request, record_of, types.RunRecord)
@@ -190,12 +188,6 @@ class ControlService:
         self._stop()
         return control.Empty()
 
-    def _read_detail(self, summary: RunSummary, rule: Rule | None) -> types.RunDetail:
-        with reading(self._store) as reader:
-            run = reader.run(summary.id)
-            judgement = _judgement(reader, run, rule)
-        return to_message(RunDetail(summary, judgement, run.plan_text, task_statuses(run)), types.RunDetail)
-
     def _ended(self, name: str) -> RunSummary:
         summary = self._runs.summary(self._runs.find(name))
         if not summary.state.ended:
@@ -204,23 +196,21 @@ class ControlService:
             )
         return summary
 
-    async def _read_ended(
-        self,
-        request: control.GetRunRequest,
-        read: Callable[[Reader, Run, RunSummary, Judgement], object],
-        reply: type[M],
-    ) -> M:
-        summary = self._ended(request.run)
-        rule = _rule_of(request)
+    async def _read_ended(self, request: control.GetRunRequest, read: RunReading, reply: type[M]) -> M:
+        summary, rule = self._ended(request.run), _rule_of(request)
+        async with self.reading_turn:
+            return await self._read(summary, rule, read, reply)
+
+    async def _read(self, summary: RunSummary, rule: Rule | None, read: RunReading, reply: type[M]) -> M:
+        inventories = self._fleet.inventories()
 
         def in_thread() -> M:
             with reading(self._store) as reader:
-                run = reader.run(summary.id)
+                run = reader.run(summary.id, inventories)
                 return to_message(read(reader, run, summary, _judgement(reader, run, rule)), reply)
 
-        async with self.reading_turn:
-            await self._writer.settle()
-            return await asyncio.to_thread(in_thread)
+        await self._writer.settle()
+        return await asyncio.to_thread(in_thread)
 
     def _draft_run(self, request: control.StartRunRequest) -> Draft:
         cluster = request.cluster if request.HasField("cluster") else None
@@ -245,6 +235,10 @@ class ControlService:
     async def _saved(self) -> control.Empty:
         await self._writer.saved()
         return control.Empty()
+
+
+def _detail_of(_: Reader, run: Run, summary: RunSummary, judgement: Judgement) -> RunDetail:
+    return RunDetail(summary, judgement, run.plan_text, task_statuses(run))
 
 
 def _judgement(reader: Reader, run: Run, rule: Rule | None) -> Judgement:

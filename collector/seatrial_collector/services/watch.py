@@ -63,11 +63,11 @@ class WatchService:
         return to_message(detail, types.NodeDetail)
 
     async def get_series(self, request: control.GetSeriesRequest) -> types.Series:
-        number = self._runs.find(request.run)
+        number, inventories = self._runs.find(request.run), self._fleet.inventories()
 
         def read() -> types.Series:
             with reading(self._store) as reader:
-                run = reader.run(number)
+                run = reader.run(number, inventories)
                 evidence = gather(reader, run, run.plan.rule, in_progress=not run.state.ended)
             return to_message(series_of(evidence, request.stage, request.subject), types.Series)
 

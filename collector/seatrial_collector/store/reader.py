@@ -1,13 +1,15 @@
 """Reads from the store, beside its writer. Each reader sees one consistent moment."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from sqlite3 import Connection
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import NodeRecord
+from seatrial_analysis.inventory import Inventory
 from seatrial_analysis.live import NodeResult
 from seatrial_analysis.results import Cluster, Judgement, RunSummary
 from seatrial_collector.security.records import Credential, Identity
@@ -74,7 +76,8 @@ class Reader:
                     assignment.iterations = sizes.get(assignment.id, 0) // RECORD_BYTES
         return runs
 
-    def run(self, number: int) -> Run:
+    def run(self, number: int, inventories: Mapping[str, Inventory] | None = None) -> Run:
+        """`inventories` are in memory already, by node. The run shares those that equal its own."""
         row = self._db.execute("SELECT document FROM runs WHERE id = ?", (number,)).fetchone()
         if row is None:
             raise InputError(f"run {number} is not in the store")
@@ -82,7 +85,7 @@ class Reader:
         nodes = self._db.execute(
             "SELECT node, document FROM run_nodes WHERE run = ? ORDER BY rowid", (number,)
         )
-        run.nodes = {name: load(NodeRecord, document) for name, document in nodes}
+        run.nodes = {name: _sharing(load(NodeRecord, each), inventories or {}) for name, each in nodes}
         tasks = self._db.execute("SELECT document FROM tasks WHERE run = ? ORDER BY number", (number,))
         run.tasks = [load(Task, document) for (document,) in tasks]
         return run
@@ -121,3 +124,8 @@ class Reader:
         """Each with its assignment's id, in the order in which they came."""
         query = f"SELECT assignment, frame FROM task_frames WHERE run = ? AND stage = ? AND {_AMONG}"
         return self._db.execute(f"{query} ORDER BY rowid", (run, stage, json.dumps(list(assignments))))
+
+
+def _sharing(record: NodeRecord, inventories: Mapping[str, Inventory]) -> NodeRecord:
+    known = inventories.get(record.name)
+    return replace(record, inventory=known) if known == record.inventory else record

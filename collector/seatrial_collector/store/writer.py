@@ -9,7 +9,7 @@ import contextlib
 import logging
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
@@ -102,8 +102,7 @@ class Writer:
         statements: list[Statement] = []
         for insert, rows in self._rows.items():
             marks = f"({','.join('?' * len(rows[0]))})"
-            for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-                chunk = rows[start : start + _ROWS_PER_STATEMENT]
+            for chunk in _chunks(rows):
                 statements.append((f"{insert} VALUES {','.join([marks] * len(chunk))}", [*chain(*chunk)]))
         for change in self._changes.values():
             statements += change()
@@ -139,3 +138,12 @@ class Writer:
         if any(each is RECLAIM_SPACE for each in statements):
             with contextlib.suppress(sqlite3.OperationalError):
                 self._connection.executescript(RECLAIM_SPACE[0])  # `execute` frees one page
+
+
+def _chunks(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+    """Of few sizes: each size is a statement that stays compiled, with a copy of its last values."""
+    start = 0
+    while left := len(rows) - start:
+        size = _ROWS_PER_STATEMENT if left >= _ROWS_PER_STATEMENT else 1 << (left.bit_length() - 1)
+        yield rows[start : start + size]
+        start += size
