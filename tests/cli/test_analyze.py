@@ -143,6 +143,8 @@ def test_files_make_one_fleet_and_merged_names_are_reported(table):
         ([HEALTHY], ["--iteration", "step"], "no column 'step'"),
         ([HEALTHY], ["--unit", "value"], "two roles"),
         ([], ["-", "-"], "named twice"),
+        (["unit,value (ms)\na,900\n", "unit,value\nb,0.9 s\n"], [], "is in 's', but in 'ms' in"),
+        (["unit,value\na,1234\n", "unit;value\nb;1.234\n"], [], "1.csv: .*--decimal"),
     ],
 )
 def test_input_that_cannot_be_judged_is_refused(table, texts, flags, message):

@@ -265,3 +265,28 @@ def test_seconds_survive_the_clock_change_and_keep_local_hours(read, new_york):
     assert [each.value for each in queue_sizing(inputs).figures if each.key == "queue_no_wait_gpus"] == [8]
     (hours,) = (table for table in job_mix(inputs).tables if table.key == "arrivals_by_hour")
     assert [row[0] for row in hours.rows if row[1]] == ["05:00", "20:00"]
+
+
+def test_colour_codes_and_lines_above_json_change_nothing(read):
+    plain = fixed(ROWS, [12, 8, 90, 90, 19, 19, 10, 16])
+    assert listed(read(plain.replace("COMPLETED", "\x1b[01;31m\x1b[KCOMPLETED\x1b[m\x1b[K"))) == EXPECTED
+    gpus = [{"type": "gres", "name": "gpu", "count": 4}]
+    job = {"job_id": 1, "state": {"current": "FAILED"}, "time": {"elapsed": 60}, "tres": {"allocated": gpus}}
+    text = "sacct: warning: old cluster\n" + json.dumps({"jobs": [job]}, indent=2)
+    assert listed(read(text)) == [(4, 60, "FAILED")]
+
+
+def test_a_row_of_units_counts_and_a_state_has_one_spelling(read):
+    history = read("gpus,duration,state\n,min,\n1,2,Failed.\n1,3,\uff26AILED\n")
+    assert listed(history) == [(1, 120, "FAILED"), (1, 180, "FAILED")]
+
+
+@pytest.mark.parametrize(
+    ("text", "remark"),
+    [
+        ("gpus,duration\n1,1:30\n", "1:30 in duration read as minutes and seconds"),
+        ("JobID|AllocTRES|Elapsed\n7.0|gres/gpu=1|00:01:00\n", "added .0 to the job IDs"),
+    ],
+)
+def test_what_a_spreadsheet_may_have_changed_is_remarked_on(read, text, remark):
+    assert remark in read(text).remarks[-1]

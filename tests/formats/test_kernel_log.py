@@ -170,3 +170,28 @@ def test_a_log_pasted_from_a_web_page(read):
 
 def test_gzip_and_utf16(read):
     assert read(gzip.compress(XID.encode()))[0] == read(f"{XID}\r\n".encode("utf-16"))[0] == [48]
+
+
+MESSAGES = ["{1}[Hardware Error]: corrected", XID.replace("48", "13"), XID]
+DMESG = {"dmesg": [{"pri": 4, "time": 1.5 + n, "msg": text} for n, text in enumerate(MESSAGES)]}
+JOURNAL = [
+    *({"_HOSTNAME": "gpu01", "MESSAGE": text} for text in MESSAGES),
+    {"_HOSTNAME": "gpu02", "MESSAGE": XID, "_TRANSPORT": "stdout"},
+    {"_HOSTNAME": "gpu02", "MESSAGE": list(b"eth0: up")},
+]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_json_reads_alike_however_it_is_laid_out(read, indent):
+    assert read([json.dumps(DMESG, indent=indent)]) == ([13, 48], [("0000:1a:00", "faulty")])
+    found = ([13, 48], [("gpu01/0000:1a:00", "faulty")])
+    assert read([json.dumps(JOURNAL, indent=indent)]) == found
+    assert read([json.dumps(JOURNAL, indent=indent).replace(" ", "\xa0")]) == found
+    assert read([json.dumps(entry, indent=indent) for entry in JOURNAL]) == found
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_xid_in_damaged_json_is_not_lost(read, indent):
+    text = json.dumps(DMESG, indent=indent)
+    assert read([text[: text.rindex("double")]])[0] == [13, 48]
+    assert read([text[text.index('"msg"') :]])[0] == [13, 48]

@@ -1,10 +1,12 @@
 import gzip
+import io
 
 import numpy as np
 import pytest
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.profile.operations.typical_step import steps_from_operations
+from seatrial_formats.readers.numbers import DecimalMark
 from seatrial_formats.readers.operations import read_operations
 from tests.pipelines import COLUMNS, Job
 
@@ -13,11 +15,11 @@ HEADER = "rank,step,optype,start_ts,duration\n"
 
 @pytest.fixture
 def read(tmp_path):
-    def read(*contents):
+    def read(*contents, decimal=None):
         paths = [tmp_path / f"ops{number}.csv" for number in range(len(contents))]
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_operations([str(path) for path in paths])
+        return read_operations([str(path) for path in paths], decimal)
 
     return read
 
@@ -43,6 +45,8 @@ def test_one_file_and_one_for_each_rank_read_alike(read):
         "rank,step,op_type,Start (ms),duration_us,stage\n3,7,forward,1500,250000,2\n",
         "rank\tstep\tname\tstart_time\tend_time\tstage\n3.0\t7\tforward\t1.5\t1.75\t2\n",
         "rank,step,optype,start [µs],duration [µs],stage\n3,7,forward,1500000,250000,2\n",
+        "rank,step,optype,start (min),duration [msec],stage\n3,7,forward,0.025,250,2\n",
+        "rank,step,optype,start,duration,stage\n,,,ms,(us),\n3,7,forward,1500,250000,2\n",
     ],
 )
 def test_usual_spellings_and_units(read, text):
@@ -80,3 +84,20 @@ def test_repeated_and_empty_rows_are_left_out_with_a_remark(read):
 def test_a_bad_file_is_named_with_its_cause(read, content, cause):
     with pytest.raises(InputError, match=rf"ops0\.csv.*{cause}"):
         read(content)
+
+
+def test_an_unknown_unit_is_remarked_on(read):
+    (remark,) = read("rank,step,optype,start,duration (cycles)\n0,0,forward,0,1\n").remarks
+    assert "read as seconds: 'cycles'" in remark
+
+
+def test_a_doubtful_decimal_mark_can_be_stated(read):
+    text = HEADER + '0,0,forward,0,"1,250"\n'
+    with pytest.raises(InputError, match="--decimal"):
+        read(text)
+    assert [read(text, decimal=mark).duration_s[0] for mark in DecimalMark] == [1250, 1.25]
+
+
+def test_a_pipe_may_use_the_ranks_other_names(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(f"global_{HEADER}3,0,fwd,0,1\n".encode())))
+    assert read_operations(["-"]).rank.tolist() == [3]

@@ -68,3 +68,7 @@ def test_bad_paths_are_named(tmp_path, name, message):
 def test_an_endless_line_is_refused(saved):
     with pytest.raises(InputError, match="line 2: longer than the limit"):
         list(read_lines(saved(b"a\n" + b"x" * (MAX_LINE_CHARACTERS + 1)), limit_bytes=10**7))
+
+
+def test_a_log_may_start_with_a_hole(saved):
+    assert list(read_lines(saved(b"\0" * 5000 + b"a\n"), limit_bytes=10**6, is_log=True)) == ["\n", "a\n"]

@@ -63,6 +63,11 @@ def find_header(head: Sequence[str], columns: Sequence[Column], file_name: str) 
     )
 
 
+def bracketed(cell: str) -> str:
+    """The unit in a column's name, such as "value (TFLOPS)"."""
+    return found[0][1:-1].strip() if (found := _BRACKETS.search(_plain(cell))) else ""
+
+
 def split(text: str, separator: str) -> list[str]:
     try:
         row = next(csv.reader([prepare(text, separator)], delimiter=separator, skipinitialspace=True), [])

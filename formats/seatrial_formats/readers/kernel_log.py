@@ -1,25 +1,17 @@
 """Saved kernel logs: the output of dmesg and journalctl, syslog files, and copies of /dev/kmsg."""
 
-import json
 import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
 
 from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.wording import count
-from seatrial_analysis.xid.kernel_lines import (
-    BOOT_BANNER,
-    KernelLine,
-    is_kernel_priority,
-    parse_line,
-    unix_seconds,
-    without_colour,
-)
+from seatrial_analysis.xid.kernel_lines import BOOT_BANNER, KernelLine, parse_line, unix_seconds
 from seatrial_analysis.xid.records import DRIVER_PREFIX
 from seatrial_analysis.xid.saved import SavedLog, SavedMessage
+from seatrial_formats.readers.kernel_json import Entry, with_entries
 from seatrial_formats.readers.text import display_name, read_lines
 
 LIMIT_BYTES = 16 << 30
@@ -37,7 +29,6 @@ _JOURNAL_BOOT = re.compile(r"-- (?:Boot \w+|Reboot) --")
 _KERNEL_WORDS = re.compile(
     r"Linux version \d|(?:kernel|ACPI|EXT4-fs|IPv6|audit):? |\w+ [0-9a-f]{4}:\w\w:\w\w\.\d: "
 )
-_JSON_MESSAGE = re.compile(r'\s*"(?:msg|MESSAGE)" ?: (".*"),?$')
 
 
 @dataclass(slots=True)
@@ -105,12 +96,16 @@ def _read_file(path: str) -> dict[str | None, _Host]:
     name, now_s = display_name(path), time.time()
     hosts: dict[str | None, _Host] = {}
     current: str | None = None  # the host of the line before
-    for number, raw in enumerate(read_lines(path, limit_bytes=LIMIT_BYTES, is_log=True), 1):
-        # A log that was pasted from a web page has no-break spaces.
-        text = without_colour(raw).replace("\xa0", " ").rstrip()
-        if not text:
+    # A log that was pasted from a web page has no-break spaces.
+    lines = (raw.replace("\xa0", " ") for raw in read_lines(path, limit_bytes=LIMIT_BYTES, is_log=True))
+    for number, found in with_entries(lines):
+        line: KernelLine | None
+        if isinstance(found, Entry):
+            text, label, line, boot = "", None, found.line, found.boot
+        elif text := found.rstrip():
+            (label, line), boot = _parse(text), None
+        else:
             continue
-        label, line, boot = _parse(text)
         if line is None and label and (text[len(label) + 1 :].lstrip() or label in hosts):
             text, current = text[len(label) + 1 :].removeprefix(" "), label
         elif line:
@@ -145,19 +140,17 @@ def _read_file(path: str) -> dict[str | None, _Host]:
     return hosts
 
 
-def _parse(text: str) -> tuple[str | None, KernelLine | None, object]:
-    """The label before the line, the line, and the journal's id of its boot."""
+def _parse(text: str) -> tuple[str | None, KernelLine | None]:
+    """The label before the line, and the line."""
     if line := parse_line(text):
-        return None, line, None
-    if text.startswith("{"):
-        return None, *_from_journal_json(text)
+        return None, line
     if label := _LABEL.match(text):
         rest = text[label.end() :]
         line = parse_line(rest)
         if line or _FAILURE.match(rest) or DRIVER_PREFIX.match(rest.lstrip()):
-            return label[1], line, None
+            return label[1], line
     # Mail and tickets indent what they quote. The rest of a message has no prefix to find.
-    return None, parse_line(text.lstrip(" \t>\"'")), None
+    return None, parse_line(text.lstrip(" \t>\"'"))
 
 
 def _without_prefix(text: str, host: _Host) -> KernelLine | None:
@@ -167,33 +160,12 @@ def _without_prefix(text: str, host: _Host) -> KernelLine | None:
     if _FAILURE.match(text):
         host.failure = host.failure or text[:200]
         return None
-    if in_json := _JSON_MESSAGE.match(text):
-        try:
-            return KernelLine(json.loads(in_json[1]))
-        except ValueError:
-            pass
     if host.last and text[0].isspace():
         return replace(host.last, text=text.lstrip(), times=1)
     # A shell's history, or a pasted command, names the driver too.
     is_command = "grep" in text and "):" not in text
     is_kernels = _KERNEL_WORDS.match(text) or (DRIVER_PREFIX.search(text) and not is_command)
     return KernelLine(text) if is_kernels else None
-
-
-def _from_journal_json(text: str) -> tuple[KernelLine | None, object]:
-    try:
-        entry: dict[str, Any] = json.loads(text)
-        message = entry["MESSAGE"]
-        if isinstance(message, list):  # the journal's form for what is not plain text
-            message = bytes(message).decode(errors="replace")
-        at_us = entry.get("__REALTIME_TIMESTAMP")
-        stamp = f"{int(at_us) / 1e6:.6f}" if at_us else None
-        from_kernel = entry.get("_TRANSPORT", "kernel") == "kernel"
-        from_kernel &= is_kernel_priority(8 * int(entry.get("SYSLOG_FACILITY", 0)))
-    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
-        return None, None
-    host = entry.get("_HOSTNAME")
-    return KernelLine(str(message), from_kernel, str(host) if host else None, stamp), entry.get("_BOOT_ID")
 
 
 def _keep(host: _Host, line: KernelLine, text: str, path: str, number: int, now_s: float) -> None:

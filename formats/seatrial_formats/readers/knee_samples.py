@@ -9,7 +9,7 @@ from seatrial_analysis.knee.finder import Sample
 from seatrial_analysis.wording import count
 from seatrial_formats.readers.header import Column
 from seatrial_formats.readers.numbers import DecimalMark
-from seatrial_formats.readers.table import Table, read_table
+from seatrial_formats.readers.table import Table, read_tables
 from seatrial_formats.readers.throughputs import USABLE, gpu_count, scatter
 
 _MOST_SHARE = 1.05  # a column with more is in per cent
@@ -46,8 +46,7 @@ def read_knee_samples(
 
     samples: list[Sample] = []
     remarks: list[str] = []
-    for path in paths:
-        table = read_table(path, columns, decimal=decimal)
+    for table in read_tables(paths, columns, decimal):
         own = list(table.remarks)
         counts = [gpu_count(table, gpus, row) for row in range(len(table.lines))]
         rates = _rates(table, throughput, own, may_be_zero=True)

@@ -11,7 +11,7 @@ from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET, Note
 from seatrial_formats.readers.header import Column
 from seatrial_formats.readers.numbers import DecimalMark
-from seatrial_formats.readers.table import Table, all_have, read_table
+from seatrial_formats.readers.table import Table, all_have, read_tables
 
 MAX_CELLS = 50_000_000  # units times iterations
 
@@ -42,7 +42,7 @@ def read_measurements(
         Column(value, numeric=True, option="--value", relative=True),
         Column(iteration_name, required=iteration is not None, option="--iteration"),
     ]
-    tables = [read_table(path, columns, decimal=decimal) for path in paths]
+    tables = read_tables(paths, columns, decimal)
     notes = [note for table in tables for note in table.notes()]
     units, unit_indexes = _index_units(tables, unit, notes)
 

@@ -21,13 +21,14 @@ from seatrial_formats.readers.header import Column, find_header
 from seatrial_formats.readers.numbers import DecimalMark
 from seatrial_formats.readers.table import MAX_ROWS, Table, left_out, parse_table, read_head
 from seatrial_formats.readers.text import display_name
+from seatrial_formats.readers.time_units import UNIT_WORDS, UNITS_S
 
 _MAX_NUMBER = 1 << 40
 _MAX_SECONDS = 1e12
 _MAX_TYPES = 1000
 _ARRAYS = ("type_of", "rank", "step", "start_s", "duration_s", "stage", "replica", "chunk")
 # Case, spaces and punctuation do not matter, so "duration_ms" is also "Duration (ms)".
-_UNITS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9}
+_UNITS = {word: UNITS_S[UNIT_WORDS[word]] for word in ("s", "sec", "seconds", "ms", "us", "μs", "ns")}
 _TIMES = {
     "start_ts": ("start_ts", "start", "start_time", "begin", "timestamp", "ts"),
     "duration": ("duration", "dur", "elapsed"),
@@ -53,7 +54,7 @@ _SPELLINGS = {
 
 
 def read_operations(paths: Sequence[str], decimal: DecimalMark | None = None) -> Operations:
-    """Times are seconds, unless a column's name gives another unit."""
+    """Times are seconds, unless a column's name or a row of units gives another unit."""
     types: dict[str, int] = {}
     parts: list[Operations] = []
     for path in paths:
@@ -112,8 +113,8 @@ def _read(path: str, types: dict[str, int], decimal: DecimalMark | None) -> Oper
     empty = {key: np.isnan(table.numbers[found[key]]) for key in needed if key != "optype"}
     empty["optype"] = np.array([not name for name in names])
     usable, remarks = _usable_rows(table, {found[key]: rows for key, rows in empty.items()})
-    start_s = _seconds(table, found["start_ts"], "start_ts")
-    duration_s = _seconds(table, found[length], length) - (start_s if length == "end_ts" else 0)
+    start_s = _seconds(table, found["start_ts"], "start_ts", remarks)
+    duration_s = _seconds(table, found[length], length, remarks) - (start_s if length == "end_ts" else 0)
     if (negative := np.flatnonzero(duration_s < 0)).size:
         raise table.error(negative[0], "the operation ends before it starts; correct it, or remove the row")
     for name in dict.fromkeys(name for name, is_usable in zip(names, usable, strict=True) if is_usable):
@@ -145,8 +146,13 @@ def _usable_rows(table: Table, empty: dict[str, Mask]) -> tuple[Mask, list[str]]
     return usable, remarks
 
 
-def _seconds(table: Table, name: str, key: str) -> Seconds:
-    seconds = table.numbers[name] * _SPELLINGS[key][name]
+def _seconds(table: Table, name: str, key: str, remarks: list[str]) -> Seconds:
+    unit_s = _SPELLINGS[key][name]
+    if name in _TIMES[key] and (written := table.units.get(name)):
+        if (unit := UNIT_WORDS.get(written.lower())) is None:
+            remarks.append(f"column {name!r} was read as seconds: {written[:40]!r} is no known unit of time")
+        unit_s = UNITS_S[unit or "s"]
+    seconds = table.numbers[name] * unit_s
     if (wrong := np.flatnonzero(np.abs(seconds) > _MAX_SECONDS)).size:
         raise table.error(
             wrong[0],

@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET, Note
-from seatrial_formats.readers.header import MAX_HEADER_LINE, SPACES, Column, Header, find_header, prepare
+from seatrial_formats.readers.header import (
+    MAX_HEADER_LINE,
+    SPACES,
+    Column,
+    Header,
+    bracketed,
+    find_header,
+    prepare,
+)
 from seatrial_formats.readers.number_column import NumberColumn
 from seatrial_formats.readers.numbers import DecimalMark, is_no_value, readings
 from seatrial_formats.readers.text import display_name, read_lines
@@ -27,9 +35,9 @@ _COMMENT = re.compile(r"\s*(#(?!\d+[,;|\t]|N/A|[A-Z/0]+[!?])|```)")
 _DECORATION = re.compile(r"[-=+:|,;\"\s]*|\(\d+ rows?\)\s*")
 _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average|avg|median|min|max):?", re.IGNORECASE)
 _UNIT_LABEL = re.compile(r"[(\[].*[)\]]|-?")
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _CACHED_TEXTS = 100_000
 _SHOWN_CHARACTERS = 60
+_ASK_FOR_MARK = "say which is the decimal mark with --decimal point or --decimal comma"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,6 +48,8 @@ class Table:
     lines: NDArray[np.int64]  # where each row starts, for messages
     texts: dict[str, list[str]]
     numbers: dict[str, NDArray[np.float64]]  # NaN where a cell has no value
+    units: dict[str, str]  # of the numbers, where their cells, a row of units or the header has one
+    scale_in_doubt: frozenset[str]  # the columns whose decimal mark was a guess
     remarks: tuple[str, ...]  # what was left out or assumed, which the user should be told
     cut_short: bool  # the last row has fewer cells than any other
 
@@ -53,6 +63,26 @@ class Table:
 def read_table(path: str, columns: Sequence[Column], *, decimal: DecimalMark | None = None) -> Table:
     """Read `columns` from a file, or from standard input for "-". It has at least one row."""
     return parse_table(*read_head(path), display_name(path), columns, decimal)
+
+
+def read_tables(paths: Sequence[str], columns: Sequence[Column], decimal: DecimalMark | None) -> list[Table]:
+    """Files that are to be taken as one. A file in another unit would pass for slow or fast hardware."""
+    tables = [read_table(path, columns, decimal=decimal) for path in paths]
+    for name in (column.name for column in columns if column.numeric):
+        by_unit = {"".join(t.units[name].split()): t for t in tables if name in t.units}
+        if len(by_unit) > 1:
+            first, second = islice(by_unit.values(), 2)
+            raise InputError(
+                f"{second.file_name}: column {name!r} is in {_shown(second.units[name])}, but in "
+                f"{_shown(first.units[name])} in {first.file_name}; give all files in one unit"
+            )
+        doubtful = [table for table in tables if name in table.scale_in_doubt]
+        if 0 < len(doubtful) < len(tables):
+            raise InputError(
+                f"{doubtful[0].file_name}: column {name!r} could have a decimal mark or a thousands mark; "
+                f"{_ASK_FOR_MARK}"
+            )
+    return tables
 
 
 def read_head(path: str) -> tuple[list[str], Iterator[str]]:
@@ -160,6 +190,8 @@ class _Builder:
         self._remarks: list[str] = []
         self._fewest_cells = len(header.cells)
         self._cut_short = False
+        self._units = {column: bracketed(header.cells[header.positions[column]]) for column in self._numbers}
+        self._scale_in_doubt: set[str] = set()
 
     def add(self, line: int, cells: list[str]) -> None:
         written = len(cells)
@@ -195,8 +227,20 @@ class _Builder:
                 self._remarks.append(left_out(lines, why))
         numbers = {column.name: self._resolve(column) for column in self._numbers}
         texts = {column.name: texts for column, texts in self._texts.items()}
+        units = {
+            column.name: unit
+            for column, cells in self._numbers.items()
+            if (unit := next(iter(cells.units), "") or self._units[column])
+        }
         return Table(
-            self._file_name, np.array(self._lines), texts, numbers, tuple(self._remarks), self._cut_short
+            self._file_name,
+            np.array(self._lines),
+            texts,
+            numbers,
+            units,
+            frozenset(self._scale_in_doubt),
+            tuple(self._remarks),
+            self._cut_short,
         )
 
     def _error(self, line: int, message: str) -> InputError:
@@ -223,12 +267,14 @@ class _Builder:
             cells[position].strip() == header.cells[position] for position in header.positions.values()
         ):
             return True
+        if not self._lines and self._is_row_of_units(cells):
+            self._remarks.append(left_out([line], "it is a row of units"))
+            for column in self._numbers:
+                self._units[column] = cells[header.positions[column]].strip(" ()[]-") or self._units[column]
+            return True
         label = cells[0].strip() or next((cell.strip() for cell in cells if cell.strip()), "")
         if _SUMMARY.fullmatch(label) and all(cells[p].strip() in ("", label) for p in self._name_positions):
             self._summary_lines.append(line)
-            return True
-        if not self._lines and self._is_row_of_units(cells):
-            self._remarks.append(left_out([line], "it is a row of units"))
             return True
         return False
 
@@ -242,7 +288,7 @@ class _Builder:
 
     def _clean(self, raw: str) -> str:
         text = raw if raw.isascii() else unicodedata.normalize("NFC", raw).replace("\u200b", "")
-        text = " ".join(_COLOUR_CODE.sub("", text).split())
+        text = " ".join(text.split())
         # Repeats share one string. A column of unique names would only fill the cache.
         if len(self._cleaned) < _CACHED_TEXTS:
             self._cleaned[raw] = text
@@ -281,9 +327,10 @@ class _Builder:
                     f"{_shown(cell.text)} on line {cell.line} was read with a decimal {mark}, as was its "
                     "whole column; the other reading (see --decimal) changes only the scale"
                 )
+                self._scale_in_doubt.add(column.name)
                 return numbers.values(mark)
         raise self._error(
             cell.line,
             f"{_shown(cell.text)} in column {name!r} could have a decimal mark or a thousands mark; "
-            "say which is the decimal mark with --decimal point or --decimal comma",
+            f"{_ASK_FOR_MARK}",
         )

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from seatrial_analysis.errors import InputError
+from seatrial_analysis.xid.kernel_lines import without_colour
 
 STDIN = "-"
 MAX_LINE_CHARACTERS = 1 << 20
@@ -53,7 +54,10 @@ def read_text(path: str, *, limit_bytes: int) -> str:
 def read_lines(
     path: str, *, limit_bytes: int, is_log: bool = False, if_unended: Callable[[], None] | None = None
 ) -> Iterator[str]:
-    """The file's lines, each ending in "\\n", in constant memory. `if_unended` hears if the last did not."""
+    """The file's lines, in constant memory, without a terminal's colour codes.
+
+    Each ends in "\\n". `if_unended` hears if the last did not.
+    """
     rest, count = "", 0
     for text in decoded_chunks(path, limit_bytes, is_log):
         *lines, rest = (rest + text).split("\n")
@@ -64,11 +68,11 @@ def read_lines(
             )
         count += len(lines)
         for line in lines:
-            yield line + "\n"
+            yield without_colour(line) + "\n"
     if rest:
         if if_unended:
             if_unended()
-        yield rest + "\n"
+        yield without_colour(rest) + "\n"
 
 
 def decoded_chunks(path: str, limit_bytes: int, is_log: bool = False) -> Iterator[str]:

@@ -10,7 +10,7 @@ from seatrial_analysis.findings import FLEET, Note
 from seatrial_analysis.wording import count
 from seatrial_formats.readers.header import Column
 from seatrial_formats.readers.numbers import DecimalMark
-from seatrial_formats.readers.table import Table, all_have, left_out, read_table
+from seatrial_formats.readers.table import Table, all_have, left_out, read_tables
 
 _MAX_GPUS = 100_000_000
 _SCATTER = 1.5  # times
@@ -40,7 +40,7 @@ def read_throughputs(
         Column(throughput, numeric=True, option="--throughput", relative=len(paths) == 1),
         Column(model_column, required=model is not None, option="--model"),
     ]
-    tables = [read_table(path, columns, decimal=decimal) for path in paths]
+    tables = read_tables(paths, columns, decimal)
     notes = [note for table in tables for note in table.notes()]
     named = all_have(tables, model_column)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,8 @@ MAX_HISTORY_BYTES = 32 << 30
 Jobs = NDArray[np.void]
 
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*("|$)')
+# sacct's own warnings, and what comes with text that was pasted.
+_ABOVE_JSON = re.compile(r"sacct: |\$ |#|//|```|\s*$")
 _UNFINISHED = ("RUNNING", "SUSPENDED", "PENDING")
 
 
@@ -97,7 +99,7 @@ def _read_file(path: str, columns: JobColumns) -> JobFile:
     unended: list[bool] = []
     lines = read_lines(path, limit_bytes=MAX_HISTORY_BYTES, if_unended=lambda: unended.append(True))
     head = list(islice(lines, MAX_HEADER_LINE))
-    if _JSON.match("".join(head[:5])):
+    if _JSON.match("".join(islice(dropwhile(_ABOVE_JSON.match, head), 5))):
         return read_sacct_json(chain(head, lines), name)
     layout = find_layout(head)
     # Another column of GPUs makes it a table, whatever else it has.

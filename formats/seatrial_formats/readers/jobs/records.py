@@ -1,6 +1,7 @@
 """One file's jobs, as every reader of a job history gathers them."""
 
 import re
+import unicodedata
 from array import array
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -46,7 +47,7 @@ class JobFile:
 @lru_cache(maxsize=4096)
 def state_name(text: str) -> str:
     """Without who cancelled it, or the mark of a narrow column."""
-    name = _CANCELLER.sub("", text.strip().upper())
+    name = _CANCELLER.sub("", unicodedata.normalize("NFKC", text).strip(" \t.").upper())
     return _SYNONYMS.get(name, name)
 
 

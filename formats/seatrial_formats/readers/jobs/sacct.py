@@ -54,6 +54,8 @@ def read_sacct(
     if cells and layout.fields[-1] == "state" and _is_cut_state(cells[-2]):
         raise InputError(f"{file_name}, line {line}: the file is cut off in the last state; export it again")
     file = reader.finish()
+    if cells and not len(file.jobs):
+        file.remarks.append("every row is a step; if a spreadsheet added .0 to the job IDs, export it again")
     # sacct ends every line, but an editor or a shell may drop the last end, so this is no error.
     if cells and is_unended() and (whole := _WHOLE.get(layout.fields[-1])) and not whole.search(cells[-2]):
         file.remarks.append(

@@ -13,9 +13,9 @@ from seatrial_analysis.profile.history import SACCT_COMMAND, Floats
 from seatrial_formats.readers.header import SEPARATORS, SPACES, Column, Header, find_header, split
 from seatrial_formats.readers.jobs import times as job_times
 from seatrial_formats.readers.jobs.records import JOB, MAX_DURATION_S, MAX_GPUS, JobFile, States
-from seatrial_formats.readers.jobs.times import UNIT_NAMES, UNIT_WORDS, UNITS_S
 from seatrial_formats.readers.numbers import DecimalMark, is_no_value, readings
 from seatrial_formats.readers.table import Table, parse_table
+from seatrial_formats.readers.time_units import UNIT_NAMES, UNIT_WORDS, UNITS_S
 
 # The likeliest first. A unit may follow, as in duration_s or "Duration (min)".
 _USUAL = {
@@ -29,6 +29,7 @@ _USUAL = {
 }
 _MOMENTS = ("submit", "start", "end")
 _WORD = re.compile(r"[^\W_]+")
+_SHORT_CLOCK = re.compile(r"\d+:\d\d")
 _HAS_CLOCK = re.compile(r"\d[-/:]\d+[-/:]|\d:\d|\d\.\d+\.\d{4}$|\d ?[dhms]")
 
 
@@ -145,7 +146,7 @@ class _Times:
 
     def in_seconds(self) -> "_Times":
         self._read_texts()
-        unit = self._given.duration_unit or _name_and_unit(self._names.get("duration", ""))[1]
+        unit = self._given.duration_unit or self._unit_named("duration")
         if unit and "duration" in self._numbers:
             self.seconds["duration"] = self._numbers.pop("duration") * UNITS_S[unit]
         durations = self._numbers.pop("duration", None)
@@ -160,6 +161,10 @@ class _Times:
                 self._remark(["duration"], f"{UNIT_NAMES[unit or 's']}, {why}", "--duration-unit")
             self.seconds["duration"] = durations * UNITS_S[unit or "s"]
         return self
+
+    def _unit_named(self, role: str) -> str | None:
+        name = self._names.get(role, "")
+        return _name_and_unit(name)[1] or UNIT_WORDS.get(self._table.units.get(name, "").lower())
 
     def _remark(self, roles: list[str], how: str, option: str) -> None:
         names = ", ".join(self._names[role] for role in roles)
@@ -177,13 +182,18 @@ class _Times:
                     self.seconds[role] = (
                         job_times.spans_s(texts) if role == "duration" else dates.seconds(texts)
                     )
+                    if role == "duration" and (short := next(filter(_SHORT_CLOCK.fullmatch, texts), None)):
+                        self._remarks.append(
+                            f"{short} in {self._names[role]} read as minutes and seconds; "
+                            f"for hours and minutes, write {short}:00"
+                        )
             except job_times.BadTimeError as error:
                 message = f"{texts[error.row][:60]!r} in column {self._names[role]!r} {error}"
                 raise self._table.error(error.row, message) from None
 
     def _read_moments(self) -> None:
         numbers = self._numbers
-        named = {role: _name_and_unit(self._names[role])[1] for role in numbers}
+        named = {role: self._unit_named(role) for role in numbers}
         unit, why = self._given.time_unit, "as given"
         if not unit and (unit := next(filter(None, named.values()), None)):
             why = "by name"

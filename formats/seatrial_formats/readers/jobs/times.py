@@ -10,19 +10,7 @@ import numpy as np
 from seatrial_analysis.profile.history import Floats
 from seatrial_formats.readers.jobs.slurm_fields import elapsed_s
 from seatrial_formats.readers.numbers import is_no_value
-
-UNITS_S = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86_400.0}
-_SPELLINGS = {
-    "ns": "ns nanos nanoseconds",
-    "us": "us µs μs usec micros microseconds",
-    "ms": "ms msec millis milliseconds",
-    "s": "s sec secs second seconds",
-    "min": "m min mins minute minutes",
-    "h": "h hr hrs hour hours",
-    "d": "d day days",
-}
-UNIT_WORDS = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
-UNIT_NAMES = {unit: words.split()[-1] for unit, words in _SPELLINGS.items()}
+from seatrial_formats.readers.time_units import UNIT_WORDS, UNITS_S
 
 _CLOCK_UNITS = ("s", "ms", "us", "ns")
 _EPOCHS_S = (946_684_800, 4_102_444_800)  # the years 2000 to 2100
