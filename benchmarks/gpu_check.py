@@ -16,7 +16,18 @@ ROOTS = sorted({str(package.parents[1]) for package in CHECKOUT.glob("*/seatrial
 sys.path[:0] = ROOTS
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*ROOTS, os.environ.get("PYTHONPATH")]))
 
-from gpu_checks import cards, flips, links, programs, readings, training  # noqa: E402
+from gpu_checks import (  # noqa: E402
+    cards,
+    counters,
+    discovery,
+    flips,
+    links,
+    node,
+    older_forms,
+    programs,
+    readings,
+    training,
+)
 from gpu_checks.bench import Bench, CheckFailed  # noqa: E402
 
 from seatrial_agent.probes.machine import Machine  # noqa: E402
@@ -28,7 +39,8 @@ BUDGET_S = 450
 # Each is meant to fit the budget, which all together do not.
 PARTS = {
     "devices": readings.CHECKS | cards.CHECKS | flips.CHECKS | links.ON_ONE_CARD,
-    "links": links.CHECKS,
+    "agent": older_forms.CHECKS | counters.OF_ONE_CARD | discovery.CHECKS | node.CHECKS,
+    "links": links.CHECKS | counters.OF_TWO_CARDS,
     "plan": programs.CHECKS,
     "training": training.CHECKS,
     "options": training.OPTIONS,

@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from seatrial_agent.probes.machine import Machine
 from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.outcomes import Ending
@@ -27,6 +29,22 @@ held = torch.empty(torch.cuda.mem_get_info()[0] - 2**30, dtype=torch.uint8, devi
 print("holding", flush=True)
 sys.stdin.read()
 """
+COPY_BYTES = 1 << 30
+# Copies between the first card and another device, once for each line of its input.
+COPIER = f"""
+import sys, torch
+other = sys.argv[1]
+here = torch.ones({COPY_BYTES // 4}, dtype=torch.uint8, device="cuda:0")
+there = torch.ones(len(here), dtype=torch.uint8, device=other, pin_memory=other == "cpu")
+for way in sys.stdin:
+    source, target = (here, there) if way.strip() == "send" else (there, here)
+    for _ in range(4):
+        target.copy_(source)
+    for card in range(torch.cuda.device_count()):
+        torch.cuda.synchronize(card)
+    print("copied", flush=True)
+"""
+ELSEWHERE_VARIABLES = ("SEATRIAL_COLLECTOR", "SEATRIAL_JOIN")
 
 
 class CheckFailed(Exception):
@@ -42,6 +60,14 @@ def last_words(errors):
     return " ".join(errors.split())[-200:]
 
 
+def nvml_children():
+    """Those that this process has started."""
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if "seatrial_agent.probes.nvml.server" in child.cmdline():
+                yield child
+
+
 @dataclass
 class Bench:
     runner: asyncio.Runner
@@ -49,6 +75,7 @@ class Bench:
     inventory: Inventory
     devices: list[Device]  # those that can take work
     ends_at_s: float
+    system_root: Path = Path("/")
 
     @property
     def device(self):
@@ -68,11 +95,31 @@ class Bench:
         """Shorter than a plan's, for the many runs that must fit the budget."""
         return {"iterations": 6, "iteration_seconds": 0.25, "warmup_seconds": 2 if self.on_gpu else 0.3}
 
+    def require_gpu(self):
+        if not self.on_gpu:
+            raise Unsupported("needs a GPU")
+
+    def require_process_list(self):
+        if self.sample().process_count is None:
+            raise Unsupported("the driver lists no processes here, so no card would count as idle")
+
     def allow_s(self, wanted_s):
         return max(1, min(wanted_s, self.ends_at_s - time.monotonic()))
 
     def ask(self, question):
         return self.runner.run(asyncio.wait_for(question, self.allow_s(30)))
+
+    def sample(self):
+        """Of the first device."""
+        frame = self.ask(self.machine.sample())
+        require(frame.error is None, frame.error)
+        (sample,) = (sample for sample in frame.devices if sample.uuid == self.device.uuid)
+        require(sample.error is None, sample.error)
+        return sample
+
+    def ask_nvml(self, question, device=None):
+        script = str(Path(__file__).with_name("nvml_side.py"))
+        return self.json_of(30, "-P", script, question, (device or self.device).uuid)[1]
 
     def run(self, name, parameters, devices=None, start=WorkerProcess):
         """The settings, the first rank's median, and each rank's last word."""
@@ -93,10 +140,25 @@ class Bench:
             yield worker
 
     @contextmanager
-    def python(self, *arguments, **variables):
-        """A child that is gone when the block ends."""
-        env = {name: value for name, value in os.environ.items() if name != "SEATRIAL_COLLECTOR"}
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    def copier(self, peer=None):
+        """A function that has the first card "send" or "receive" COPY_BYTES: its peer's, or the host's."""
+        cards = ",".join(device.uuid for device in (self.device, peer) if device)
+        with self.python("-c", COPIER, "cuda:1" if peer else "cpu", CUDA_VISIBLE_DEVICES=cards) as child:
+
+            def copy(way):
+                print(way, file=child.stdin, flush=True)
+                if not self.ask(asyncio.to_thread(child.stdout.readline)):
+                    raise CheckFailed(f"could not copy: {last_words(child.stderr.read())}")
+
+            copy("send")  # so that the traffic of CUDA's start is over
+            time.sleep(1)
+            yield copy
+
+    @contextmanager
+    def python(self, *arguments, log=None, **variables):
+        """A child that is gone when the block ends. Its output goes to pipes, or to the file `log`."""
+        env = {name: value for name, value in os.environ.items() if name not in ELSEWHERE_VARIABLES}
+        pipes = {"stdin": subprocess.PIPE} | dict.fromkeys(("stdout", "stderr"), log or subprocess.PIPE)
         child = subprocess.Popen([sys.executable, *arguments], env=env | variables, text=True, **pipes)
         try:
             yield child
@@ -109,8 +171,7 @@ class Bench:
     @contextmanager
     def full_card(self):
         """While another process holds nearly all of the first card's memory."""
-        if not self.on_gpu:
-            raise Unsupported("needs a GPU")
+        self.require_gpu()
         with self.python("-c", MEMORY_HOG, **self.only_its_card) as hog:
             require(self.ask(asyncio.to_thread(hog.stdout.readline)), "could not fill the card's memory")
             yield

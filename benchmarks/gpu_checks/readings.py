@@ -1,13 +1,9 @@
 """What the agent reads of the cards through NVML, and what `doctor` finds."""
 
 import time
-from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 
-import psutil
-
-from gpu_checks.bench import require
+from gpu_checks.bench import nvml_children, require
 from seatrial_agent.health.card_probe import CardProbe
 from seatrial_agent.health.catalogue import PROBES
 from seatrial_agent.health.probe import Look, Memory
@@ -52,15 +48,14 @@ def check_busy_probe(bench):
 
 def check_idle_signs(bench):
     """An idle check starts on a card that shows no process and no use, and must then see its own worker."""
-    if not bench.on_gpu:
-        raise Unsupported("needs a GPU")
+    bench.require_gpu()
+    bench.require_process_list()
     with bench.load() as worker:
         listed = bench.ask(bench.machine.processes()).get(bench.device.uuid)
     require(listed is not None, "the card's processes cannot be listed")
-    until_s = time.monotonic() + bench.allow_s(
-        10
-    )  # the driver lists a process for a moment after it has gone
-    while (sample := sample_of(bench)).process_count != 0 or sample.utilization_percent:
+    # The driver lists a process for a moment after it has gone.
+    until_s = time.monotonic() + bench.allow_s(10)
+    while (sample := bench.sample()).process_count != 0 or sample.utilization_percent:
         detail = (
             f"{sample.process_count} processes and {sample.utilization_percent}% use after the load ended"
         )
@@ -74,19 +69,11 @@ def check_idle_signs(bench):
     return "the driver lists our worker, and then shows the card idle"
 
 
-def sample_of(bench):
-    frame = bench.ask(bench.machine.sample())
-    require(frame.error is None, frame.error)
-    (sample,) = (sample for sample in frame.devices if sample.uuid == bench.device.uuid)
-    require(sample.error is None, sample.error)
-    return sample
-
-
 def check_telemetry(bench):
     with bench.load() as worker:
         bench.ask(bench.machine.sample())  # some readings are differences, or averages over a second
         worker.until(Alive)
-        sample = sample_of(bench)
+        sample = bench.sample()
     require((sample.utilization_percent or 0) > 50, f"{sample.utilization_percent}% used under load")
     if not bench.on_gpu:
         return f"{sample.utilization_percent:.0f}% used under load"
@@ -123,7 +110,7 @@ def watch_health(bench, probes, label):
         times_ms.append(1000 * (time.monotonic() - started_s))
         require(frames[-1].error is None, frames[-1].error)
         cards = bench.machine.vitals()
-        look = Look(time.monotonic(), time.time(), Path("/"), bench.inventory, frames[-3:], cards)
+        look = Look(time.monotonic(), time.time(), bench.system_root, bench.inventory, frames[-3:], cards)
         sights = [probe.look(look) for probe in probes]
         findings += [finding for sight in sights for finding in sight.findings]
     cost = f", and {1000 * (nvml_child_cpu_s() - cpu_before_s) / 5:.0f} ms of the NVML child's CPU time"
@@ -141,12 +128,7 @@ def watch_health(bench, probes, label):
 
 
 def nvml_child_cpu_s():
-    total_s = 0.0
-    for child in psutil.Process().children():
-        with suppress(psutil.Error):
-            if "seatrial_agent.probes.nvml.server" in child.cmdline():
-                total_s += sum(child.cpu_times()[:2])
-    return total_s
+    return sum(sum(child.cpu_times()[:2]) for child in nvml_children())
 
 
 CHECKS = {

@@ -335,6 +335,14 @@ nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEn
     return OK;
 }
 
+/* Any two cards whose first NVLink is up are peers. */
+nvmlReturn_t nvmlDeviceGetP2PStatus(nvmlDevice_t device, nvmlDevice_t other, nvmlGpuP2PCapsIndex_t kind,
+                                    nvmlGpuP2PStatus_t *status) {
+    ENTER_CARD;
+    *status = number(slot, "nvlinks") == 1 && number(*(int *)other, "nvlinks") == 1 ? 0 : 5;
+    return OK;
+}
+
 nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected, unsigned *uncorrected,
                                        unsigned *pending, unsigned *failed) {
     ENTER_CARD;

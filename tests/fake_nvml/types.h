@@ -4,7 +4,7 @@ typedef int nvmlReturn_t;
 typedef struct nvmlDevice_st *nvmlDevice_t;
 typedef unsigned nvmlClockType_t, nvmlComputeMode_t, nvmlEccCounterType_t, nvmlMemoryErrorType_t,
     nvmlEnableState_t, nvmlGpuVirtualizationMode_t, nvmlPcieUtilCounter_t, nvmlTemperatureSensors_t,
-    nvmlTemperatureThresholds_t;
+    nvmlTemperatureThresholds_t, nvmlGpuP2PCapsIndex_t, nvmlGpuP2PStatus_t;
 typedef struct nvmlProcessUtilizationSample_st nvmlProcessUtilizationSample_t;
 
 typedef struct {
