@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.findings import Action, Finding, Kind, Note, Remarks, State
+from seatrial_analysis.gpus import find_gpu
 from seatrial_analysis.inventory import Device, DeviceKind, DeviceProblem, DriverProblem, Inventory
 from seatrial_analysis.stats.majority import majority
 from seatrial_analysis.wording import count
@@ -53,7 +54,10 @@ def model_matches(declared: str, gpu: Device) -> bool:
         if word == "sxm":
             return not named & {"pcie", "nvl"}
         if word == "pcie":
-            return not named & {"sxm", "hbm3"}
+            # The name of an H800 or an H200 gives no socket, but the catalogue knows what it sits on.
+            card = find_gpu(gpu.model)
+            on_a_board = card is not None and (card.board_nvlinks > 0 or card.pcie_width is None)
+            return not (on_a_board or named & {"sxm", "hbm3"})
         if size := _MEMORY.fullmatch(word):
             if gpu.memory_bytes is None:
                 return not any(_MEMORY.fullmatch(each) for each in named)

@@ -1,7 +1,6 @@
 """Reads the options of `seatrial profile` that take more than a type: times, a ratio, and a card's model."""
 
 import math
-import re
 import time
 from contextlib import suppress
 from datetime import datetime
@@ -51,8 +50,6 @@ def gpu_named(text: str) -> str:
 
 
 def _is_ordered(text: str, card: GpuModel) -> bool:
-    if card.board_nvlinks and re.search("pci-?e", text, re.IGNORECASE):
-        return False  # the name of an H800 or an H200 gives no socket, but these peaks are the SXM card's
     device = Device("", DeviceKind.GPU, card.name, memory_bytes=card.memory_gb * 2**30)
     return model_matches(text, device)
 
