@@ -49,7 +49,14 @@ def scaled(throughputs):
 def fed(most_gpus, gb_s, *, reached=True):
     """A target of four nodes."""
     point = FeedPoint("lustre", "buffered", most_gpus, 2, Interval(1000.0), gb_s, 0.99, 0.01)
-    knee = Knee(most_gpus if reached else None, most_gpus, "", 0.03, "It feeds so many.")
+    knee = Knee(
+        most_gpus if reached else None,
+        most_gpus,
+        "",
+        0.03,
+        "It feeds so many.",
+        gpus_per_storage_node=most_gpus / 4,
+    )
     written = CheckpointPoint(2, 16, 8 * 10**9, 3, 4.0, 2.0, 1.0, None, 5.0)
     return (StorageResult("lustre", "/data", 4, feeding=(point,), knee=knee, checkpoints=(written,)),)
 

@@ -11,8 +11,7 @@ from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.questions import Fabric, Questions
 from seatrial_analysis.profile.steps import Operator, Recorded
 from seatrial_analysis.profile.usage import Spread
-from tests.analysis.profile_runs import sized
-from tests.profiles import H100, calls, history, job, rows, scaled, section_of, usage, values
+from tests.profiles import H100, calls, fed, history, job, rows, scaled, section_of, usage, values
 
 
 def section(key, steps=None, *, run=None, telemetry=None, jobs=None, **questions):
@@ -119,7 +118,7 @@ def test_measured_scaling_beats_the_model():
 
 
 def test_past_the_knee_storage_is_worth_doubling():
-    figures = values(section("sensitivity", BLOCKING, run=usage(storage=sized(16, 2.0)), target_gpus=64))
+    figures = values(section("sensitivity", BLOCKING, run=usage(storage=fed(16, 2.0)), target_gpus=64))
     assert (figures["target_step_s"], figures["target_storage_step_s"]) == approx((4.28, 2.14))
     assert figures["target_compute_step_s"] == approx(4.28)
 
@@ -142,7 +141,7 @@ def test_sizing_gives_the_fewest_gpus_their_links_and_storage():
         compute_s=1.0, collectives=[calls(0.1, 0.0)], recorded=[Recorded(5, 5.0, requested_bytes=10**9)]
     )
     found = section(
-        "sizing", steps, run=usage(storage=sized(16, 3.2)), samples_per_step=80, target_throughput=635
+        "sizing", steps, run=usage(storage=fed(16, 3.2)), samples_per_step=80, target_throughput=635
     )
     figures = values(found)
     assert (figures["gpus"], figures["storage_nodes"]) == (64, 16)

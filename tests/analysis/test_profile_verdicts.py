@@ -13,8 +13,7 @@ from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.questions import Fabric, Questions
 from seatrial_analysis.profile.steps import Recorded
 from seatrial_analysis.profile.usage import Spread
-from tests.analysis.profile_runs import sized
-from tests.profiles import calls, history, job, rows, scaled, section_of, usage, values
+from tests.profiles import calls, fed, history, job, rows, scaled, section_of, usage, values
 
 
 def profile(steps=None, *, run=None, jobs=None, **questions):
@@ -60,7 +59,7 @@ def test_the_loader_caps_other_savings_only_on_evidence(steps, paced):
     assert ranked(steps)["compute"]["saved_s"] == approx(0 if paced else 0.9)
 
 
-@pytest.mark.parametrize(("fetched", "run"), [(0, None), (None, None), (0, usage(storage=sized(16, 2.0)))])
+@pytest.mark.parametrize(("fetched", "run"), [(0, None), (None, None), (0, usage(storage=fed(16, 2.0)))])
 def test_only_reads_that_reached_the_storage_give_it_a_limit(fetched, run):
     made = profile(waiting(2.0, fetched=fetched), run=run, target_gpus=512)
     assert values(part(made, "sensitivity"))["target_step_s"] == approx(3.0)
@@ -108,7 +107,7 @@ def test_cpu_ranks_choose_no_fabric():
 
 @pytest.mark.parametrize("simulated", [True, False])
 def test_advice_from_a_simulated_run_says_so_in_each_sentence(simulated):
-    run = usage(models=scaled({8: 800, 16: 1600}), storage=sized(16, 2.0), simulated=simulated)
+    run = usage(models=scaled({8: 800, 16: 1600}), storage=fed(16, 2.0), simulated=simulated)
     sentences = part(profile(run=run, target_throughput=6400), "sizing").summary
     assert "16 storage nodes" in sentences[-1]
     assert {"simulated" in each for each in sentences} == {simulated}
@@ -116,7 +115,7 @@ def test_advice_from_a_simulated_run_says_so_in_each_sentence(simulated):
 
 def test_a_storage_run_is_summed_up_by_its_storage_and_its_energy_adds_up():
     busy, power_w = Spread(1, 1, 1, 1), Spread(500, 500, 500, 500)
-    run = usage(storage=sized(16, 2.0), utilization=busy, power_w=power_w, energy_j=6 * 500 * 600.0)
+    run = usage(storage=fed(16, 2.0), utilization=busy, power_w=power_w, energy_j=6 * 500 * 600.0)
     made = profile(run=run, target_throughput=5000)
     assert all(words in made.summary for words in ("No size", "waited for data", "It feeds so many"))
     assert "kernel" not in made.summary and "MJ" not in made.summary
@@ -182,7 +181,7 @@ def test_a_comparison_shows_that_two_sizes_are_for_other_scales():
 
 
 def test_a_knee_alone_sizes_the_storage_for_a_target_scale():
-    made = profile(run=usage(storage=sized(16, 2.0), storage_read_b_s=1e9), target_gpus=512)
+    made = profile(run=usage(storage=fed(16, 2.0), storage_read_b_s=1e9), target_gpus=512)
     assert [(each.key, each.value) for each in part(made, "sizing").figures] == [
         ("storage_b_s", 64e9),
         ("storage_nodes", 128),
@@ -191,7 +190,7 @@ def test_a_knee_alone_sizes_the_storage_for_a_target_scale():
 
 
 def test_a_knee_that_its_run_would_not_size_from_sizes_nothing():
-    (result,) = sized(16, 2.0)
+    (result,) = fed(16, 2.0)
     run = usage(storage=(replace(result, knee=replace(result.knee, gpus_per_storage_node=None)),))
     made = profile(waiting(0.5, fetched=10**9), run=run, target_gpus=512)
     assert "storage_nodes" not in values(part(made, "sizing"))
