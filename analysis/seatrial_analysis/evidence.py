@@ -109,3 +109,10 @@ class RunEvidence:
     notes: Sequence[Note] = ()
     health: Sequence[Finding] = ()  # that held on its nodes while it ran
     retest: Retest | None = None
+
+
+def first_finished(attempts: Sequence[Attempt]) -> Attempt | None:
+    for attempt in attempts:
+        if attempt.ending is Ending.FINISHED and len(attempt.values):
+            return attempt
+    return None

@@ -28,3 +28,11 @@ def duration(seconds: float) -> str:
 def printable(text: str) -> str:
     """With its control characters spelled out, so that it cannot drive a terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def size_text(size_bytes: float) -> str:
+    """Such as "512 KiB"."""
+    for unit, name in ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")):
+        if size_bytes >= unit:
+            return f"{size_bytes / unit:.4g} {name}"
+    return f"{size_bytes:.0f} B"

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from seatrial_analysis.cards.slowness import first_finished
 from seatrial_analysis.comparison.records import GroupSetup, RecordedNode, RunRecord, StageSetup
-from seatrial_analysis.evidence import StageEvidence, Unit
+from seatrial_analysis.evidence import StageEvidence, Unit, first_finished
 from seatrial_analysis.results import Judgement, RunSummary
 from seatrial_collector.evidence.run import gather
 from seatrial_collector.state import Run

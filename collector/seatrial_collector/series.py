@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from seatrial_analysis.cards.slowness import first_finished, judge_slowness
+from seatrial_analysis.cards.slowness import judge_slowness
 from seatrial_analysis.errors import InputError
-from seatrial_analysis.evidence import RunEvidence
+from seatrial_analysis.evidence import RunEvidence, first_finished
 from seatrial_analysis.links.evidence import LinkGroup, PairTest
 from seatrial_analysis.live import Series
 from seatrial_analysis.models.evidence import Job

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from seatrial_analysis.links.bus_bandwidth import algbw_gb_s, busbw_gb_s, size_text
+from seatrial_analysis.links.bus_bandwidth import algbw_gb_s, busbw_gb_s
+from seatrial_analysis.wording import size_text
 
 PUBLISHED = Path(__file__).parents[3] / "shared/data/nccl-tests"
 LOGS = {

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from seatrial_analysis.inventory import Device, DeviceKind
-from seatrial_analysis.links.bus_bandwidth import ALL_REDUCE, COLLECTIVES, size_text
+from seatrial_analysis.links.bus_bandwidth import ALL_REDUCE, COLLECTIVES
 from seatrial_analysis.outcomes import Scope
+from seatrial_analysis.wording import size_text
 from seatrial_workloads.all_reduce import AllReduceParameters, AllReduceWorkload
 from seatrial_workloads.workload import Job, Needless, Placement, Settings, Timings
 

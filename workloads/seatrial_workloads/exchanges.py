@@ -13,7 +13,8 @@ import torch
 import torch.distributed as dist
 
 from seatrial_analysis.findings import Kind
-from seatrial_analysis.links.bus_bandwidth import ALL_GATHER, ALL_REDUCE, REDUCE_SCATTER, size_text
+from seatrial_analysis.links.bus_bandwidth import ALL_GATHER, ALL_REDUCE, REDUCE_SCATTER
+from seatrial_analysis.wording import size_text
 from seatrial_workloads.failures import WrongResult
 
 _ELEMENT_BYTES = 4

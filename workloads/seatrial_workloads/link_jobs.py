@@ -10,7 +10,8 @@ import torch.distributed as dist
 
 from seatrial_analysis import readings
 from seatrial_analysis.findings import Kind
-from seatrial_analysis.links.bus_bandwidth import ALL_REDUCE, algbw_gb_s, busbw_gb_s, size_text
+from seatrial_analysis.links.bus_bandwidth import ALL_REDUCE, algbw_gb_s, busbw_gb_s
+from seatrial_analysis.wording import size_text
 from seatrial_workloads.copy_turns import copy_turns
 from seatrial_workloads.exchanges import IDLE, Exchange, Exchanges, sum_weights
 from seatrial_workloads.failures import SetupError, WrongResult

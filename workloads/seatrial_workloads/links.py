@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from seatrial_analysis.inventory import Device, DeviceKind
-from seatrial_analysis.links.bus_bandwidth import size_text
 from seatrial_analysis.outcomes import Scope
+from seatrial_analysis.wording import size_text
 from seatrial_workloads.all_reduce import AllReduceParameters, AllReduceWorkload
 from seatrial_workloads.workload import Job, Placement, Settings, Timings
 

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from seatrial_analysis.cards.examination import Examination
-from seatrial_analysis.cards.slowness import first_finished
 from seatrial_analysis.delivery import about
-from seatrial_analysis.evidence import Attempt, Unit
+from seatrial_analysis.evidence import Attempt, Unit, first_finished
 from seatrial_analysis.failures import telemetry_remarks
 from seatrial_analysis.findings import Finding, State
 from seatrial_analysis.outcomes import Outcome

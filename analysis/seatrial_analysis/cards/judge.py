@@ -10,8 +10,8 @@ import numpy as np
 from seatrial_analysis.cards.examination import Examination
 from seatrial_analysis.cards.examiners import EXAMINERS
 from seatrial_analysis.cards.handicaps import Handicap, link_handicaps
-from seatrial_analysis.cards.slowness import Slowness, first_finished, judge_slowness
-from seatrial_analysis.evidence import Attempt, RunEvidence, StageEvidence, Unit
+from seatrial_analysis.cards.slowness import Slowness, judge_slowness
+from seatrial_analysis.evidence import Attempt, RunEvidence, StageEvidence, Unit, first_finished
 from seatrial_analysis.failures import doubt_common_defects, failure_findings, state_of, telemetry_remarks
 from seatrial_analysis.findings import (
     Finding,

@@ -9,10 +9,9 @@ from seatrial_analysis.evidence import Attempt, Unit
 from seatrial_analysis.findings import Action, Finding, Kind, State
 from seatrial_analysis.gpus import find_gpu
 from seatrial_analysis.inventory import DeviceKind
-from seatrial_analysis.links.bus_bandwidth import size_text
 from seatrial_analysis.outcomes import Ending
 from seatrial_analysis.readings import FREE_BYTES, PATTERN_PASSES, TESTED_BYTES
-from seatrial_analysis.wording import figure
+from seatrial_analysis.wording import figure, size_text
 
 COVERAGE = "coverage"  # a unit's figure: the share of its free memory that was tested
 _LEAST_COVERAGE = 0.9

@@ -11,11 +11,11 @@ from seatrial_analysis.cards.explanations import Explanation, Limit, Shortfall, 
 from seatrial_analysis.cards.handicaps import Handicap, card_handicap
 from seatrial_analysis.cards.norms import Norms, norms_of, readings_of
 from seatrial_analysis.delivery import about
-from seatrial_analysis.evidence import Attempt, Group, NodeRecord, StageEvidence, Unit
+from seatrial_analysis.evidence import Attempt, Group, NodeRecord, StageEvidence, Unit, first_finished
 from seatrial_analysis.findings import FLEET, Action, Cause, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.models.evidence import Values
-from seatrial_analysis.outcomes import Ending, Scope
+from seatrial_analysis.outcomes import Scope
 from seatrial_analysis.stats.outliers import (
     CPU_TOLERANCE,
     GPU_TOLERANCE,
@@ -41,13 +41,6 @@ class Slowness:
     remarks: Remarks = field(default_factory=Remarks)
     unconfirmed_nodes: set[str] = field(default_factory=set)
     handicaps: list[tuple[str, Handicap]] = field(default_factory=list)  # by node
-
-
-def first_finished(attempts: Sequence[Attempt]) -> Attempt | None:
-    for attempt in attempts:
-        if attempt.ending is Ending.FINISHED and len(attempt.values):
-            return attempt
-    return None
 
 
 def judge_slowness(

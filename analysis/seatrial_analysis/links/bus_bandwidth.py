@@ -27,11 +27,3 @@ def algbw_gb_s(size_bytes: int, seconds: float) -> float:
 def busbw_gb_s(collective: str, size_bytes: int, seconds: float, ranks: int) -> float:
     """Comparable with a link's rate in one direction, whatever the number of ranks."""
     return bus_gb(collective, size_bytes, ranks) / seconds
-
-
-def size_text(size_bytes: float) -> str:
-    """Such as "512 KiB"."""
-    for unit, name in ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")):
-        if size_bytes >= unit:
-            return f"{size_bytes / unit:.4g} {name}"
-    return f"{size_bytes:.0f} B"

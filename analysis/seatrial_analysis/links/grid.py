@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 from seatrial_analysis.findings import State
-from seatrial_analysis.links.bus_bandwidth import size_text
 from seatrial_analysis.links.results import Link, LinkMatrix, SweepPoint
-from seatrial_analysis.wording import count, figure
+from seatrial_analysis.wording import count, figure, size_text
 
 OK = "ok"
 # Worst first. A slow pair is no finding by itself, so it is not called a warning.

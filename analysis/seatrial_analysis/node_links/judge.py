@@ -7,16 +7,15 @@ import numpy as np
 
 from seatrial_analysis.cards.confirmation import not_confirmed
 from seatrial_analysis.cards.examination import Examination
-from seatrial_analysis.cards.slowness import first_finished
 from seatrial_analysis.delivery import about
-from seatrial_analysis.evidence import Unit
+from seatrial_analysis.evidence import Unit, first_finished
 from seatrial_analysis.findings import Action, Cause, Finding, Kind, Note, State
-from seatrial_analysis.links.bus_bandwidth import COLLECTIVES, size_text
+from seatrial_analysis.links.bus_bandwidth import COLLECTIVES
 from seatrial_analysis.node_links.blame import Mask, blame_devices
 from seatrial_analysis.node_links.fleet import judge_common_links
 from seatrial_analysis.node_links.table import UNIT, RateTable
 from seatrial_analysis.stats.outliers import Rule
-from seatrial_analysis.wording import count, figure
+from seatrial_analysis.wording import count, figure, size_text
 
 _MOST_LISTED = 4
 

@@ -7,7 +7,6 @@ from statistics import median
 
 from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, Note, State
 from seatrial_analysis.hostlists import fold
-from seatrial_analysis.links.bus_bandwidth import size_text
 from seatrial_analysis.results import GroupResult, UnitResult
 from seatrial_analysis.stats.outliers import MIN_PEERS, Rule
 from seatrial_analysis.storage.clients import (
@@ -24,7 +23,7 @@ from seatrial_analysis.storage.clients import (
 from seatrial_analysis.storage.evidence import Client, StorageSetup, Target, TargetJudgement, Tried
 from seatrial_analysis.storage.readings import CACHED, DATA_BYTES, FILE_SYSTEM, READ_S, WRITE_S
 from seatrial_analysis.storage.results import CheckpointPoint, StorageResult
-from seatrial_analysis.wording import count, figure
+from seatrial_analysis.wording import count, figure, size_text
 
 _LAGGING_SHARE = 0.5  # of the median node's rate
 _BEHIND_SHARE = 0.75  # the same, where a minimum is missed

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from seatrial_analysis.hostlists import fold
-from seatrial_analysis.links.bus_bandwidth import size_text
 from seatrial_analysis.stats.medians import Floats, median, row_medians
 from seatrial_analysis.storage.clients import (
     figure_table,
@@ -27,7 +26,7 @@ from seatrial_analysis.storage.readings import (
     ReadSetting,
 )
 from seatrial_analysis.storage.results import ReadPoint
-from seatrial_analysis.wording import count
+from seatrial_analysis.wording import count, size_text
 
 _LATENCIES = (LATENCY_P50_S, LATENCY_P95_S, LATENCY_P99_S)
 _MAX_SETTINGS = 512

@@ -6,7 +6,6 @@ from statistics import median_low
 
 from seatrial_analysis.findings import STORAGE, Action, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.hostlists import fold
-from seatrial_analysis.links.bus_bandwidth import size_text
 from seatrial_analysis.results import GroupResult, UnitResult
 from seatrial_analysis.stats.medians import median
 from seatrial_analysis.stats.outliers import MIN_PEERS, Rule
@@ -32,7 +31,7 @@ from seatrial_analysis.storage.read_points import (
 from seatrial_analysis.storage.readings import CACHED, DATA_BYTES, DIRECT_REFUSED, ENGINE
 from seatrial_analysis.storage.results import ReadPoint, StorageResult
 from seatrial_analysis.storage.slow_clients import ClientSearch
-from seatrial_analysis.wording import count, figure
+from seatrial_analysis.wording import count, figure, size_text
 
 _SPOILING_SHARE = 1 / 16  # of a trial's nodes: so many slow ones show in its total
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from seatrial_analysis.links.bus_bandwidth import size_text
 from seatrial_analysis.storage.results import CheckpointPoint, FeedPoint, Knee, ReadPoint, StorageResult
 from seatrial_analysis.storage.wording import (
     CACHED_WARNING,
@@ -18,7 +17,7 @@ from seatrial_analysis.storage.wording import (
     share_text,
     written,
 )
-from seatrial_analysis.wording import count
+from seatrial_analysis.wording import count, size_text
 
 T = TypeVar("T")
 

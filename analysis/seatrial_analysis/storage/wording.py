@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from seatrial_analysis.findings import STORAGE
-from seatrial_analysis.links.bus_bandwidth import size_text
 from seatrial_analysis.models.results import Interval
 from seatrial_analysis.results import RunDetail, RunSummary
 from seatrial_analysis.storage.results import CheckpointPoint, Knee, RatioPoint, ReadPoint, StorageResult
-from seatrial_analysis.wording import count, figure
+from seatrial_analysis.wording import count, figure, size_text
 
 ENOUGH_RATIO = 0.97
 EMULATED = "emulated GPU"

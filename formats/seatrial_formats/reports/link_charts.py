@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from seatrial_analysis.links.bus_bandwidth import size_text
 from seatrial_analysis.links.grid import OK, Grid, grid_of, link_state, suspects
 from seatrial_analysis.links.results import LinkMatrix, SweepPoint
+from seatrial_analysis.wording import size_text
 from seatrial_formats.reports.axes import axis_over
 from seatrial_formats.reports.text import known
 
