@@ -11,11 +11,6 @@ class RuleChoice(StrEnum):
     SIGMA = "sigma"
 
 
-class DecimalChoice(StrEnum):
-    POINT = "point"
-    COMMA = "comma"
-
-
 RuleOption = Annotated[
     RuleChoice | None,
     typer.Option(

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import FLEET, Note
+from seatrial_analysis.profile.operations.table import Operations
 from seatrial_analysis.profile.operations.typical_step import steps_from_operations
 from seatrial_analysis.profile.steps import JobSteps
 from seatrial_analysis.profile.timeline.typical_step import steps_from_traces
@@ -39,7 +40,7 @@ def read_steps(paths: Sequence[str], decimal: DecimalMark | None = None) -> JobS
             "give either profiler traces or tables of operations"
         )
     if tables:
-        steps = steps_from_operations(read_operations(tables, decimal))
+        steps = steps_from_operations(_read_tables(tables, decimal))
     else:
         steps = steps_from_traces([read_profiler_trace(file) for file in traces])
     if not unread:
@@ -49,6 +50,15 @@ def read_steps(paths: Sequence[str], decimal: DecimalMark | None = None) -> JobS
     return replace(
         steps, notes=[*steps.notes, Note(FLEET, f"left out as unreadable or no trace: {names}{more}")]
     )
+
+
+def _read_tables(tables: Sequence[str], decimal: DecimalMark | None) -> Operations:
+    try:
+        return read_operations(tables, decimal)
+    except InputError as error:
+        if "no column 'rank'" not in str(error):
+            raise
+        raise InputError(f"{error}, or if this is a job history, give it to `profile --jobs`") from None
 
 
 def _files(path: str, unread: list[str]) -> list[str]:

@@ -173,3 +173,13 @@ def test_any_table_is_drawn_and_saved_and_its_text_stays_text(tmp_path_factory, 
     assert NAME in page.text
     assert "script" not in {tag for tag, _ in page.tags}
     assert read_baseline(str(path)) == profile
+
+
+def test_a_table_of_operations_takes_a_decimal_mark_and_a_job_history_is_sent_to_its_option(rig):
+    rows = [f'0,{step},forward,{2 * step},"1,250"' for step in range(6)]
+    (rig.folder / "steps.csv").write_text("\n".join(["rank,step,optype,start_ts,duration", *rows]))
+    (rig.folder / "jobs.csv").write_text(JOBS)
+
+    assert "--decimal" in rig.refused("profile", "steps.csv")
+    assert rig.json("profile", "steps.csv", "--decimal", "comma")["sections"]
+    assert "--jobs" in rig.refused("profile", "jobs.csv")

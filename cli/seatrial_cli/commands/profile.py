@@ -89,8 +89,9 @@ def profile(
     collector: CollectorOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Profile a workload: its bottlenecks, the cluster that it needs, and how it suits a fabric.
+    """Profile a workload, and size a cluster for it.
 
+    It gives the bottlenecks, the cluster that the workload needs, and how it suits a fabric.
     Give any of its traces, its job history, a run, and a span of the fleet's telemetry.
     Exit status: 0 pass, 1 a straggler, 2 wrong usage or input, 3 a question could not be answered.
 
@@ -111,7 +112,7 @@ def profile(
     from seatrial_formats.saving import save
 
     traces, jobs = [*(paths or ()), *(trace or ())], jobs or []
-    columns = (gpus, duration, submit, start, end, state, time_unit, duration_unit, decimal)
+    columns = (gpus, duration, submit, start, end, state, time_unit, duration_unit)
     for given, needed, message in (
         (stage, run, "--stage goes with --run"),
         (until or nodes or cluster, since, "--until, --nodes and --cluster choose telemetry: add --since"),
@@ -121,6 +122,7 @@ def profile(
             "--tensor-parallel and --pipeline-parallel describe a traced job: add its traces",
         ),
         (any(columns), jobs, "--gpus and the like name columns of --jobs; for a scale, give --target-gpus"),
+        (decimal, traces or jobs, "--decimal is for tables: give --jobs, or a table of operations"),
         (
             True,
             traces or jobs or run or since,
@@ -165,8 +167,9 @@ def profile(
             if since:
                 names = expand(nodes) if nodes is not None else []
                 of_span = client.usage(nodes=names, cluster=cluster, since_at=since_at, until_at=until_at)
-    history = read_jobs(jobs, JobColumns(*columns)) if jobs else None
-    result = make_profile(Inputs(questions, history, read_steps(traces) if traces else None, of_run, of_span))
+    history = read_jobs(jobs, JobColumns(*columns, decimal)) if jobs else None
+    steps = read_steps(traces, decimal) if traces else None
+    result = make_profile(Inputs(questions, history, steps, of_run, of_span))
     for path in output or ():
         render = render_profile if path.lower().endswith(".json") else profile_report.render
         save(path, render(result, RELEASE))

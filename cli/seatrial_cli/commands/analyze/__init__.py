@@ -4,7 +4,10 @@ import typer
 
 from seatrial_cli.commands.analyze import jobs, knee, outliers, scaling, trace, xid
 
-app = typer.Typer(help="Analyse files that you already have.", no_args_is_help=True)
+app = typer.Typer(
+    help="Analyse files that you already have.\n\n\b\nExample:\n  dmesg | seatrial analyze xid -",
+    no_args_is_help=True,
+)
 app.command()(outliers.outliers)
 app.command()(scaling.scaling)
 app.command()(xid.xid)

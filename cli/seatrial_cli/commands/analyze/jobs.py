@@ -105,7 +105,7 @@ def jobs(
     decimal: DecimalOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Describe a scheduler's job mix, and find the GPUs that a queue wait takes.
+    """Describe the job mix, and size a cluster for a queue wait.
 
     Exit status: 0 pass, 2 wrong usage or input, 3 incomplete.
 

@@ -53,7 +53,7 @@ def knee(
     decimal: DecimalOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Find the most GPUs that a storage target feeds without degradation.
+    """Find the most GPUs that a storage target feeds in full.
 
     That is within the tolerance of the reference's throughput or, with none, of linear scaling.
     Exit status: 0 pass, 1 abnormal, 2 wrong usage or input, 3 incomplete.

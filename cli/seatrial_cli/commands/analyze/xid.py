@@ -23,7 +23,7 @@ def xid(
     paths: Annotated[list[str], paths_argument("Saved dmesg, journalctl or syslog text")],
     json: JsonOption = False,
 ) -> None:
-    """Name the GPUs and NVSwitches that a kernel log shows to be at fault.
+    """Name the faulty GPUs and NVSwitches in a kernel log.
 
     An application's Xid is listed, and accuses nothing.
     Exit status: 0 pass, 1 abnormal, 2 wrong usage or input, 3 incomplete.
