@@ -21,8 +21,11 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
+SERVER_NAME = "fork server"
 _PACKAGES = ("agent", "analysis", "cli", "collector", "formats", "proto", "simulator")
+_COMM = Path("/proc/self/comm")
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _PR_SET_CHILD_SUBREAPER = 36
 _MAX_REQUEST_BYTES = 1 << 20
@@ -68,8 +71,8 @@ def fork_server(*, torch):
         process = _ColdPopen(
             [sys.executable, "-P", __file__, str(theirs.fileno()), *["torch"] * torch],
             env=os.environ | early,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
+            stdin=DEVNULL,
+            stdout=DEVNULL,
             pass_fds=[theirs.fileno()],
         )
     atexit.register(lambda: (process.kill(), process.wait()))
@@ -122,7 +125,7 @@ def _started_with(prefix):
     if not prefix:
         yield None
         return
-    with _ColdPopen([*prefix, "sh", "-c", "echo; read _"], stdin=-1, stdout=-1) as process:
+    with _ColdPopen([*prefix, "sh", "-c", "echo; read _"], stdin=PIPE, stdout=PIPE) as process:
         assert process.stdout.readline(), f"{prefix} failed"
         yield process.pid
 
@@ -170,7 +173,7 @@ def _serve(channel):
         for each in (*streams, tell):
             os.close(each)
         os.waitpid(go_between, 0)
-        with open(told, "rb") as answer, contextlib.suppress(ConnectionError):
+        with os.fdopen(told, "rb") as answer, contextlib.suppress(ConnectionError):
             channel.send(answer.read() or b"failed")
 
 
@@ -182,7 +185,7 @@ def _detach(request, streams, tell):
     if request["neighbour"]:
         _join(request["neighbour"])
     os.chdir(request["folder"])
-    _name_self(request["command"][-1].rpartition(".")[2])
+    _COMM.write_bytes(os.fsencode(request["command"][-1].rpartition(".")[2] or "python"))
     if pid := os.fork():
         if request["group"] is not None:
             os.setpgid(pid, request["group"])
@@ -191,10 +194,6 @@ def _detach(request, streams, tell):
     os.close(tell)
     if request["session"]:
         os.setsid()
-
-
-def _name_self(name):
-    Path("/proc/self/comm").write_bytes(name.encode(errors="replace"))
 
 
 def _become(request):
@@ -209,27 +208,34 @@ def _become(request):
 
 
 def _is_command(words):
-    return words[1:3] == ["-m", "seatrial_cli"] or words[2:3] == ["seatrial"]
+    """`seatrial`, or the one of pretend_worker.py."""
+    return words[2:3] in (["seatrial_cli"], ["seatrial"])
+
+
+def _is_helper(words):
+    """Not a probe: the loader finds its NVML by the environment that a process began with."""
+    return "".join(words[2:3]).endswith(("worker", ".cleaner"))
 
 
 def _fork_for_children():
     """Leaves a copy of the server for a command's own workers and daemons. Returns a request in those."""
     ours, theirs = _channel()
+    name = _COMM.read_bytes()
+    _COMM.write_text(SERVER_NAME)  # before the fork, so that it never has another
     if not os.fork():
         ours.close()
-        _name_self("fork server")
         with Path(os.devnull).open("r+") as nothing:
             for own in range(3):
                 os.dup2(nothing.fileno(), own)
         return _serve(theirs)
+    _COMM.write_bytes(name.rstrip())
     theirs.close()
     server = ForkServer(ours)
 
     class Popen(ForkedPopen):
         def __init__(self, command, **options):
             words = _without_safe_path(command)
-            # Not the probes: the loader finds their NVML by the environment that a process began with.
-            forked = _is_command(words) or words[-1].endswith("worker") or "cleaner" in "".join(words[2:3])
+            forked = _is_command(words) or _is_helper(words)
             super().__init__(command, server=server if forked else None, **options)
 
     subprocess.Popen = Popen

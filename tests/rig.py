@@ -16,7 +16,7 @@ import psutil
 from seatrial_cli.home import host_name
 from seatrial_proto.channels import Endpoint
 from seatrial_proto.client import Client
-from tests.fork_server import ForkedPopen, fork_server, is_forked
+from tests.fork_server import SERVER_NAME, ForkedPopen, fork_server, is_forked
 
 SEATRIAL = (sys.executable, "-m", "seatrial_cli")
 # The real command, whose workers report steady figures instead of computing.
@@ -58,6 +58,12 @@ def is_alive(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def kill(process):
+    """Returns once its locks and ports are free."""
+    process.kill()
+    process.wait()
 
 
 def is_worker(process):
@@ -199,7 +205,7 @@ class Rig:
     def _owns(self, process):
         with contextlib.suppress(psutil.Error):
             if is_forked(process):
-                return Path(process.cwd()) == self.folder.resolve()
+                return Path(process.cwd()) == self.folder.resolve() and process.name() != SERVER_NAME
             return process.environ().get(_MARK) == self.environment[_MARK]
         return False
 
@@ -210,8 +216,7 @@ class Rig:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
         for process in self._started:
-            process.kill()
-            process.wait()
+            kill(process)
 
     def logs(self):
         paths = sorted([*self.folder.glob("*.log"), *self.state.glob("*.log")])

@@ -7,7 +7,7 @@ from contextlib import closing
 from seatrial_proto.v1.types_pb2 import Frame
 from tests.fake_node import FAULT_GROUPS, FakeNode, full_node, open_findings
 from tests.fake_nvml import Code
-from tests.rig import named, plan_text, wait_ended, wait_for
+from tests.rig import kill, named, plan_text, wait_ended, wait_for
 
 THERMAL, COOL = {"clock_events": 0x68, "temperature_c": 92}, {"clock_events": 0x1, "temperature_c": 30}
 
@@ -111,7 +111,7 @@ def test_history_follows_a_card_to_another_node_and_outlives_the_collector(rig):
     assert "1 finding acknowledged" in rig.seatrial("ack", 1, "--comment", "RMA \x1b[2J44").stdout
     rig.seatrial("maintenance", "start", "n1", "--reason", "fans")
 
-    rig.running_collector.kill()
+    kill(rig.running_collector)
     rig.collector("--clear-seconds", 1)
     client = rig.client()
     listed = rig.seatrial("findings")

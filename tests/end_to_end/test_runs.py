@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.fake_nvml import Code, FakeNvml
-from tests.rig import is_alive, named, plan_text, wait_ended, wait_for, wait_measuring, workers_of
+from tests.rig import is_alive, kill, named, plan_text, wait_ended, wait_for, wait_measuring, workers_of
 
 SHORT = plan_text("matmul")
 ENDLESS = plan_text("matmul", iterations=10_000)
@@ -144,8 +144,7 @@ def test_a_run_and_its_watcher_outlive_the_collector(rig, fleet):
     command = rig.start("run", "--json", "--plan", rig.plan(plan_text("matmul", iterations=100)))
     wait_for(client.runs)
     wait_measuring(client, 1)
-    rig.running_collector.kill()
-    rig.running_collector.wait()
+    kill(rig.running_collector)
     rig.collector()
 
     assert command.wait(120) == 0

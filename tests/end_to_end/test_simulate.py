@@ -2,7 +2,7 @@ import signal
 
 from seatrial_analysis.results import Cluster, Switch
 from tests.mixed_faults import Mix
-from tests.rig import fault_options, named, wait_for
+from tests.rig import fault_options, kill, named, wait_for
 
 
 def test_each_fault_is_named_once_and_nothing_else_is(rig):
@@ -76,7 +76,7 @@ def test_the_switches_of_a_killed_simulation_do_not_outlast_the_next(rig):
     rig.collector()
     client = rig.client()
     killed = rig.fleet("--nodes", 2, "--gpus", 1, "--nodes-per-switch", 1)
-    killed.kill()
+    kill(killed)
     wait_for(lambda: not any(node.online for node in client.nodes()), "the nodes to leave")
 
     rig.fleet("--nodes", 2, "--gpus", 1)

@@ -2,7 +2,7 @@ import sqlite3
 from contextlib import closing
 
 from tests.fake_nvml import FakeNvml
-from tests.rig import plan_text, wait_ended, wait_measuring
+from tests.rig import kill, plan_text, wait_ended, wait_measuring
 
 
 def test_a_backup_from_mid_run_restores_the_collector_and_its_nodes(rig, tmp_path):
@@ -15,8 +15,7 @@ def test_a_backup_from_mid_run_restores_the_collector_and_its_nodes(rig, tmp_pat
 
     assert rig.seatrial("backup", "copy.db").returncode == 0
     assert "exists" in rig.refused("backup", "copy.db")
-    collector.kill()
-    collector.wait()
+    kill(collector)
     rig.collector("--listen", rig.addresses[0], "--store", "copy.db")
 
     restored = rig.client()

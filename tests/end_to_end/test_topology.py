@@ -1,3 +1,6 @@
+from tests.rig import kill
+
+
 def test_switches_and_the_rest_of_a_declaration_are_set_apart_and_outlast_the_collector(rig, tmp_path):
     collector, file = rig.collector(), tmp_path / "topology.conf"
     file.write_text("SwitchName=a Nodes=n[1-2],other\nSwitchName=b Nodes=n3\nSwitchName=top Switches=a,b\n")
@@ -11,7 +14,7 @@ def test_switches_and_the_rest_of_a_declaration_are_set_apart_and_outlast_the_co
     assert "Under no switch: n4" in declare("--topology", file)
     assert declare("--rack", "c=n[3-4]") == ""
     assert "No longer declared: --gpu-model H100" in declare("--hosts", "n[1-4]", "--gpus-per-node", 8)
-    collector.kill()
+    kill(collector)
     rig.collector()
 
     (hall,) = rig.json("cluster", "list")["clusters"]

@@ -12,7 +12,7 @@ from seatrial_proto.iterations import RECORD_FIELDS
 from tests.fake_nvml import FakeNvml
 from tests.faults.network import Namespaces, SmallDisk
 from tests.pretend_worker import TYPICAL_VALUE, VALUE_PER_ITERATION
-from tests.rig import PRETENDING, Rig, is_worker, plan_text, wait_for, workers_of
+from tests.rig import PRETENDING, Rig, is_worker, kill, plan_text, wait_for, workers_of
 
 HEAD = "head"
 NODES = ("n1", "n2", "n3")
@@ -23,8 +23,8 @@ ITERATION_S = 0.05
 
 
 class Site:
-    def __init__(self, folder):
-        self.rig = rig = Rig(folder)
+    def __init__(self, folder, *, forking=False):
+        self.rig = rig = Rig(folder, forking=forking)
         self.network = Namespaces([HEAD, *NODES])
         self.disks = {HEAD: SmallDisk(rig.home)} | {node: SmallDisk(folder / node) for node in NODES}
         self.clocks = {machine: folder / f"{machine}.clock" for machine in self.disks}
@@ -62,8 +62,7 @@ class Site:
         self.processes[machine] = process
 
     def kill(self, machine):
-        self.processes[machine].kill()
-        self.processes[machine].wait()
+        kill(self.processes[machine])
 
     def start_run(self, nodes, iterations=ITERATIONS):
         self.rig.wait_online(*nodes)

@@ -11,7 +11,7 @@ from tests.faults.site import Site
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with closing(Site(tmp_path_factory.mktemp("site"))) as site:
+    with closing(Site(tmp_path_factory.mktemp("site"), forking=True)) as site:
         site.open()
         yield site
 

@@ -11,7 +11,7 @@ from seatrial_collector.store.reader import reading
 from tests.fake_nvml import FakeNvml
 from tests.faults.network import FreezingDisk, SmallDisk
 from tests.object_store import ObjectStore
-from tests.rig import wait_ended, wait_for, workers_of
+from tests.rig import kill, wait_ended, wait_for, workers_of
 
 CHECKPOINT = 'workload = "checkpoint"\nparameters = { rank_mib = %d, ranks_per_node = 1, repeats = 1 }'
 ENDLESS = 'workload = "storage-read"\nparameters = { data_mib = 4, blocks_kib = [128], iterations = 1000 }'
@@ -65,8 +65,7 @@ def test_data_is_removed_however_the_work_ends(rig, tmp_path):
     wait_for(lambda: left() == ["theirs.txt"], "the stopped run's data to go")
 
     run = load()
-    agent.kill()
-    agent.wait()
+    kill(agent)
     rig.seatrial("stop", run)
     assert len(left()) == 3
     agent = start_agent(rig, environment={"SEATRIAL_ALLOW_STORAGE": f"/elsewhere {target}"})
