@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from seatrial_agent.clock import Clock, RealClock, ring
+from seatrial_simulator.loop import LEAST_ROUNDED_S, SLOT_S
 
 _QUANTUM_S = 0.5
 _HELD_BACK_S = 0.01
@@ -17,8 +18,28 @@ class SimulatedClock(Clock, Protocol):
 
 
 class WallClock(RealClock):
+    """The alarms of a slot share one timer, so that a fleet's thousands do not each cost one."""
+
+    def __init__(self) -> None:
+        self._sleepers: dict[int, list[asyncio.Future[None]]] = {}
+
     def now_s(self) -> float:
         return time.monotonic()
+
+    def alarm(self, seconds: float) -> asyncio.Future[None]:
+        if seconds <= LEAST_ROUNDED_S:
+            return super().alarm(seconds)
+        loop = asyncio.get_running_loop()
+        slot = round((loop.time() + seconds) / SLOT_S)
+        if slot not in self._sleepers:
+            self._sleepers[slot] = []
+            loop.call_at(slot * SLOT_S, self._ring, slot)
+        self._sleepers[slot].append(alarm := loop.create_future())
+        return alarm
+
+    def _ring(self, slot: int) -> None:
+        for alarm in self._sleepers.pop(slot):
+            ring(alarm)
 
 
 class FastClock:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Coroutine
 from contextvars import Context
 from typing import Any, TypeVarTuple
 
-_SLOT_S = 0.1
+SLOT_S = 0.1
 # Shorter waits, such as those of a fast clock, stay exact.
-_LEAST_ROUNDED_S = 0.5
+LEAST_ROUNDED_S = 0.5
 
 Arguments = TypeVarTuple("Arguments")
 
@@ -23,8 +23,8 @@ class _Loop(asyncio.SelectorEventLoop):
         *args: *Arguments,
         context: Context | None = None,
     ) -> asyncio.TimerHandle:
-        if when - self.time() > _LEAST_ROUNDED_S:
-            when = _SLOT_S * round(when / _SLOT_S)  # to the nearest, so that a period keeps its length
+        if when - self.time() > LEAST_ROUNDED_S:
+            when = SLOT_S * round(when / SLOT_S)  # to the nearest, so that a period keeps its length
         return super().call_at(when, callback, *args, context=context)
 
 
