@@ -153,6 +153,24 @@ class Standing:
         return device.uuid in self.passed or f"{node}/{device.label}" in self.passed
 
 
+def condemned_cards(standings: Iterable[Standing]) -> dict[str | None, Finding]:
+    """By UUID."""
+    held = (each for standing in standings for findings in standing.findings.values() for each in findings)
+    return {each.uuid: each for each in held if condemns_card(each)}
+
+
+def brought_along(
+    node: str, devices: Sequence[Device], condemned: Mapping[str | None, Finding], known: Sequence[Finding]
+) -> list[Finding]:
+    """A card that was condemned in another node is no better in this one."""
+    told = {each.uuid for each in known if condemns_card(each)}
+    return [
+        replace(condemned[device.uuid], subject=f"{node}/{device.label}", pci=device.pci)
+        for device in devices
+        if device.uuid in condemned and device.uuid not in told
+    ]
+
+
 def _titles_behind(finding: Finding, results: Sequence[PastResult]) -> set[str]:
     """A stage's name does not say what it ran, since each plan chooses its own. A title does."""
     subjects = (finding.subject, node_of(finding.subject))

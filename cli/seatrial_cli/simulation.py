@@ -17,6 +17,7 @@ from seatrial_cli.daemon import collect_garbage_less_often, raise_file_limit, st
 from seatrial_cli.output import tell
 from seatrial_proto.channels import Endpoint
 from seatrial_proto.client import Client
+from seatrial_simulator import loop
 from seatrial_simulator.fleet import CLUSTER, Design, pretend_fleet
 from seatrial_simulator.network import are_leaves
 
@@ -106,7 +107,7 @@ class Simulation:
                 await asyncio.shield(asyncio.wrap_future(self._leave))
 
         try:
-            asyncio.run(serve())
+            loop.run(serve())
         except BaseException as error:
             self._ended.set_exception(error)
         else:

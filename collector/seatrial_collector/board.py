@@ -15,7 +15,7 @@ from seatrial_analysis.live import UNKNOWN_READING, Health
 from seatrial_analysis.models.culprits import find_culprits
 from seatrial_analysis.outcomes import HARDWARE_ENDINGS, Ending, Scope
 from seatrial_analysis.results import RunState, RunSummary, TaskState
-from seatrial_analysis.standing import Standing, health_of
+from seatrial_analysis.standing import Standing, brought_along, condemned_cards, health_of
 from seatrial_collector.fleet import Fleet
 from seatrial_collector.health.ledger import Ledger
 from seatrial_collector.runs import Runs
@@ -152,13 +152,13 @@ class Board:
             in_production = finding.kind is Kind.UNSUPPORTED and node in watched and node not in testing
             if not (in_production or alerted & {key_of(finding), (finding.subject, finding.kind)}):
                 by_node[node].append(finding)
-        healths = {}
+        healths, condemned = {}, condemned_cards(self._standings.values())
         for number, name in enumerate(names, 1):
             standing, devices, own = self._standings.get(name, nothing), self._devices(name), by_node[name]
             fresh = {(finding.subject, finding.kind) for finding in own}
-            own += [
-                each for each in standing.open_findings(devices) if (each.subject, each.kind) not in fresh
-            ]
+            past = standing.open_findings(devices)
+            past += brought_along(name, devices, condemned, past)
+            own += [each for each in past if (each.subject, each.kind) not in fresh]
             status = {"online": name in online, "testing": name in testing}
             # A check of the host that cannot be made says nothing against its cards.
             own = [each for each in own if each.kind is not Kind.UNCHECKED or each.uuid]

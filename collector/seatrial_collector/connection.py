@@ -20,6 +20,7 @@ class Connection:
     heard_s: float
     host: str  # its address, as seen from here; empty on the private socket
     sent_s: float = 0.0
+    saved_s: float = 0.0  # when its node was last written to the store
     open: bool = True
     said_goodbye: bool = False
     frame: bytes = b""

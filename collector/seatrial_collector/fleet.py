@@ -5,6 +5,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from seatrial_analysis.delivery import card_count
 from seatrial_analysis.errors import InputError
@@ -31,6 +32,8 @@ _ALIVE_INTERVALS = 5
 _KEPT_EVENTS = 20
 # A longer gap between its ticks means that the collector itself was frozen.
 _FREEZE_S = 3.0
+_SAVE_INTERVAL_S = 300.0
+_MOST_SAVED_AT_ONCE = 50
 
 
 class NameTaken(InputError):
@@ -107,7 +110,7 @@ class Fleet:
             old.close()
         self.nodes[name] = node
         self.connections[name] = connection = Connection(
-            node, session, hello.spool, hello.automatic, now_s, host
+            node, session, hello.spool, hello.automatic, now_s, host, saved_s=now_s
         )
         self.note_event(name, "its agent connected")
         return connection
@@ -134,6 +137,13 @@ class Fleet:
             for connection in self.connections.values():
                 if connection.open and now_s - connection.heard_s > 2 * self.lease_s:
                     connection.close()
+
+    def save_last_seen(self, now_s: float) -> None:
+        """So that after a crash, a node that is gone does not seem silent since the day it connected."""
+        due = (c for c in self.connections.values() if c.open and now_s - c.saved_s > _SAVE_INTERVAL_S)
+        for connection in islice(due, _MOST_SAVED_AT_ONCE):
+            connection.saved_s = now_s
+            self._journal.save_node(connection.node)
 
     def update_inventory(self, node: Node, inventory: Inventory) -> None:
         uuids = {device.uuid for device in inventory.devices}

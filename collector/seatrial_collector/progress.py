@@ -16,7 +16,7 @@ from seatrial_analysis.results import (
     TaskState,
     TaskStatus,
 )
-from seatrial_collector.evidence.run import gravity
+from seatrial_collector.evidence.run import blame_order
 from seatrial_collector.state import Run, Task
 
 # Per run, so that a detail with thousands of failed tasks still fits a message.
@@ -158,4 +158,4 @@ def failures_of(run: Run, task: Task) -> list[tuple[str, Outcome]]:
     culprits = set()
     if task.state is TaskState.FAILED and len(task.assignments) > 1:
         culprits = {rank.subject for rank in find_culprits(run.ranks(task)).ranks}
-    return sorted(failures, key=lambda failure: (failure[0] not in culprits, gravity(failure[1])))
+    return sorted(failures, key=lambda failure: (failure[0] not in culprits, blame_order(failure[1])))

@@ -210,6 +210,7 @@ class _Collector:
             await asyncio.sleep(_HOUSEKEEPING_INTERVAL_S)
             now_s = time.monotonic()
             self._fleet.hang_up_on_silence(now_s)
+            self._fleet.save_last_seen(now_s)
             if self._writer.error != reported_error:
                 reported_error = self._writer.error
                 await self._report_health()

@@ -33,7 +33,7 @@ def gather_links(run: Run, index: int, blocks: Iterable[Block]) -> LinksEvidence
             LinkGroup(g.title, g.hardware, g.device_kind, g.nodes, tests[n])
             for n, g in enumerate(stage.groups)
         ],
-        plan.minimum or None,
+        plan.minimum,
         plan.oversubscription or 1.0,
         plan.pairs == "all",
         run.plan.network.chooses_sockets,

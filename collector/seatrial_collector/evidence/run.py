@@ -172,7 +172,7 @@ def _attempt(
     if any(worker.rank not in assignment.outcomes for worker in workers):
         return None
     outcomes = [(devices[assignment.node, w.device_uuid].label, assignment.outcomes[w.rank]) for w in workers]
-    label, deciding = min(outcomes, key=lambda each: gravity(each[1]))
+    label, deciding = min(outcomes, key=lambda each: blame_order(each[1]))
     ending, message = deciding.ending, deciding.message
     if ending is Ending.PEER_FAILED:
         # Each rank blames another. Before they ever worked together, that is a port or a firewall.
@@ -197,7 +197,7 @@ def _attempt(
     )
 
 
-def gravity(outcome: Outcome) -> int:
+def blame_order(outcome: Outcome) -> int:
     """The lowest speaks for workers that ran together."""
     if outcome.ending in HARDWARE_ENDINGS:
         return 0

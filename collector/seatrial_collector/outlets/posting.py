@@ -53,7 +53,7 @@ class Receiver:
             mode = path.stat().st_mode
         except OSError as error:
             raise InputError(f"cannot read the webhook file {path}: {error.strerror}") from None
-        url = content.decode("utf-8-sig", errors="replace").strip()
+        url = content.decode(json.detect_encoding(content), errors="replace").strip()
         if len(content) > _MAX_FILE_BYTES or not _is_web_address(url):
             raise InputError(f"the webhook file {path} must hold one http:// or https:// URL, and no more")
         if "@" in urlsplit(url).netloc:

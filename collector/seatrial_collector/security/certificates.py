@@ -87,17 +87,20 @@ def load_site_certificate(files: SiteFiles) -> Certificate:
         trusted = _read_certificates(files.ca)
     else:
         trusted = [each for each in chain if each.issuer == each.subject]
-    try:
-        names = chain[0].extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    except x509.ExtensionNotFound:
-        names = x509.SubjectAlternativeName([])
-    hosts = [*names.get_values_for_type(x509.DNSName), *map(str, names.get_values_for_type(x509.IPAddress))]
     return Certificate(
         KeyPair("".join(map(_pem, chain)), _key_pem(key)),
         "".join(map(_pem, trusted)) or None,
-        host_names=tuple(host for host in hosts if "*" not in host),
+        host_names=tuple(host for host in _hosts_of(chain[0]) if "*" not in host),
         expires_at=min(each.not_valid_after_utc for each in chain).timestamp(),
     )
+
+
+def _hosts_of(certificate: x509.Certificate) -> list[str]:
+    try:
+        names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    except x509.ExtensionNotFound:
+        return []
+    return [*names.get_values_for_type(x509.DNSName), *map(str, names.get_values_for_type(x509.IPAddress))]
 
 
 def _read(path: Path) -> bytes:
@@ -115,7 +118,7 @@ def _read_certificates(path: Path) -> list[x509.Certificate]:
     try:
         return x509.load_pem_x509_certificates(_read(path))
     except ValueError:
-        raise InputError(f"{path} holds no certificate in PEM form") from None
+        raise InputError(f"{path} holds no certificate in PEM form, saved as ASCII or UTF-8") from None
 
 
 def _name(common_name: str) -> x509.Name:

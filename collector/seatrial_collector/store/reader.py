@@ -9,6 +9,7 @@ from sqlite3 import Connection
 
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.evidence import NodeRecord
+from seatrial_analysis.findings import Action, condemns_card
 from seatrial_analysis.inventory import Inventory
 from seatrial_analysis.live import NodeResult
 from seatrial_analysis.results import Cluster, Judgement, RunSummary
@@ -95,12 +96,19 @@ class Reader:
         return load(Judgement, row[0]) if row else None
 
     def recent_node_results(self, node: str | None = None) -> Iterator[tuple[str, NodeResult]]:
-        """Of that node, or of all, oldest first."""
-        query = f"""SELECT node, document FROM node_results WHERE rowid IN (SELECT id FROM (
+        """Of that node, or of all, oldest first. Of older runs, only what condemns a card is left."""
+        query = f"""SELECT node, document, age <= :recent FROM (
             SELECT rowid AS id, row_number() OVER (PARTITION BY node ORDER BY run DESC) AS age
-            FROM node_results WHERE {"node = ?" if node else "? IS NULL"}) WHERE age <= ?) ORDER BY run"""
-        rows = self._db.execute(query, (node, _RECENT_RESULTS))
-        return ((name, load(NodeResult, document)) for name, document in rows)
+            FROM node_results WHERE {"node = :node" if node else "1"}
+            ) JOIN node_results ON node_results.rowid = id
+            WHERE age <= :recent OR instr(document, :word) ORDER BY run"""
+        values = {"node": node, "recent": _RECENT_RESULTS, "word": json.dumps(Action.REPLACE)}
+        for name, document, is_recent in self._db.execute(query, values):
+            result = load(NodeResult, document)
+            if is_recent:
+                yield name, result
+            elif lasting := tuple(filter(condemns_card, result.findings)):
+                yield name, NodeResult(result.run, result.judged_at, findings=lasting)
 
     def recent_frames(self, node: str, among: int) -> list[bytes]:
         """That node's, of the whole fleet's newest: an index by node would slow every write."""

@@ -1,0 +1,39 @@
+from contextlib import closing
+from dataclasses import replace
+
+from seatrial_analysis.findings import Action, Finding, Kind, State
+from seatrial_analysis.inventory import Device, DeviceKind
+from seatrial_analysis.live import NodeResult
+from seatrial_analysis.standing import Standing, brought_along, condemned_cards
+from seatrial_collector.store.documents import dump
+from seatrial_collector.store.opening import connect_writer
+from seatrial_collector.store.reader import Reader
+
+WRONG = Finding("a/gpu0", State.FAULTY, Kind.CORRUPT, "a wrong product", Action.REPLACE, uuid="GPU-1")
+
+
+def test_a_condemned_card_outlasts_any_number_of_later_runs(tmp_path):
+    old = {1: (WRONG, replace(WRONG, kind=Kind.SLOW)), 2: (replace(WRONG, kind=Kind.SLOW),)}
+    rows = [
+        (node, run, dump(NodeResult(run, 0, findings=old.get(run, ()))))
+        for node in "ab"
+        for run in range(1, 31)
+    ]
+    with closing(connect_writer(tmp_path / "db")) as db:
+        db.executemany("INSERT INTO node_results VALUES (?, ?, ?)", rows)
+
+        results = [result for _, result in Reader(db).recent_node_results("a")]
+        assert len(list(Reader(db).recent_node_results())) == 2 * len(results)
+
+    assert [each.run for each in results] == [1, *range(11, 31)]
+    assert results[0].findings == (WRONG,)
+
+
+def test_a_condemned_card_is_no_better_in_another_node():
+    standing = Standing()
+    standing.add(NodeResult(1, 0, findings=(WRONG,)))
+    cards = [Device(f"GPU-{number}", DeviceKind.GPU, "H100", f"gpu{number + 4}") for number in (1, 2)]
+    condemned = condemned_cards([standing])
+
+    assert brought_along("b", cards, condemned, []) == [replace(WRONG, subject="b/gpu5")]
+    assert brought_along("a", cards, condemned, standing.open_findings(cards)) == []
