@@ -5,6 +5,7 @@ from types import ModuleType
 
 from seatrial_collector.plans import parse_plan
 from seatrial_workloads.catalogue import WORKLOADS
+from tests.workloads import test_catalogue
 
 ROOT = Path(__file__).parents[2]
 GPT2 = '{"model_type": "gpt2", "vocab_size": 99, "n_embd": 64, "n_layer": 2, "n_head": 2, "n_positions": 64}'
@@ -39,4 +40,7 @@ def test_the_guides_workload_and_probe_pass_its_own_tests(tmp_path, monkeypatch)
 
     modules["test_attention"].test_attention_gives_an_output_for_every_token()
     modules["test_numa_balancing"].test_numa_balancing_is_a_warning_while_it_is_on(tmp_path)
+    test_catalogue.test_defaults_resolve_for_every_device_and_survive_the_journey_to_a_worker(
+        WORKLOADS["attention"]
+    )
     assert parse_plan('[[stages]]\nworkload = "attention"', "guide").stages[0].name == "attention"

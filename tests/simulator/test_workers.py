@@ -10,7 +10,6 @@ from seatrial_analysis.telemetry import CLOCK_SETTINGS, POWER_CAP, ClockEvent
 from seatrial_simulator.cards import make_card
 from seatrial_simulator.faults import parse_fault
 from seatrial_workloads import protocol
-from seatrial_workloads.catalogue import STORAGE, WORKLOADS
 from tests.simulator.bench import run
 
 PAIR = ((0, 1),)
@@ -37,7 +36,7 @@ def run_on_first_nodes(workload, *faults):
 def test_a_fault_slows_only_the_workloads_that_use_its_part(kind, slowed):
     shares = {
         name: run_on_first_nodes(name, f"{kind}:sim0000/gpu0").value() / run_on_first_nodes(name).value()
-        for name in WORKLOADS.keys() - STORAGE.keys()
+        for name in COMPUTING | {"memory", "host-copy", "collectives", "links"}
     }
 
     assert {name for name, share in shares.items() if share < 0.95} == slowed
