@@ -1,6 +1,6 @@
 """`seatrial top` on a real pseudo-terminal, over 64 and over 16,384 simulated GPUs.
 
-    .venv/bin/python benchmarks/dashboard.py
+    python -m benchmarks.dashboard
 
 Times each key from its write to the end of the paint that answers it, and counts what is written while no
 key is pressed. Every node sends telemetry each second, and one in sixteen is offline. Simulated cards at rest
@@ -23,8 +23,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.rig import SEATRIAL, Rig, plan_text, wait_for
 

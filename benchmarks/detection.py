@@ -1,6 +1,6 @@
 """How often each rule finds bad cards and accuses healthy ones, on simulated fleets, and how fast it is.
 
-Run: .venv/bin/python benchmarks/detection.py. The exit status is 1 when `robust` misses a target.
+Run: python -m benchmarks.detection. The exit status is 1 when `robust` misses a target.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """The long fault test: many seeded faults, each in the middle of a run, with real processes.
 
-    .venv/bin/python benchmarks/faults.py --count 220
+    python -m benchmarks.faults --count 220
 
 As root, each machine has a network namespace and a small disk of its own. Exits with 1 on any violation.
 """
@@ -14,8 +14,6 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.faults.faults import FAULTS, is_possible, try_fault
 from tests.faults.site import Site

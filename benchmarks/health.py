@@ -1,6 +1,6 @@
 """What the health checks cost, and how soon they tell. All on the fake NVML library, with eight cards.
 
-    .venv/bin/python benchmarks/health.py --exporter PATH/TO/nvitop-exporter
+    python -m benchmarks.health --exporter PATH/TO/nvitop-exporter
 
 Install nvitop-exporter in an environment of its own. Exits with 1 where a target is missed.
 """
@@ -16,8 +16,6 @@ import time
 from pathlib import Path
 
 import psutil
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.end_to_end.test_idle_checks import OFTEN, OTHER_PID, Card
 from tests.fake_node import FAULT_GROUPS, full_node, open_findings

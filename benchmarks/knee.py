@@ -1,6 +1,6 @@
 """How often the knee finder reports a knee that is not there, or misses one, on simulated noisy curves.
 
-Run: .venv/bin/python -m benchmarks.knee. The exit status is 1 when it misses a target.
+Run: python -m benchmarks.knee. The exit status is 1 when it misses a target.
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Runs `acceptance` on a simulated fleet with switches and a seeded mix of every fault.
 
-    .venv/bin/python benchmarks/mixed_faults.py --nodes 512 --seed 0
+    python -m benchmarks.mixed_faults --nodes 512 --seed 0
 
 Exits with 1 unless each culprit is named once, with the right kind and cause, and nobody else is.
 """
@@ -12,8 +12,6 @@ import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.mixed_faults import LEAST_NODES, Mix
 from tests.rig import Rig

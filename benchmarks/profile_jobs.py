@@ -1,6 +1,6 @@
 """The time and memory that `analyze jobs` takes for a million simulated jobs, sizing included.
 
-Run: .venv/bin/python -m benchmarks.profile_jobs [JOBS]. The exit status is 1 when it misses a target.
+Run: python -m benchmarks.profile_jobs [JOBS]. The exit status is 1 when it misses a target.
 """
 
 import json

@@ -19,8 +19,6 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
 from seatrial_analysis.profile.conclusions.catalogue import conclude
 from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.questions import Questions

@@ -1,6 +1,6 @@
 """One collector under 2,048 simulated nodes of 8 GPUs, against a bare server and a tenth of the fleet.
 
-    .venv/bin/python -m benchmarks.scale
+    python -m benchmarks.scale
 
 Each node has its own TLS connection on loopback and sends telemetry every second, a run of 1,000
 iterations is under way, and a client watches it. It takes half an hour, and exits with 1 on a missed target.

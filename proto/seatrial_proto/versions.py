@@ -1,6 +1,6 @@
 """Which releases can talk to each other."""
 
-RELEASE = "0.2.0"
+RELEASE = "0.3.0"
 PROTOCOL_VERSION = 1
 MIN_PROTOCOL_VERSION = 1
 

@@ -257,7 +257,7 @@ def _events(part: Part) -> Iterator[str]:
             for each in part.seen
             for line in (f"{each.subject} {each.state}: {each.reason}", *(f"  {e}" for e in each.evidence))
         ],
-        "Health alerts, the newest first": [
+        "Findings of the health checks, the newest first": [
             f"{utc_moment(each.opened_at)} to {utc_moment(each.cleared_at) if each.cleared_at else 'now'}  "
             f"{each.finding.subject} {each.finding.state}: {each.finding.reason}"
             for each in part.alerts
