@@ -327,7 +327,9 @@ def test_a_stall_counts_for_as_long_as_it_lasted():
 
 
 series = st.lists(st.floats(width=32) | st.sampled_from([0.0, RATE]), max_size=6).map(np.float32)
-names = st.sampled_from(["utilization", "waiting_share", "reading_share", "host_busy_share", "gb_s"])
+names = st.sampled_from(
+    ["utilization", "waiting_share", "reading_share", "host_busy_share", "core_wait_share", "gb_s"]
+)
 
 
 @settings(max_examples=25)

@@ -20,6 +20,7 @@ from seatrial_analysis.storage.clients import (
     under_minimum,
     unmeasured,
 )
+from seatrial_analysis.storage.cores import for_want_of_cores, gain_from_cores
 from seatrial_analysis.storage.evidence import Client, StorageSetup, Target, TargetJudgement, Tried
 from seatrial_analysis.storage.readings import CACHED, DATA_BYTES, FILE_SYSTEM, READ_S, WRITE_S
 from seatrial_analysis.storage.results import CheckpointPoint, StorageResult
@@ -79,6 +80,11 @@ def _missed_minimum(target: Target, repeats: Sequence[Tried], least_gb_s: float,
     times = ", ".join(figure(_slowest(each, WRITE_S)) for each in repeats)
     took = f"{size_text(point.volume_bytes)} took {times} s to write and sync"
     missed = under_minimum(target, "wrote", point.nodes, point.write_gb_s, least_gb_s, stage, took)
+    with_cores_s = median(
+        max(_figure(c, WRITE_S) / gain_from_cores(c) for c in each.clients) for each in repeats
+    )
+    if with_cores_s < point.write_s and point.volume_bytes / 1e9 >= least_gb_s * with_cores_s:
+        return [for_want_of_cores(missed, (client for each in repeats for client in each.clients))]
     rest = _point(repeats, without=lagging)
     if not lagging or point.volume_bytes / rest.write_s / 1e9 < least_gb_s:
         return [missed]
@@ -88,7 +94,7 @@ def _missed_minimum(target: Target, repeats: Sequence[Tried], least_gb_s: float,
         return [replace(missed, state=State.UNTESTED, kind=Kind.NO_DATA, reason=reason, action=Action.RETEST)]
     evidence = (missed.reason, f"the nodes that kept up wrote {figure(rest.write_gb_s)} GB/s", took)
     usual_gb_s = median(_gb_s(client, WRITE_S) for each in repeats for client in each.clients)
-    return [
+    findings = [
         Finding(
             node,
             State.WARNING,
@@ -104,6 +110,13 @@ def _missed_minimum(target: Target, repeats: Sequence[Tried], least_gb_s: float,
         )
         for node, share in lagging.items()
     ]
+    return [_unless_short_of_cores(each, repeats, lagging[each.subject]) for each in findings]
+
+
+def _unless_short_of_cores(finding: Finding, repeats: Sequence[Tried], share: float) -> Finding:
+    own = [client for each in repeats for client in each.clients if client.node == finding.subject]
+    explained = share * min(map(gain_from_cores, own)) >= _BEHIND_SHARE
+    return for_want_of_cores(finding, own) if explained else finding
 
 
 def _figure(client: Client, name: str) -> float:

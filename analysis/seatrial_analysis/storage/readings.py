@@ -38,6 +38,7 @@ DATA_BYTES = "data_bytes"  # that it wrote, to read or as a checkpoint
 GB_S, IOPS = "gb_s", "iops"
 LATENCY_P50_S, LATENCY_P95_S, LATENCY_P99_S = "latency_p50_s", "latency_p95_s", "latency_p99_s"
 UNSWEPT_SETTINGS = "unswept_settings"  # that had no time in their slots, or would not stay cached
+CORE_WAIT_SHARE = "core_wait_share"  # of its readers', writers' or loaders' time: ready to run, with no core
 # Of a checkpoint: the slowest rank's, from the word go until it was synced, and to read it back.
 WRITE_S, READ_S = "write_s", "read_s"
 # Of training, with GB_S: means over its ranks, as shares.

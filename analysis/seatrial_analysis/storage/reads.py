@@ -1,5 +1,6 @@
 """Judges reads: the total as nodes are added, the sweep of settings, and each client."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from statistics import median_low
@@ -20,6 +21,7 @@ from seatrial_analysis.storage.clients import (
     under_minimum,
     unmeasured,
 )
+from seatrial_analysis.storage.cores import for_want_of_cores, gain_from_cores
 from seatrial_analysis.storage.evidence import Client, StorageSetup, Target, TargetJudgement, Tried
 from seatrial_analysis.storage.read_points import (
     own_figures,
@@ -132,7 +134,20 @@ def _hold_to_minimum(
         if not search.saturated:
             evidence.append("the total had not stopped growing with the nodes: the clients may be the limit")
         figures = first.nodes, first.total_gb_s, least_gb_s
-        judgement.remarks.findings.append(under_minimum(target, "read", *figures, stage, *evidence))
+        finding = under_minimum(target, "read", *figures, stage, *evidence)
+        # One trial that had its cores is a witness.
+        if all(_gb_s_with_cores(each) >= least_gb_s for each in of_all[:2]):
+            finding = for_want_of_cores(finding, of_all[0].clients)
+        judgement.remarks.findings.append(finding)
+
+
+def _gb_s_with_cores(tried: Tried) -> float:
+    """An overloaded client might have read as fast as the best of the rest, or with none, at any rate."""
+    rates = [rate_of(each) * gain_from_cores(each) for each in tried.clients]
+    best_gb_s = max(filter(math.isfinite, rates), default=math.inf)
+    return sum(
+        max(rate_of(client), min(gb_s, best_gb_s)) for client, gb_s in zip(tried.clients, rates, strict=True)
+    )
 
 
 def _judge_clients(remarks: Remarks, search: ClientSearch, target: Target, stage: str) -> None:
@@ -146,10 +161,11 @@ def _judge_clients(remarks: Remarks, search: ClientSearch, target: Target, stage
         )
         reason = f"reads from {target.name} slowly: {search.suspects[node]}"
         figures = again.gb_s, again.peers_gb_s, "GB/s"
+        finding = Finding(
+            node, State.WARNING, Kind.SLOW, reason, action, stage, *figures, evidence, part=target.name
+        )
         remarks.findings.append(
-            Finding(
-                node, State.WARNING, Kind.SLOW, reason, action, stage, *figures, evidence, part=target.name
-            )
+            for_want_of_cores(finding, [again.overloaded]) if again.overloaded else finding
         )
     if cleared := [node for node, again in search.retried.items() if not again.slow]:
         text = f"{fold(cleared)} fell behind at first, but kept up with good peers when run apart"
@@ -236,7 +252,7 @@ def _group(setup: StorageSetup, target: Target, search: ClientSearch, all_: Sequ
         if headline_of(client).cached:
             units.append(UnitResult(node, None, len(client.values), State.UNTESTED))
             continue
-        state = State.WARNING if again and again.slow else None
+        state = (State.UNTESTED if again.overloaded else State.WARNING) if again and again.slow else None
         middle, again_gb_s = median(client.values), again.gb_s if again else None
         units.append(
             UnitResult(node, middle, len(client.values), state, again_gb_s, figures=own_figures(client))

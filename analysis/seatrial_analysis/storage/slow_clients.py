@@ -14,6 +14,7 @@ import numpy as np
 from seatrial_analysis.inventory import DeviceKind
 from seatrial_analysis.stats.outliers import CPU_TOLERANCE, MIN_PEERS, Rule, Tolerance, compare, describe
 from seatrial_analysis.storage.clients import headline_of, rate_of
+from seatrial_analysis.storage.cores import gain_from_cores
 from seatrial_analysis.storage.evidence import Client, StorageSetup, Target, Tried
 from seatrial_analysis.storage.read_points import usual_headline
 
@@ -32,6 +33,7 @@ class Retried:
     peers: int
     beside: int  # other suspects in its trial
     slow: bool
+    overloaded: Client | None = None  # if it fell short, but its waits for a core may explain that
 
 
 class ClientSearch:
@@ -126,12 +128,15 @@ class ClientSearch:
         if peers_wanted or not peers:
             return
         peers_gb_s = median_low(peers)
+        least_gb_s = (1 - self._tolerance.floor) * peers_gb_s
         for tried in of_suspects:
             for node, client in self._alike(tried).items():
                 if node in self.suspects:
                     gb_s = rate_of(client)
-                    slow = gb_s < (1 - self._tolerance.floor) * peers_gb_s
-                    self.retried[node] = Retried(gb_s, peers_gb_s, len(peers), len(tried.clients) - 1, slow)
+                    slow = gb_s < least_gb_s
+                    overloaded = client if slow and gb_s * gain_from_cores(client) >= least_gb_s else None
+                    beside = len(tried.clients) - 1
+                    self.retried[node] = Retried(gb_s, peers_gb_s, len(peers), beside, slow, overloaded)
 
 
 def _batches(nodes: Sequence[str], size: int, most: int) -> list[Nodes]:

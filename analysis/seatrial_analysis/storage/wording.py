@@ -90,12 +90,17 @@ def answers_by_target(detail: RunDetail) -> dict[str, list[str]]:
     """Of all stages, under each target's title. A stage's name carries the state of a finding there."""
     said: dict[str, list[str]] = {}
     for stage in detail.judgement.stages:
-        states = {f.subject: f.state for f in reversed(detail.judgement.findings) if f.stage == stage.name}
+        findings = {f.subject: f for f in reversed(detail.judgement.findings) if f.stage == stage.name}
         for result in stage.storage:
-            state = states.get(STORAGE + result.target)
-            marks = [*([state] if state else []), *method_marks(replace(result, engine=""), detail.run)]
+            finding = findings.get(STORAGE + result.target)
+            marks = [
+                *([finding.state] if finding else []),
+                *method_marks(replace(result, engine=""), detail.run),
+            ]
             name = f"{stage.name} ({'; '.join(marks)})" if marks else stage.name
-            first, *others = answers(result) or ["Not measured."]
+            first, *others = answers(result) or [
+                f"No answer: {finding.reason}." if finding else "Not measured."
+            ]
             lines = said.setdefault(target_title(result), [])
             lines += [f"{name}: {first}", *(f"{stage.name}: {each}" for each in others)]
     return said

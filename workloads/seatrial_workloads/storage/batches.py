@@ -17,6 +17,7 @@ from torch.utils.data import IterableDataset, default_collate, get_worker_info
 
 from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.failures import SetupError
+from seatrial_workloads.storage.core_wait import CoreWait
 from seatrial_workloads.storage.images import image_name
 from seatrial_workloads.storage.pace import Effort
 from seatrial_workloads.storage.store import StorageError, Store
@@ -69,6 +70,7 @@ class Batches(IterableDataset[Batch | Exception]):
 
     def _load(self, indices: list[int]) -> Batch:
         effort, crops = Effort(began_at_s=time.monotonic(), images=len(indices)), []
+        core_wait = CoreWait()
         mapped, verified = self._recipe.mode == "mmap", range(0, len(indices), _VERIFY_EVERY)
         for number, index in enumerate(indices):
             name = image_name(self._rank, index)
@@ -83,7 +85,7 @@ class Batches(IterableDataset[Batch | Exception]):
             pixels = default_collate(crops)
         except RuntimeError as error:
             raise SetupError(f"a loader found no room for a batch in /dev/shm: {error}") from None
-        effort.ready_at_s = time.monotonic()
+        effort.core_wait_share, effort.ready_at_s = core_wait.share(), time.monotonic()
         return Batch(pixels, indices, effort)
 
     def _crop(self, name: str, content: bytes) -> NDArray[np.uint8]:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from seatrial_analysis.storage import readings as names
 from seatrial_analysis.storage.readings import Problem
 from seatrial_workloads.storage.content import CHUNK_BYTES, Content, differences
+from seatrial_workloads.storage.core_wait import CoreWait, core_wait_figure
 from seatrial_workloads.storage.session import RollCall, Session
 from seatrial_workloads.storage.store import StorageError, Store
 
@@ -32,7 +33,7 @@ class CheckpointJob:
         volume_bytes = len(self._contents) * self._rank_bytes
         self._session.warm(volume_bytes / _SLOW_BYTES_PER_S)
         go_s = self._session.wait_for_go(self._session.alive)
-        self._on_all_ranks(self._write)
+        core_waits = self._on_all_ranks(self._write)
         write_s = time.monotonic() - go_s
         self._session.iteration(volume_bytes / write_s / 1e9, write_s)
         stays = max(self._on_all_ranks(lambda rank: self._store.forget(_name(rank))))
@@ -41,7 +42,8 @@ class CheckpointJob:
         read_s = time.monotonic() - reading_s
         self._session.finish(
             {names.FILE_SYSTEM: self._store.file_system} | ({names.CACHED: stays} if stays else {}),
-            {names.WRITE_S: write_s, names.READ_S: read_s, names.DATA_BYTES: float(volume_bytes)},
+            {names.WRITE_S: write_s, names.READ_S: read_s, names.DATA_BYTES: float(volume_bytes)}
+            | core_wait_figure(core_waits),
         )
 
     def _on_all_ranks(self, work: Callable[[int], Answer]) -> list[Answer]:
@@ -68,9 +70,12 @@ class CheckpointJob:
             roll_call.take(busy)
         return answers
 
-    def _write(self, rank: int) -> None:
-        """The store shows life as a write or its sync advances: a stuck rank shows once the rest are done."""
+    def _write(self, rank: int) -> float | None:
+        """Gives the share of its time that it waited for a core."""
+        core_wait = CoreWait()
+        # The store shows life as a write or its sync advances: a stuck rank shows once the rest are done.
         self._store.write(_name(rank), self._contents[rank].chunks(self._rank_bytes))
+        return core_wait.share()
 
     def _verify(self, rank: int) -> None:
         offset = 0

@@ -20,6 +20,7 @@ class Effort:
     read_bytes: int = 0
     cached_images: float = 0.0  # that stayed in the node's cache, by a sample
     cached_reason: str = ""
+    core_wait_share: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,7 @@ class Pace:
         self._images = self._cached_images = self._read_bytes = 0.0
         self._working_s = self._waiting_s = self._reading_s = self._loading_s = 0.0
         self._cached_reason = ""
+        self._core_wait_s: float | None = None
 
     def add(self, rank: int, step: Step) -> None:
         self._steps[rank].append(step)
@@ -67,12 +69,15 @@ class Pace:
         """Over the spans that were taken."""
         seconds = self._until_s - self._from_s
         rank_seconds = seconds * len(self._steps)
-        return {
+        figures = {
             readings.UTILIZATION: min(1.0, self._working_s / rank_seconds),
             readings.WAITING_SHARE: min(1.0, self._waiting_s / rank_seconds),
             readings.READING_SHARE: self._reading_s / self._loading_s,
             readings.GB_S: self._read_bytes / seconds / 1e9,
         }
+        if self._core_wait_s is not None:
+            figures[readings.CORE_WAIT_SHARE] = self._core_wait_s / self._loading_s
+        return figures
 
     def details(self) -> dict[str, str]:
         cached = self._cached_images > _MOST_CACHED_SHARE * self._images
@@ -83,7 +88,10 @@ class Pace:
         self._working_s += share * step.working_s
         self._waiting_s += share * step.waiting_s
         self._reading_s += share * effort.reading_s
-        self._loading_s += share * (effort.ready_at_s - effort.began_at_s)
+        loading_s = share * (effort.ready_at_s - effort.began_at_s)
+        self._loading_s += loading_s
+        if effort.core_wait_share is not None:
+            self._core_wait_s = (self._core_wait_s or 0.0) + effort.core_wait_share * loading_s
         self._read_bytes += share * effort.read_bytes
         self._images += share * effort.images
         self._cached_images += share * effort.cached_images

@@ -8,6 +8,7 @@ import psutil
 
 from seatrial_analysis.storage import readings as names
 from seatrial_analysis.storage.readings import ReadSetting
+from seatrial_workloads.storage.core_wait import core_wait_figure
 from seatrial_workloads.storage.read_meter import Latencies
 from seatrial_workloads.storage.reader import Layout, Reader, Tally
 from seatrial_workloads.storage.readers import Readers
@@ -46,7 +47,9 @@ class ReadJob:
             self._session.iteration(window_bytes / seconds / 1e9, seconds, begin_s + number * seconds)
             read_bytes += window_bytes
         rate = read_bytes / (iterations * seconds)
-        return begin_s + iterations * seconds, _measured(setting, rate, readers.answers(), stays)
+        measured = _measured(setting, rate, tallies := readers.answers(), stays)
+        measured.figures.update(core_wait_figure([tally.core_wait_share for tally in tallies]))
+        return begin_s + iterations * seconds, measured
 
     def slot(self, setting: ReadSetting, opens_s: float, slot_s: float) -> Measured | None:
         """None if reads of an earlier setting, or getting the cache ready, took most of the slot."""

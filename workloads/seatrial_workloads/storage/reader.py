@@ -14,6 +14,7 @@ import psutil
 
 from seatrial_analysis.storage.readings import ReadSetting
 from seatrial_workloads.storage.content import Content
+from seatrial_workloads.storage.core_wait import CoreWait
 from seatrial_workloads.storage.kernel_cache import IN_MEMORY, resident_share
 from seatrial_workloads.storage.problems import storage_errors
 from seatrial_workloads.storage.read_meter import Latencies, Meter
@@ -59,6 +60,7 @@ class Layout:
 class Tally:
     latencies: Latencies
     doubt: str  # why it may not have been as cold, or as cached, as its setting says
+    core_wait_share: float | None
 
 
 class Reader:
@@ -131,7 +133,7 @@ class Reader:
         evicts = setting.mode in ("buffered", "mmap") and not (
             setting.cached or self._store.file_system in IN_MEMORY
         )
-        meter, doubt = Meter(windows, window_s, self._report), ""
+        meter, doubt, core_wait = Meter(windows, window_s, self._report), "", CoreWait()
         self._read_bytes, fetched_before = 0, _disk_bytes()[0]
         with ExitStack() as opened:
             source = SOURCES[setting.mode](self._store, names, setting, opened)
@@ -140,7 +142,7 @@ class Reader:
                 if evicts and (stays := self._forget(names, patiently=not doubt)):
                     doubt = stays
         fetched_share = (_disk_bytes()[0] - fetched_before) / self._read_bytes
-        return Tally(meter.latencies, doubt or self._doubt(setting, fetched_share))
+        return Tally(meter.latencies, doubt or self._doubt(setting, fetched_share), core_wait.share())
 
     def _read_once(
         self, source: Source, setting: ReadSetting, files: int, file_bytes: int, meter: Meter

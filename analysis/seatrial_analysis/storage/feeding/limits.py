@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.knee.drop import is_within, share
+from seatrial_analysis.storage.cores import BUSY_HOST, is_overloaded
 from seatrial_analysis.storage.feeding.runs import Run
-from seatrial_analysis.storage.readings import HOST_BUSY_SHARE, READING_SHARE
+from seatrial_analysis.storage.readings import CORE_WAIT_SHARE, HOST_BUSY_SHARE, READING_SHARE
 from seatrial_analysis.storage.results import KneePoint
 from seatrial_analysis.wording import figure
 
 _LITTLE_READING, MOSTLY_READING = 0.25, 0.5  # of the loaders' work
-_BUSY_HOST = 0.9
 _SAME_CEILING = 0.1
+_BUSY_REMEDY = "stop other work on the nodes, give the agents more cores, or put fewer accelerators on a node"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +34,7 @@ def host_limits(
     ceiling = None  # the throughput of the next larger count that the storage starves
     for point in reversed(short):
         run = runs[point.gpus]
-        limit, nodes = _slow_accelerator(point, run, emulated), behind[point.gpus]
+        limit, nodes = _slow_accelerator(point, run, emulated) or overloaded_cores(run), behind[point.gpus]
         if nodes and nodes <= slow_nodes:
             # The loaders of the fed nodes, which mostly decode, would hide the reading of these.
             theirs = replace(run, clients=[client for client in run.clients if client.node in nodes])
@@ -49,15 +50,32 @@ def host_limits(
     return limits
 
 
+def overloaded_cores(run: Run) -> HostLimit | None:
+    """If those that lacked cores did most of the waiting: their reads then take long on any storage."""
+    hosts = replace(run, clients=list(filter(is_overloaded, run.clients)))
+    if not hosts.clients or 2 * _waiting_accelerators(hosts) < _waiting_accelerators(run):
+        return None
+    signs = []
+    if (busy := hosts.share(HOST_BUSY_SHARE)) is not None:
+        signs.append(f"they were {busy:.0%} busy")
+    if (wait := hosts.share(CORE_WAIT_SHARE)) is not None:
+        signs.append(f"the loaders waited for one {wait:.0%} of their time")
+    nodes = fold({client.node for client in hosts.clients})
+    return HostLimit(f"the cores of {nodes} were overloaded: {', and '.join(signs)}", _BUSY_REMEDY)
+
+
+def _waiting_accelerators(run: Run) -> float:
+    return (run.waiting_share or 0) * sum(max(client.ranks, 1) for client in run.clients)
+
+
 def slow_loaders(run: Run, achieved: float, tolerance: float) -> HostLimit | None:
     """`achieved` is the share of the expected rate that the run had."""
     reading, busy = run.share(READING_SHARE), run.share(HOST_BUSY_SHARE)
     if reading is None or reading >= MOSTLY_READING or run.images_per_s.value == 0:
         return None
     cause = f"the loaders spent {1 - reading:.0%} of their work decoding, and {reading:.0%} reading"
-    if busy is not None and busy >= _BUSY_HOST:
-        remedy = "give the agents more cores, or put fewer accelerators on a node"
-        return HostLimit(f"{cause}, on cores that were {busy:.0%} busy", remedy)
+    if busy is not None and busy >= BUSY_HOST:
+        return HostLimit(f"{cause}, on cores that were {busy:.0%} busy", _BUSY_REMEDY)
     instant_reads_would_do = is_within(achieved / (1 - reading), 1.0, tolerance)
     if reading < _LITTLE_READING or not instant_reads_would_do:
         return HostLimit(cause, "raise `loaders`")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from seatrial_analysis.findings import Action, Finding, Kind, State
 from seatrial_analysis.knee.wording import BUSY_UTILIZATION
-from seatrial_analysis.storage.feeding.limits import MOSTLY_READING, slow_loaders
+from seatrial_analysis.storage.feeding.limits import MOSTLY_READING, overloaded_cores, slow_loaders
 from seatrial_analysis.storage.feeding.runs import Run
 from seatrial_analysis.storage.readings import READING_SHARE
 from seatrial_analysis.wording import count
@@ -44,8 +44,9 @@ class Waiting:
     def finding(self, subject: str, stage: str) -> Finding:
         reading = self.run.share(READING_SHARE)
         state, kind, action = State.UNTESTED, Kind.CONFIGURATION, Action.FIX_CONFIGURATION
-        if reading is None or reading < MOSTLY_READING:
-            limit = slow_loaders(self.run, 1 - (self.run.waiting_share or 0), self.tolerance)
+        overload = overloaded_cores(self.run)
+        if overload or reading is None or reading < MOSTLY_READING:
+            limit = overload or slow_loaders(self.run, 1 - (self.run.waiting_share or 0), self.tolerance)
             cause = limit.cause if limit else "the loaders did not keep up"
             remedy = EMULATE if self.on_cpus else limit.remedy if limit else "raise `loaders`"
         elif self.reference and waits(self.reference, 1.0, self.tolerance):
