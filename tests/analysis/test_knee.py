@@ -161,6 +161,7 @@ def test_too_few_points_have_no_answer():
         (0.98, False, True, "supports"),
         (0.6, False, False, "linear scaling proves little"),
         (0.6, True, False, "does not support"),
+        (0.966, True, False, "under the 98% that would support this, but by no more than the tolerance"),
     ],
 )
 def test_utilisation_supports_and_never_decides(utilization, reference, supported, words):

@@ -96,10 +96,14 @@ def _support(knee: Knee, noun: str) -> Iterator[str]:
         )
     elif known:
         lowest, gpus = min(known)
-        yield (
-            f"Utilisation does not support this: {lowest:.1%} at {count(gpus, noun)}, "
-            f"where {BUSY_UTILIZATION:.0%} is expected."
-        )
+        low = f"{lowest:.1%} at {count(gpus, noun)}"
+        if is_within(lowest, BUSY_UTILIZATION, knee.tolerance):
+            yield (
+                f"Utilisation is {low}: under the {BUSY_UTILIZATION:.0%} that would support this, but by no "
+                "more than the tolerance lets a fed count lose, so it is no sign against it."
+            )
+        else:
+            yield f"Utilisation does not support this: {low}, where {BUSY_UTILIZATION:.0%} is expected."
 
 
 def _sizing(knee: Knee, noun: str) -> Iterator[str]:
