@@ -269,5 +269,32 @@ def test_a_slow_uplink_is_loaded_in_full_though_other_switches_have_lost_nodes()
     assert "the uplinks of leaf[2-5] carried under 75%" in fabric.notes[-2]
 
 
+@pytest.mark.parametrize(
+    ("shape", "speeds", "words"),
+    [
+        ((16, 5, 3), {"pod0": 0.5}, "the uplinks of pod0 carried under 75%"),
+        ((22, 8, 2), {"leaf2": 0.5}, "the uplinks of leaf2 could not be told from others"),
+        ((8, 4, 0), {"leaf1": 0.57, "n04": 0}, "the uplinks of leaf[0-1] passed under a part of their load"),
+    ],
+)
+def test_a_slow_uplink_that_cannot_be_named_has_a_note(shape, speeds, words):
+    fabric = Fabric(*shape, speeds=speeds)
+
+    assert f"switch:{next(iter(speeds))}" not in named(fabric.search())
+    assert words in " ".join(fabric.notes)
+
+
+def test_a_sound_and_even_tree_has_no_note_on_its_uplinks():
+    fabric = Fabric(32, 4, 2, uplinks=0.8)
+
+    assert fabric.search() == [] and "uplinks" not in " ".join(fabric.notes)
+
+
+def test_a_finding_names_the_uplink_that_may_be_the_cause_instead():
+    (finding,) = Fabric(20, 4, 2, speeds={"leaf4": 0.3}).search()
+
+    assert finding.subject == "switch:pod2" and "the uplink of leaf4" in finding.evidence[-1]
+
+
 def test_two_nodes_with_different_faults_do_not_accuse_their_switch():
     assert named(Fabric(20, 2, speeds={("n02", 1): 0.5, "n03": 0}).search()).keys() == {"n02", "n03"}

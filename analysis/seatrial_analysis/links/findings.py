@@ -71,11 +71,21 @@ class LinkFindings:
                 finding = replace(finding, state=State.WARNING, evidence=(doubt, *finding.evidence))
             if level.number:
                 self._blamed_switches.add(member)
-                self.remarks.findings.append(replace(finding, subject=SWITCH + member))
+                evidence = (*finding.evidence, *self._in_series(level, member))
+                self.remarks.findings.append(replace(finding, subject=SWITCH + member, evidence=evidence))
             elif crashes[member]:
                 self.remarks.findings.append(finding)
             else:
                 self._add_on_node(level, finding, crossings)
+
+    def _in_series(self, level: Level, switch: str) -> list[str]:
+        """A lone switch below it carried all of its tests too."""
+        if level.number < 2:
+            return []
+        below = {self._search.paths[node][level.number - 2] for node in level.nodes_under.get(switch, ())}
+        if len(below) != 1:
+            return []
+        return [f"all its tests also crossed the uplink of {below.pop()}, which may be the cause instead"]
 
     def _crash(self, level: Level, node: str, crossings: Sequence[Crossing]) -> Finding | None:
         """If it was its own worker that died, each time."""
@@ -170,6 +180,8 @@ class LinkFindings:
         switch = level.domains.get(node)
         if switch and level.members_under[switch] == [node]:
             evidence.append(f"no other node under {switch} was tested, so that switch may be the cause")
+        elif switch and level.isolation.sound.isdisjoint(level.members_under[switch]):
+            evidence.append(f"no node under {switch} passed, so an uplink may be the cause")
         self.remarks.findings.append(replace(finding, evidence=tuple(evidence), action=action))
 
     def _odd_software(self, node: str, sound: Collection[str]) -> list[str]:

@@ -1,13 +1,13 @@
 """What comparing pairs with each other cannot show: a rail that all share, the speed itself, idle uplinks."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping
 
 from seatrial_analysis.evidence import NodeRecord
 from seatrial_analysis.findings import FLEET, SWITCH, Action, Finding, Kind, Note, Remarks, State
 from seatrial_analysis.hostlists import fold
-from seatrial_analysis.links.levels import FULL_LOAD, Level, reference_of
+from seatrial_analysis.links.levels import FULL_LOAD, Crossing, Level, reference_of
 from seatrial_analysis.links.port_floor import BITS
 from seatrial_analysis.links.search import LinkSearch
 from seatrial_analysis.wording import count, figure
@@ -108,41 +108,65 @@ def judge_speed(remarks: Remarks, level: Level, hardware: str, stage: str) -> No
 def judge_loads(
     remarks: Remarks, search: LinkSearch, nodes: Mapping[str, NodeRecord], blamed: set[str], stage: str
 ) -> None:
-    """Of the uplinks of the nodes' own switches. Tests further up the tree cross those too."""
+    """Names each uplink that has no finding, and yet was not seen to carry its nodes' traffic."""
     level, *above = search.levels
-    at_once = Counter(
-        (search.paths[node][0], test.round)
-        for each in above
-        for crossing in each.crossings
-        for test in crossing.tests
-        for node in test.nodes
-    )
-    loads = Counter[str]()
-    for (leaf, _), pairs in at_once.items():
-        loads[leaf] = max(loads[leaf], pairs)
-    sizes = Counter(node.switches[0] for node in nodes.values() if node.switches)
-    leaves = set(level.domains.values()) - {""} - blamed if len(sizes) > 1 else set()
+    sizes = Counter(switch for node in nodes.values() for switch in node.switches)
+    placed = sum(bool(node.switches) for node in nodes.values())
+    switches = {
+        each for node in level.domains for each in search.paths[node] if sizes[each] < placed
+    } - blamed
+    loads = _most_at_once(search, lambda *_: 1)
+    leaves = switches.intersection(level.domains.values())
     # Where its only match in size is at fault, nothing could have loaded it.
     good = sorted(len(above[0].nodes_under.get(each, ())) for each in leaves) if above else []
     possible = {leaf: min(most, good[-2]) for leaf, most in above[0].full_loads.items()} if good[1:] else {}
     for leaf in sorted(each for each in leaves if loads[each] < FULL_LOAD * possible.get(each, 0)):
-        leaves.remove(leaf)
-        reason = (
-            f"its uplink carried {count(loads[leaf], 'pair')} at once, of the {possible[leaf]} that judge it"
-        )
-        figures = loads[leaf], possible[leaf], "pairs"
+        switches.remove(leaf)
+        pairs = round(loads[leaf])
+        reason = f"its uplink carried {count(pairs, 'pair')} at once, of the {possible[leaf]} that judge it"
+        figures = pairs, possible[leaf], "pairs"
         remarks.findings.append(
             Finding(SWITCH + leaf, State.UNTESTED, Kind.TOO_FEW_NODES, reason, Action.RETEST, stage, *figures)
         )
-    for names, what in (
-        ([each for each in leaves if not loads[each]], "were not tested"),
-        (
-            [each for each in leaves if 0 < loads[each] < FULL_LOAD * sizes[each]],
-            f"carried under {FULL_LOAD:.0%} of their nodes' traffic, so a partial loss would not show",
-        ),
-    ):
-        if names:
-            text = (
-                f"the uplinks of {fold(names)} {what}: a test takes as many good nodes under another switch"
-            )
-            remarks.notes.append(Note(FLEET, text, stage))
+    passed = _most_at_once(search, lambda each, crossing: crossing.passed and not each.slow_together)
+    at_the_floor = _most_at_once(search, lambda each, crossing: (crossing.gb_s or 0) / (each.floor_gb_s or 1))
+    # The finding on a level that is slow as a whole names them.
+    switches -= {end for each in above if each.slow_together for c in each.crossings for end in c.ends}
+    inside = sum(each.gb_s is not None and not search.crossed(each.ends) for each in level.crossings)
+    no_yardstick = inside < 2 and len(level.members_under) < 3
+    by_gap: dict[str, list[str]] = defaultdict(list)
+    for switch in sorted(switches):
+        if gap := _gap_in(loads[switch], passed[switch], at_the_floor[switch], sizes[switch]):
+            by_gap[gap].append(switch)
+        elif no_yardstick:
+            by_gap["could not be judged: too few pairs ran under one switch to compare with"].append(switch)
+    for gap, names in sorted(by_gap.items(), reverse=True):
+        remarks.notes.append(Note(FLEET, f"the uplinks of {fold(names)} {gap}", stage))
+
+
+def _most_at_once(search: LinkSearch, weight: Callable[[Level, Crossing], float]) -> dict[str, float]:
+    """The pairs of each uplink's best round, so weighted. Tests further up the tree cross those below too."""
+    at_once: dict[tuple[str, int], float] = defaultdict(float)
+    for level in search.levels[1:]:
+        for crossing in level.crossings:
+            for test in crossing.tests:
+                for switch in search.crossed(test.nodes):
+                    at_once[switch, test.round] += weight(level, crossing)
+    most: dict[str, float] = defaultdict(int)
+    for (switch, _), pairs in at_once.items():
+        most[switch] = max(most[switch], pairs)
+    return most
+
+
+def _gap_in(pairs: float, passed_pairs: float, pairs_at_the_floor: float, nodes: int) -> str | None:
+    remedy = "a test takes as many good nodes under another switch"
+    if not pairs:
+        return f"were not tested: {remedy}"
+    if pairs < FULL_LOAD * nodes:
+        carried = f"carried under {FULL_LOAD:.0%} of their nodes' traffic"
+        return f"{carried}, so a partial loss would not show: {remedy}"
+    if passed_pairs < FULL_LOAD * nodes:
+        return "could not be told from others on the path: they were loaded only in tests that fell short"
+    if max(passed_pairs, pairs_at_the_floor) < nodes:
+        return f"passed under a part of their load, but carried less than a full one takes: {remedy}"
+    return None
