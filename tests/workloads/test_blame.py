@@ -3,10 +3,15 @@
 import os
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
-from seatrial_analysis.outcomes import Ending
+from seatrial_analysis.cards.judge import _sort_out
+from seatrial_analysis.evidence import Attempt
+from seatrial_analysis.models.culprits import find_all_culprits
+from seatrial_analysis.models.evidence import Rank
+from seatrial_analysis.outcomes import RAISED, Ending, Outcome
 from seatrial_workloads import worker
 from seatrial_workloads.catalogue import WORKLOADS
 from seatrial_workloads.failures import classify
@@ -34,6 +39,8 @@ def failure(text):
         from_nccl("Cuda failure 800 'operation not permitted'"),
         from_nccl("Cuda failure 'named symbol not found'"),
         "CUDA error: invalid device function",
+        "CUDA error: operation not permitted when stream is capturing",
+        "CUDA driver error: operation not supported",
         "cuDNN error: CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH",
         "cuDNN version incompatibility: PyTorch was compiled  against (9, 10, 2)",
         "cuDNN Frontend error: [cudnn_frontend] Error: No valid execution plans built.",
@@ -48,7 +55,36 @@ def test_a_fault_of_the_software_does_not_accuse_the_card(text):
 def test_an_nccl_error_is_told_with_its_cause():
     failed = failure(from_nccl("Cuda failure 'an illegal memory access was encountered'"))
     assert failed.ending == Ending.DEVICE_ERROR
-    assert failed.message.endswith("2.27.5: Cuda failure 'an illegal memory access was encountered'")
+    assert failed.message.endswith("last error: Cuda failure 'an illegal memory access was encountered'")
+
+
+@pytest.mark.parametrize(
+    ("text", "ending"),
+    [
+        ("CUDA error: operation not supported on global/shared address space", Ending.DEVICE_ERROR),
+        (
+            from_nccl("Failed to bind NVLink SHARP (NVLS) : CUDA error 719 'unspecified launch failure'"),
+            Ending.DEVICE_ERROR,
+        ),
+        ("ncclRemoteError\nLast error:\nConnect failed : Operation not permitted", Ending.PEER_FAILED),
+    ],
+)
+def test_words_like_those_of_a_software_fault_excuse_nothing(text, ending):
+    assert failure(text).ending == ending
+
+
+def test_one_nccl_error_on_every_node_accuses_none_though_its_cause_has_each_ones_address():
+    units, jobs = [], []
+    for node, label in (("a", ""), ("b", "gpu0: ")):
+        failed = failure(f"ncclInternalError\nLast error:\nSocket recv failed for opId=0x7f{node}0")
+        outcome = Outcome(0, failed.ending, failed.message, details={RAISED: "true"})
+        message, outcomes = label + failed.message, (("gpu0", outcome),)
+        attempt = Attempt(failed.ending, np.array([]), message, raised=True, outcomes=outcomes)
+        units.append(SimpleNamespace(node=node, attempts=[attempt], retests=[]))
+        jobs.append([Rank(node, H100, outcome)])
+
+    assert [attempt.ending for _, attempt in _sort_out(units)[1]] == [Ending.SETUP] * 2
+    assert [blame.nodes for blame in find_all_culprits(jobs)] == [[], []]
 
 
 def test_training_from_storage_on_a_card_that_another_process_fills_is_busy(tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from seatrial_analysis.cards.nccl_errors import with_cause
 from seatrial_analysis.errors import InputError
 from seatrial_analysis.findings import Kind
 from seatrial_analysis.outcomes import Ending
@@ -66,10 +67,11 @@ _RULES = (
             "unable to find an engine",
             "No (valid )?execution plans",
             # NCCL calls these CUDA errors: a fabric manager, a container or a hypervisor is in its way.
-            "Failed to bind NVLink SHARP",
+            "Failed to bind NVLink SHARP(?!.*(illegal|launch failure|misaligned|hardware stack))",
             "cannot be performed in the present state",
             "peer access is not supported",
-            "operation not (permitted|supported)",
+            # The system has these words too, and "on global/shared address space" is a kernel's fault.
+            r"CUDA (driver )?(error|failure):? (\d+ )?'?operation not (permitted|supported(?! on global))",
             "no socket interface found",
             "Failed to find C compiler",
             "not implemented for",
@@ -129,5 +131,5 @@ def classify(error: Exception, *, device_touched: bool, held_by_another: Callabl
 
 def _one_line(text: str) -> str:
     """The first line of an NCCL error names only its class. The cause comes further down."""
-    cause = _NCCL_CAUSE.search(text)
-    return (text.splitlines()[0] + (f": {cause[1]}" if cause else ""))[:_MAX_MESSAGE_LENGTH]
+    first, cause = text.splitlines()[0], _NCCL_CAUSE.search(text)
+    return (with_cause(first, cause[1]) if cause else first)[:_MAX_MESSAGE_LENGTH]

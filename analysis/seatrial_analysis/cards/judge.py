@@ -10,6 +10,7 @@ import numpy as np
 from seatrial_analysis.cards.examination import Examination
 from seatrial_analysis.cards.examiners import EXAMINERS
 from seatrial_analysis.cards.handicaps import Handicap, link_handicaps
+from seatrial_analysis.cards.nccl_errors import without_cause
 from seatrial_analysis.cards.slowness import Slowness, judge_slowness
 from seatrial_analysis.evidence import Attempt, RunEvidence, StageEvidence, Unit, first_finished
 from seatrial_analysis.failures import doubt_common_defects, failure_findings, state_of, telemetry_remarks
@@ -88,10 +89,16 @@ def _sort_out(units: Sequence[Unit]) -> tuple[list[tuple[Unit, Attempt]], list[t
         else:
             failed.append((unit, broken[0] if broken else unit.attempts[-1]))
     # One exception on every unit, with none that worked, is the software's.
-    alike = len({attempt.message for _, attempt in failed}) == 1 and len(failed) > 1 and not measured
+    alike = len({_exception_of(attempt) for _, attempt in failed}) == 1 and len(failed) > 1 and not measured
     if alike and all(attempt.raised and attempt.ending is Ending.CRASHED for _, attempt in failed):
         failed = [(unit, replace(attempt, ending=Ending.SETUP)) for unit, attempt in failed]
     return measured, doubt_common_defects(failed, len(units))
+
+
+def _exception_of(attempt: Attempt) -> str:
+    """Where a node's workers differ, if only in NCCL's cause, its message begins with a card's label."""
+    label, _, rest = attempt.message.partition(": ")
+    return without_cause(rest if label in dict(attempt.outcomes) else attempt.message)
 
 
 def _group_result(

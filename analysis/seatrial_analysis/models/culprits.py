@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from seatrial_analysis.cards.nccl_errors import without_cause
 from seatrial_analysis.models.evidence import Rank
 from seatrial_analysis.outcomes import COMPUTING, POSITION, PULSE_AGE_S, RAISED, Ending
 
@@ -37,8 +38,10 @@ def find_all_culprits(jobs: Sequence[Sequence[Rank]]) -> list[Blame]:
     places: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     for blame in blames:
         if blame.ending is Ending.CRASHED and all(RAISED in rank.outcome.details for rank in blame.ranks):
-            places[blame.message].add(tuple(blame.nodes))
-    return [replace(each, ranks=()) if len(places[each.message]) > 1 else each for each in blames]
+            places[without_cause(blame.message)].add(tuple(blame.nodes))
+    return [
+        replace(each, ranks=()) if len(places[without_cause(each.message)]) > 1 else each for each in blames
+    ]
 
 
 def find_culprits(ranks: Sequence[Rank]) -> Blame:
