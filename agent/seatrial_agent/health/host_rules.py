@@ -4,6 +4,8 @@ from typing import Any
 
 from seatrial_agent.health.probe import THIS_NODE
 from seatrial_analysis.findings import Action, Finding, Kind, Note, State
+from seatrial_analysis.inventory import Inventory
+from seatrial_analysis.xid.records import slot_of
 
 # The kernel survives an uncorrected error by giving up a page or a process, so in time it is an old event.
 UNCORRECTED_IS_FAULTY_S = 24 * 3600.0
@@ -19,6 +21,12 @@ def shortage(memory: dict[str, Any], key: str, free_percent: float, opens_below:
     elif free_percent < opens_below:
         memory.setdefault(key, int(free_percent * 10) / 10)
     return memory.get(key)
+
+
+def hidden_slots(inventory: Inventory, before: set[str]) -> set[str]:
+    """A card does not become ours because it has left the bus, or because the driver fails."""
+    hidden = set(map(slot_of, inventory.hidden_pci_gpus))
+    return hidden | (before if inventory.driver_problem else before - set(map(slot_of, inventory.pci_gpus)))
 
 
 def note_of_hidden_gpu(pci: str, reason: str) -> Note:

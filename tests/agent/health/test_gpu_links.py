@@ -81,9 +81,14 @@ def test_a_slotted_card_is_faulty_only_once_it_has_lost_lanes(gpu_node):
 def test_in_a_virtual_machine_a_slotted_card_is_set_against_its_like(gpu_node):
     node = gpu_node(2, **A100_PCIE | {"virtual": True, "pcie_width": 8, "pcie_generation": 3}, **LOADED)
     assert node.look() == []
-    assert len([note for note in node.notes if "its slot" in note]) == 4
+    assert len([note for note in node.notes if "cannot tell" in note]) == 4
     node.fake.update(0, pcie_width=16, pcie_generation=4)
     assert node.verdicts() == [(1, "warning pcie reseat")] * 2
+
+
+def test_no_slot_excuses_a_guests_lone_card_at_x1_and_generation_1(gpu_node):
+    node = gpu_node(1, **A100_PCIE | {"virtual": True, "pcie_width": 1, "pcie_generation": 1}, **LOADED)
+    assert [(f.state, f.measured, f.expected) for f in node.look()] == [("warning", 1, 8), ("warning", 1, 3)]
 
 
 def test_replays_count_by_their_rate(gpu_node):
@@ -182,22 +187,22 @@ def test_links_to_a_lost_card_accuse_no_other(gpu_node):
     assert node.look() == []
 
 
-def test_links_to_another_jobs_card_accuse_no_other(gpu_node):
-    node = gpu_node([{}, {}, {"listed": False, "device_file": "denied"}], **V100)
+def test_beside_a_hidden_card_only_links_that_drop_count_and_only_as_a_warning(gpu_node):
+    node = gpu_node([{}, {"nvlinks": (1, 1, 1, 1, 0, 0)}, {"listed": False, "device_file": "denied"}], **V100)
     assert node.look() == []
     node.fake.set_links(0, Link.DOWN, 4, 5)
-    assert node.look() == []
+    assert node.verdicts() == [(0, "warning nvlink reset")]
 
 
 def test_links_have_time_to_train_after_a_boot_but_none_to_fail(gpu_node):
     node = gpu_node(2, **A100 | {"nvlinks": (Link.DOWN,) * 12})
-    node.now_s = 60
-    assert node.look() == []
+    node.now_s, unchecked = 60, "untested unchecked retest"
+    assert node.verdicts() == [(0, unchecked), (1, unchecked)]
     node.fake.set_links(0, Link.UP)
     node.fake.set_links(1, Link.UP, 0, 1)
-    assert node.look() == []
+    assert node.verdicts() == [(1, unchecked)]
     node.fake.set_links(0, Link.DOWN, 3)
-    assert node.verdicts() == [(0, "faulty nvlink reset")]
+    assert node.verdicts() == [(0, "faulty nvlink reset"), (1, unchecked)]
     assert node.verdicts(after_s=240) == [(0, "faulty nvlink reset"), (1, "faulty nvlink reset")]
 
 

@@ -134,6 +134,8 @@ def test_the_pcie_error_of_another_jobs_card_is_a_note(watch):
     sight = watch.look(log=[AER.format("Uncorrectable (Fatal)")])
 
     assert (sight.findings, len(sight.notes)) == ([], 1)
+    watch.inventory = Inventory()  # it has left the bus
+    assert watch.found() == []
 
 
 @given(st.sampled_from([UNCORRECTED_MACHINE_CHECK, FATAL_PCIE_ERROR]), st.integers(0, 110), st.text())

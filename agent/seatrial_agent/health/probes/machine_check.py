@@ -9,10 +9,12 @@ from seatrial_agent.health.host_rules import (
     CORRECTED_WINDOW_S,
     EDAC,
     UNCORRECTED_IS_FAULTY_S,
+    hidden_slots,
     note_of_hidden_gpu,
 )
 from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
 from seatrial_analysis.findings import Action, Finding, Kind, State
+from seatrial_analysis.xid.records import slot_of
 
 _DAY_S = 24 * 3600.0
 _KEPT_S = {
@@ -38,8 +40,10 @@ class MachineCheck(Probe):
         self._report: dict[str, Any] = memory.of_boot.setdefault("report", {})
         # By severity, the time of the last error that was left to the memory check.
         self._in_memory_s: dict[str, float] = memory.of_boot.setdefault("in memory", {})
+        self._hidden_slots: set[str] = set()
 
     def look(self, look: Look) -> Sight:
+        self._hidden_slots = hidden_slots(look.inventory, self._hidden_slots)
         for error, line, at_s in logged_errors(look, self._report):
             if error.severity is Severity.RECOVERED:
                 self._recover(at_s)
@@ -52,7 +56,7 @@ class MachineCheck(Probe):
         for series in self._series.values():
             if not (finding := _finding(series, look.now_s)):
                 continue
-            if series["pci"] in look.inventory.hidden_pci_gpus:
+            if series["pci"] and slot_of(series["pci"]) in self._hidden_slots:
                 sight.notes.append(note_of_hidden_gpu(series["pci"], finding.reason))
             else:
                 sight.findings.append(finding)

@@ -55,26 +55,25 @@ def _links_down(card: Card, cards: Sequence[Card], look: Look) -> Iterator[Remar
     up, board_links = card.vitals.nvlinks_up, _board_links(card)
     seen = card.memory.get("most_up", 0)
     if up is None:
-        silent = not (card.vitals.unreadable and Kind.NVLINK in card.vitals.unreadable)
-        if silent and (seen or (board_links and _most_up_among_twins(card, cards))):
+        if seen or (board_links and _most_up_among_twins(card, cards)):
             reason = "the card does not report its NVLinks, though it or its peers have had links up"
-            yield card.finding(State.UNTESTED, Kind.UNCHECKED, reason, Action.CHECK_NODE, part=NvLink.name)
+            yield from _unchecked(card, reason, Action.CHECK_NODE)
         return
     if len(up) > seen:
         seen = card.memory["most_up"] = len(up)
     if len(up) >= max(seen, board_links or _most_up_among_twins(card, cards)):
         return
 
-    if look.is_booting and len(up) == seen and card.vitals.fabric_state != FABRIC_COMPLETE:
-        yield card.note("its NVLinks are not counted yet: they train in the minutes after a boot")
-        return
     switched = any(map(_is_switched, cards))
-    unseen = len(cards) < len(look.inventory.devices) or look.inventory.hidden_pci_gpus
-    if not switched and (unseen or any(each.vitals.mig for each in cards)):
+    peer_is_out = len(cards) < len(look.inventory.devices) or any(each.vitals.mig for each in cards)
+    hidden_peer = not switched and bool(look.inventory.hidden_pci_gpus)
+    if (peer_is_out and not switched) or (hidden_peer and len(up) == seen):
         yield card.note("its NVLinks are not counted, since a peer is silent or hidden, or has MIG on")
         return
     state, expected, basis = State.FAULTY, seen, f"it has had {seen} up since the node started"
-    if not _is_alone(look) and not _all_dark(cards):
+    if hidden_peer:
+        state, basis = State.WARNING, f"{basis}; the cause may be a hidden GPU at their other end"
+    elif not _is_alone(look) and not _all_dark(cards):
         peers = _most_up_among_twins(card, cards)
         if switched and board_links:
             expected, basis = board_links, f"the {card.device.model} has {board_links} links"
@@ -83,6 +82,11 @@ def _links_down(card: Card, cards: Sequence[Card], look: Look) -> Iterator[Remar
             expected, basis = peers, f"its peers have up to {peers} links up"
             if up and len(up) == seen and not switched:
                 state = State.WARNING
+    training = look.is_booting and len(up) == seen and card.vitals.fabric_state != FABRIC_COMPLETE
+    if training and (len(up) < expected or (_all_dark(cards) and not _is_alone(look))):
+        reason = "its NVLinks are not all up, and may still be training in the minutes after a boot"
+        yield from _unchecked(card, reason, Action.RETEST)
+        return
     if len(up) >= expected:
         if up and board_links:
             yield card.note(f"{len(up)} of its {board_links} NVLinks are in use, as some boards are wired")
@@ -100,6 +104,12 @@ def _links_down(card: Card, cards: Sequence[Card], look: Look) -> Iterator[Remar
         evidence=(*which, basis, "if a reset does not bring them back, reseat the card or call the vendor"),
         part="links",
     )
+
+
+def _unchecked(card: Card, reason: str, action: Action) -> Iterator[Remark]:
+    """A card whose driver gave an error has this finding already."""
+    if Kind.NVLINK not in (card.vitals.unreadable or ()):
+        yield card.finding(State.UNTESTED, Kind.UNCHECKED, reason, action, part=NvLink.name)
 
 
 def _errors(card: Card, now_s: float) -> Iterator[Remark]:

@@ -15,11 +15,14 @@ from seatrial_analysis.telemetry import DeviceSample
 
 _LOADED_PERCENT = 50
 _FULL_WIDTH = 16
+# Taken for granted of a slot that a hypervisor hides.
+_LEAST_WIDTH, _LEAST_GENERATION = 8, 3
 _GENERATIONS = {"2.5": 1, "5": 2, "8": 3, "16": 4, "32": 5, "64": 6}  # by GT/s
 # DCGM's limit for generation 3. It doubles with each generation, as the bits do.
 _REPLAYS_PER_LANE_MINUTE = 0.48
 # The longer one is for checks that come minutes apart.
 _REPLAY_WINDOWS = ((1, "replays_1", "a minute"), (10, "replays_10", "10 minutes"))
+_UNTOLD = "a virtual machine cannot tell whether that is the slot's limit or a fault"
 
 
 class _Slot(NamedTuple):
@@ -27,6 +30,7 @@ class _Slot(NamedTuple):
 
     width: int | None
     generation: int | None
+    guessed: bool = False
 
 
 class Pcie(CardProbe):
@@ -43,8 +47,8 @@ class Pcie(CardProbe):
             socketed = model is not None and model.board_nvlinks > 0
             guess = card.vitals.virtual and not socketed
             slot = _slot_of_guest(card, cards) if guess else self._slot(card, look.root)
-            yield from _width(card, model, socketed, slot.width)
-            yield from _generation(card, slot.generation)
+            yield from _width(card, model, socketed, slot)
+            yield from _generation(card, slot)
         yield from _replays(card, look.now_s)
 
     def _slot(self, card: Card, root: Path) -> _Slot:
@@ -63,10 +67,10 @@ def _slot_of_guest(card: Card, cards: Sequence[Card]) -> _Slot:
     twins = [each for each in cards if each.device.model == card.device.model]
     width = max(each.sample.pcie_width or 0 for each in twins)
     generation = max(max(each.sample.pcie_generation or 0, each.memory.get("fastest", 0)) for each in twins)
-    return _Slot(width, generation if _is_loaded(card) else None)
+    return _Slot(max(width, _LEAST_WIDTH), max(generation, _LEAST_GENERATION), guessed=True)
 
 
-def _width(card: Card, model: GpuModel | None, socketed: bool, slot_width: int | None) -> Iterator[Remark]:
+def _width(card: Card, model: GpuModel | None, socketed: bool, slot: _Slot) -> Iterator[Remark]:
     width, vitals, memory = card.sample.pcie_width, card.vitals, card.memory
     if not width:
         return
@@ -75,12 +79,13 @@ def _width(card: Card, model: GpuModel | None, socketed: bool, slot_width: int |
     if socketed:
         possible = made_for or 0
     else:
-        possible = min(vitals.pcie_max_width or 0, made_for or _FULL_WIDTH, slot_width or _FULL_WIDTH)
+        possible = min(vitals.pcie_max_width or 0, made_for or _FULL_WIDTH, slot.width or _FULL_WIDTH)
     expected = max(possible, widest)
     if width >= expected:
         memory.pop("narrow", None)
         if made_for and width < made_for and vitals.pcie_max_width:
-            yield card.note(f"its slot gives it {width} of its {made_for} PCIe lanes")
+            lanes = f"{width} of its {made_for} PCIe lanes"
+            yield card.note(f"it has {lanes}; {_UNTOLD}" if slot.guessed else f"its slot gives it {lanes}")
         return
     if not card.before or (card.before.pcie_width or expected) >= expected:
         return
@@ -106,19 +111,19 @@ def _width(card: Card, model: GpuModel | None, socketed: bool, slot_width: int |
     )
 
 
-def _generation(card: Card, slot_generation: int | None) -> Iterator[Remark]:
+def _generation(card: Card, slot: _Slot) -> Iterator[Remark]:
     generation, expected = card.sample.pcie_generation, card.vitals.pcie_max_generation
     if not generation or not expected:
         return
     if generation < expected:
         fastest = max(generation, card.memory.get("fastest", 0))
-        expected = max(min(expected, slot_generation or expected), fastest)
+        expected = max(min(expected, slot.generation or expected), fastest)
     if generation >= expected:
         card.memory["fastest"] = generation
         card.memory.pop("slow", None)
         if expected < (card.vitals.pcie_card_generation or 0):
-            own = card.vitals.pcie_card_generation
-            yield card.note(f"its slot holds it to PCIe generation {expected}, where it could run {own}")
+            held = f"PCIe generation {expected}, where it could run {card.vitals.pcie_card_generation}"
+            yield card.note(f"it runs {held}; {_UNTOLD}" if slot.guessed else f"its slot holds it to {held}")
     elif card.before and card.before.pcie_generation == generation and _is_loaded(card):
         # It holds while the card idles, when the generation says nothing.
         card.memory["slow"] = generation
@@ -131,7 +136,7 @@ def _generation(card: Card, slot_generation: int | None) -> Iterator[Remark]:
             measured=slow,
             expected=expected,
             unit="generation",
-            evidence=(f"card and slot can both run generation {expected}",),
+            evidence=(_UNTOLD if slot.guessed else f"card and slot can both run generation {expected}",),
             part="generation",
         )
 

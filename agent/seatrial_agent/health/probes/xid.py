@@ -3,7 +3,7 @@
 from dataclasses import fields, replace
 from typing import Any
 
-from seatrial_agent.health.host_rules import note_of_hidden_gpu
+from seatrial_agent.health.host_rules import hidden_slots, note_of_hidden_gpu
 from seatrial_agent.health.log_source import GAP
 from seatrial_agent.health.probe import THIS_NODE, Look, Memory, Probe, Sight
 from seatrial_agent.health.xid_recovery import Recovery
@@ -51,7 +51,7 @@ class Xid(Probe):
         sight = Sight()
         if look.inventory is not self._inventory:
             self._inventory = look.inventory
-            self._hidden_slots = _hidden_slots(look.inventory, self._hidden_slots)
+            self._hidden_slots = hidden_slots(look.inventory, self._hidden_slots)
             for device in look.inventory.devices:
                 if device.pci:
                     self._names[slot_of(device.pci)] = [device.uuid, device.serial]
@@ -156,12 +156,6 @@ class Xid(Probe):
             sight.findings.append(_unchecked(reason, Action.FIX_CONFIGURATION, error, self.name))
         else:
             sight.notes.append(Note(THIS_NODE, f"The kernel's log is unchecked: {error}"))
-
-
-def _hidden_slots(inventory: Inventory, before: set[str]) -> set[str]:
-    """A card does not become ours because it has left the bus, or because the driver fails."""
-    hidden = set(map(slot_of, inventory.hidden_pci_gpus))
-    return hidden | (before if inventory.driver_problem else before - set(map(slot_of, inventory.pci_gpus)))
 
 
 def _unchecked(reason: str, action: Action, evidence: str, part: str) -> Finding:
