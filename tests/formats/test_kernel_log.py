@@ -195,3 +195,19 @@ def test_an_xid_in_damaged_json_is_not_lost(read, indent):
     text = json.dumps(DMESG, indent=indent)
     assert read([text[: text.rindex("double")]])[0] == [13, 48]
     assert read([text[text.index('"msg"') :]])[0] == [13, 48]
+
+
+@pytest.mark.parametrize("layout", ['\t"MESSAGE" : %s,', '   "msg": %s', '{"msg": %s}'])
+def test_a_message_that_was_grepped_from_json_loses_its_quotes_and_escapes(tmp_path, layout):
+    message = XID.replace("python3", '"python3"')
+    (path := tmp_path / "log").write_text(layout % json.dumps(message) + "\n")
+
+    assert [each.text for each in read_kernel_logs([str(path)]).logs[0].messages] == [message]
+
+
+def test_a_journal_entry_keeps_its_host_and_time_whatever_its_first_key(tmp_path):
+    entry = {"@timestamp": "", "__REALTIME_TIMESTAMP": "5000000", "_HOSTNAME": "gpu01", "MESSAGE": XID}
+    (path := tmp_path / "log").write_text(json.dumps(entry) + "\n")
+    (log,) = read_kernel_logs([str(path)]).logs
+
+    assert (log.name, log.messages[0].time) == ("gpu01", "5.000000")

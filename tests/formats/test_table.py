@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from seatrial_analysis.errors import InputError
 from seatrial_formats.readers.header import Column
 from seatrial_formats.readers.numbers import DecimalMark
-from seatrial_formats.readers.table import read_table
+from seatrial_formats.readers.table import read_table, read_tables
 
 COLUMNS = [Column("unit", option="--unit"), Column("value", numeric=True, option="--value")]
 RELATIVE = [Column("unit"), Column("value", numeric=True, relative=True)]
@@ -176,3 +176,31 @@ def test_a_real_job_table_with_comment_rows(shared_data):
     jobs = read_table(str(shared_data / "jobs" / "helios_venus_2vc_sept.csv"), columns).numbers
     assert len(jobs["num_chips"]) == 1867
     assert jobs["num_chips"] @ jobs["duration_s"] / 3600 == pytest.approx(118_317.8, abs=0.1)
+
+
+def read_as_one(folder, *labels):
+    paths = [folder / f"{number}.csv" for number in range(len(labels))]
+    for path, label in zip(paths, labels, strict=True):
+        path.write_text(f"unit,value ({label})\ngpu0,700\n")
+    return read_tables(list(map(str, paths)), RELATIVE, None)
+
+
+@pytest.mark.parametrize(
+    "labels", [("TFLOPS", "GFLOPS"), ("GB/s", "Gb/s"), ("mW", "MW"), ("ms", "run 2", "s"), ("GB/s", "GiB/s")]
+)
+def test_files_in_known_units_that_differ_are_refused(tmp_path, labels):
+    with pytest.raises(InputError, match="all files in one unit"):
+        read_as_one(tmp_path, *labels)
+
+
+@pytest.mark.parametrize(
+    ("labels", "remarks"),
+    [
+        (("TFLOPS", "TFlops", "TFLOP/s"), 0),
+        (("Gbps", "Gbit/s"), 0),
+        (("s", "sec"), 0),
+        (("run 1", "run 2"), 1),
+    ],
+)
+def test_other_labels_that_differ_get_at_most_a_remark(tmp_path, labels, remarks):
+    assert sum(len(table.remarks) for table in read_as_one(tmp_path, *labels)) == remarks

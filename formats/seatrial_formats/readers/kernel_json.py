@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from seatrial_analysis.xid.kernel_lines import KernelLine, is_kernel_priority, without_colour
+from seatrial_analysis.xid.records import DRIVER_PREFIX
 
 # Brackets alone or before a key; or one byte of a message that is not plain text.
-_JSON_LINE = re.compile(r'[\s\[\]{},]*+(?:$|"\w+"\s*:|\d{1,3},?$)')
+_JSON_LINE = re.compile(r'[\s\[\]{},]*+(?:$|"[\w@.-]+"\s*:|\d{1,3},?$)')
 _STRING_OR_BRACE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}]')
+_MESSAGE_FIELD = re.compile(r'[\s{]*"(?:MESSAGE|msg)"\s*:\s*("(?:[^"\\]++|\\.)*+")[\s,}]*')
 _MOST_ENTRY_LINES = 10_000
 
 
@@ -26,7 +28,7 @@ def with_entries(lines: Iterable[str]) -> Iterator[tuple[int, str | Entry]]:
     held: list[tuple[int, str]] = []  # the innermost object that is open
 
     def given_up() -> Iterator[tuple[int, str]]:
-        yield from held
+        yield from ((number, _lone_message(text)) for number, text in held)
         held.clear()
 
     for number, text in enumerate(lines, 1):
@@ -37,7 +39,7 @@ def with_entries(lines: Iterable[str]) -> Iterator[tuple[int, str | Entry]]:
         if not held and "{" not in text:
             # What is left of an entry whose start was cut off, or filtered out, may hold a message.
             if '"' in text:
-                yield number, text
+                yield number, _lone_message(text)
             continue
         # Nearly always, the journal's entry is one line.
         if not held and text.startswith("{") and (entry := _entry(text)):
@@ -58,6 +60,13 @@ def with_entries(lines: Iterable[str]) -> Iterator[tuple[int, str | Entry]]:
         if is_open:
             held.append((number, text[start:]))
     yield from given_up()
+
+
+def _lone_message(text: str) -> str:
+    """The driver's message, from a field without its entry, as `grep` leaves it. Any other text stays."""
+    field = _MESSAGE_FIELD.fullmatch(text)
+    entry = _entry(f'{{"MESSAGE": {field[1]}}}') if field else None
+    return entry.line.text if entry and DRIVER_PREFIX.match(entry.line.text) else text
 
 
 def _entry(text: str) -> Entry | None:

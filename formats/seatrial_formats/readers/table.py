@@ -5,7 +5,7 @@ import re
 import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
@@ -25,6 +25,7 @@ from seatrial_formats.readers.header import (
 from seatrial_formats.readers.number_column import NumberColumn
 from seatrial_formats.readers.numbers import DecimalMark, is_no_value, readings
 from seatrial_formats.readers.text import display_name, read_lines
+from seatrial_formats.readers.units import known_unit
 
 MAX_TABLE_BYTES = 4 << 30
 MAX_ROWS = 20_000_000
@@ -69,13 +70,7 @@ def read_tables(paths: Sequence[str], columns: Sequence[Column], decimal: Decima
     """Files that are to be taken as one. A file in another unit would pass for slow or fast hardware."""
     tables = [read_table(path, columns, decimal=decimal) for path in paths]
     for name in (column.name for column in columns if column.numeric):
-        by_unit = {"".join(t.units[name].split()): t for t in tables if name in t.units}
-        if len(by_unit) > 1:
-            first, second = islice(by_unit.values(), 2)
-            raise InputError(
-                f"{second.file_name}: column {name!r} is in {_shown(second.units[name])}, but in "
-                f"{_shown(first.units[name])} in {first.file_name}; give all files in one unit"
-            )
+        tables = _with_units_compared(tables, name)
         doubtful = [table for table in tables if name in table.scale_in_doubt]
         if 0 < len(doubtful) < len(tables):
             raise InputError(
@@ -83,6 +78,28 @@ def read_tables(paths: Sequence[str], columns: Sequence[Column], decimal: Decima
                 f"{_ASK_FOR_MARK}"
             )
     return tables
+
+
+def _with_units_compared(tables: list[Table], name: str) -> list[Table]:
+    """Known units that differ are an error. Other labels that differ get a remark."""
+
+    def contrast(first: Table, second: Table) -> str:
+        return (
+            f"column {name!r} is in {_shown(second.units[name])}, but in "
+            f"{_shown(first.units[name])} in {first.file_name}"
+        )
+
+    labelled = [table for table in tables if name in table.units]
+    by_unit = {unit: table for table in labelled if (unit := known_unit(table.units[name]))}
+    if len(by_unit) > 1:
+        first, second = islice(by_unit.values(), 2)
+        raise InputError(f"{second.file_name}: {contrast(first, second)}; give all files in one unit")
+    by_label = {known_unit(t.units[name]) or "".join(t.units[name].casefold().split()): t for t in labelled}
+    if len(by_label) <= 1:
+        return tables
+    first, second = islice(by_label.values(), 2)
+    remark = f"{contrast(first, second)}; they were taken as one unit"
+    return [replace(t, remarks=(*t.remarks, remark)) if t is second else t for t in tables]
 
 
 def read_head(path: str) -> tuple[list[str], Iterator[str]]:
