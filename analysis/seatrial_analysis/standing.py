@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from seatrial_analysis.evidence import NodeRecord
-from seatrial_analysis.findings import FLEET, STORAGE, Finding, Kind, State, condemns_card, node_of
+from seatrial_analysis.findings import FLEET, STORAGE, Action, Finding, Kind, State, condemns_card, node_of
 from seatrial_analysis.health.during_run import FROM_HEALTH_CHECKS
 from seatrial_analysis.hostlists import expand
 from seatrial_analysis.inventory import Device
@@ -17,6 +17,8 @@ from seatrial_analysis.retests.follow_ups import open_findings as unsettled_find
 # The node's inventory tells these as they are now, as the health checks do theirs.
 _OF_THE_MOMENT = (Kind.OFFLINE, Kind.MISSING, Kind.DRIVER, Kind.WRONG_MODEL)
 _OF_SPEED = (Kind.SLOW, Kind.BELOW_FLOOR, Kind.FAST, Kind.LINK)
+# What a job says of one card, when it runs to its end.
+_OF_A_RANK = (Kind.STRAGGLER, Kind.BUSY)
 _SETTLED = (Resolution.CLEARED, Resolution.REPLACED)
 _WORST_FIRST = list(Health)
 
@@ -90,7 +92,9 @@ class Standing:
                 self.passed.update([each.uuid or each.subject] if "/" in each.subject else result.uuids)
             if each.state is not State.UNTESTED:
                 for findings in self.findings.values():
-                    findings[:] = [f for f in findings if not self._answers(each, result.uuids, f)]
+                    findings[:] = [f for f in findings if not self._answers(each, result, f)]
+        for findings in self.findings.values():
+            findings[:] = [f for f in findings if not self._all_cards_answer(result, f)]
         found: dict[str, list[Finding]] = defaultdict(list)
         for finding in result.findings:
             if finding.kind not in _OF_THE_MOMENT and FROM_HEALTH_CHECKS not in finding.evidence:
@@ -108,8 +112,8 @@ class Standing:
         uuids = {each.uuid for each in kept}
         self.findings[subject] = [*kept, *(f for f in findings if accusations or f.uuid not in uuids)]
 
-    def _answers(self, result: PastResult, uuids: Sequence[str], finding: Finding) -> bool:
-        """For better or worse. `uuids` are the devices that the node had at the time."""
+    def _answers(self, result: PastResult, run: NodeResult, finding: Finding) -> bool:
+        """For better or worse. `result` is one of those of `run`."""
         if condemns_card(finding):
             return False
         if not result.unit:  # no figure, but the word that its stage's findings are settled
@@ -119,20 +123,32 @@ class Standing:
             tested = finding.uuid == result.uuid and "/" in finding.subject
             if not (tested if finding.uuid and result.uuid else finding.subject == result.subject):
                 return False
-        elif finding.uuid and finding.uuid not in uuids:
+        elif finding.uuid and finding.uuid not in run.uuids:
             return False
         # A job compares its nodes with nobody, and may not have used all their cards.
         of_job = result.state is None and result.peers_value is None
-        titles = self._titles.get(finding)
-        same_stage = finding.stage == result.stage
-        same_test = result.title in titles if titles else same_stage
+        if of_job and not of_card and not _job_could_show(finding, result, run):
+            return False
+        same_test = self._is_same_test(result, finding)
         if not of_card and finding.subject != result.subject:  # on a card, from a test of its whole node
-            return same_test and result.state is None and not of_job
+            return same_test and result.state is None and (not of_job or finding.kind in _OF_A_RANK)
         if of_job and finding.kind in _OF_SPEED:
             return False
         # A finding on a mount or a link is on something that another test may never have used.
         any_will_do = (finding.state is State.UNTESTED or finding.stage is None) and not finding.part
         return same_test or (any_will_do and result.state is None)
+
+    def _all_cards_answer(self, run: NodeResult, finding: Finding) -> bool:
+        """That a whole node was kept from a test of its cards, once every one of them has taken it."""
+        if finding.state is not State.UNTESTED or "/" in finding.subject or finding.uuid or finding.part:
+            return False
+        cards = [each for each in run.results if "/" in each.subject and self._is_same_test(each, finding)]
+        tested = {each.subject for each in cards if each.unit and each.state is not State.UNTESTED}
+        return len(tested) >= max(len(run.uuids), 1) and not _is_of_network(finding)
+
+    def _is_same_test(self, result: PastResult, finding: Finding) -> bool:
+        titles = self._titles.get(finding)
+        return result.title in titles if titles else finding.stage == result.stage
 
     def open_findings(self, devices: Sequence[Device]) -> list[Finding]:
         """But for those on a card that another has replaced, or that was only untested and is gone."""
@@ -175,8 +191,29 @@ def _titles_behind(finding: Finding, results: Sequence[PastResult]) -> set[str]:
     """A stage's name does not say what it ran, since each plan chooses its own. A title does."""
     subjects = (finding.subject, node_of(finding.subject))
     own = [each for each in results if each.stage == finding.stage and each.unit and each.subject in subjects]
+    if finding.kind is Kind.STRAGGLER:  # it names its job, which ran to its end
+        words = " ".join((finding.reason, *finding.evidence))
+        if jobs := {each.title for each in own if f"{each.title} device" in words}:
+            return jobs
     # A job that failed has no result. Those of its stage that ran well are not what found it.
     return {each.title for each in own if each.state is not None}
+
+
+def _is_of_network(finding: Finding) -> bool:
+    return finding.kind is Kind.UNREACHABLE or finding.action is Action.CHECK_NETWORK
+
+
+def _job_could_show(finding: Finding, job: PastResult, run: NodeResult) -> bool:
+    """Only its title has its size. One on part of a node does not say which cards it took."""
+    size = job.title.rpartition(" on ")[2].replace(",", "")
+    devices, of_node = int(size) if size.isdecimal() else 0, max(len(run.uuids), 1)
+    if _is_of_network(finding):
+        return devices > of_node
+    if finding.state is State.UNTESTED and finding.uuid is None and "/" not in finding.subject:
+        return True
+    # A card that another process used has shown nothing of its speed.
+    busy = any(each.kind is Kind.BUSY and each.subject == finding.subject for each in run.findings)
+    return devices >= of_node and not (busy and finding.kind is Kind.STRAGGLER)
 
 
 def _restates(new: Finding, earlier: Finding) -> bool:

@@ -97,3 +97,41 @@ def test_a_proven_loss_of_data_stands_until_the_card_is_replaced(kind):
     assert health(proven, run("MatMul")) == health(proven, run("MatMul", doubt), run("MatMul")) == "faulty"
     assert health(proven, run("MatMul", card=new), card=new) == "ok"
     assert health(run("MatMul", doubt), run("MatMul")) == "ok"
+
+
+PAIR = (CARD.uuid, "GPU-2")
+
+
+def job(title, *findings):
+    """On a node of two cards."""
+    return NodeResult(1, 0, (PastResult("a", "models", title, 10, None, "samples/s"),), findings, PAIR)
+
+
+def test_a_job_clears_a_failed_one_only_if_it_used_the_card_or_the_network():
+    error = Finding("a", State.FAULTY, Kind.DEVICE_ERROR, "an error", Action.RESET, "models", uuid=CARD.uuid)
+    cut_off = Finding("a", State.FAULTY, Kind.UNREACHABLE, "no answer", Action.CHECK_NETWORK, "models")
+
+    for finding, too_small, enough in ((error, "1", "2"), (cut_off, "2", "1,024")):
+        failed = NodeResult(1, 0, (), (finding,), PAIR)
+        assert health(PASSED, failed, job(f"BERT on {too_small}")) == "faulty"
+        assert health(PASSED, failed, job(f"BERT on {enough}")) == "ok"
+
+
+def test_a_clean_rerun_of_its_job_clears_a_straggler():
+    reason = "held up LLaMA on 64 devices"
+    slow = replace(CRASH, state=State.WARNING, kind=Kind.STRAGGLER, reason=reason, stage="models")
+    busy = replace(slow, state=State.UNTESTED, kind=Kind.BUSY)
+    found = job("LLaMA on 64", slow)
+
+    assert health(PASSED, found, job("BERT on 64")) == "warning"
+    assert health(PASSED, found, job("LLaMA on 64", busy)) == "warning"
+    assert health(PASSED, found, job("LLaMA on 64")) == "ok"
+
+
+def test_a_node_that_was_kept_from_a_stage_is_cleared_once_all_its_cards_take_it():
+    setup = Finding("a", State.UNTESTED, Kind.SETUP, "no torch", Action.FIX_CONFIGURATION, "matmul")
+    kept, first = NodeResult(1, 0, (), (setup,), PAIR), PASSED.results[0]
+    second = replace(first, subject="a/gpu1", uuid="GPU-2")
+
+    assert health(kept, NodeResult(2, 0, (first,), (), PAIR)) == "untested"
+    assert health(kept, NodeResult(2, 0, (first, second), (), PAIR)) == "ok"
