@@ -124,6 +124,12 @@ class StageResult:
     storage: tuple[StorageResult, ...] = ()  # of a storage stage, by target
     next_trials: tuple[StorageTrial, ...] = ()  # that it has yet to run, if they find nothing
 
+    @property
+    def caveat(self) -> str:
+        """To follow the verdict of a stage that did not apply, which must not read as a test passed."""
+        has_figures = self.groups or self.models or self.storage
+        return " (nothing measured)" if self.verdict is Verdict.PASS and not has_figures else ""
+
 
 class Resolution(StrEnum):
     """What a retest made of an earlier finding."""

@@ -73,7 +73,8 @@ def _other_kinds(judgement: Judgement) -> str:
 
 def _print_stage(stage: StageResult, run: RunSummary, all_units: bool) -> None:
     say("")
-    stdout.print(plain(f"{stage.name}: ", "bold") + plain(stage.verdict, VERDICT_STYLES[stage.verdict]))
+    verdict = plain(stage.verdict, VERDICT_STYLES[stage.verdict])
+    stdout.print(plain(f"{stage.name}: ", "bold") + verdict + plain(stage.caveat))
     for model in stage.models:
         _print_model(model)
     for result in stage.storage:

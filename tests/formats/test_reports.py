@@ -279,3 +279,11 @@ def test_junit_shows_what_is_incomplete_without_a_finding():
         ("later", "stage"): "error",
     }
     assert problems(fleet(4, slow=())) == {}
+
+
+@pytest.mark.parametrize("report", [html_report, markdown_report])
+def test_a_stage_that_did_not_apply_does_not_read_as_a_test_passed(report):
+    needless = StageResult("inside-node", Scope.NODE, "GB/s", Verdict.PASS)
+
+    assert "pass (nothing measured)" in re.sub(r"<.*?>|\*", "", report.render(run_of(needless), "1"))
+    assert "nothing measured" not in report.render(fleet(4, slow=()), "1")

@@ -32,7 +32,7 @@ def progress_lines(
 
 def result_lines(detail: RunDetail) -> Iterator[Text]:
     for stage in detail.judgement.stages:
-        yield line(plain(stage.name, "bold"), badge(stage.verdict))
+        yield line(plain(stage.name, "bold"), badge(stage.verdict) + plain(stage.caveat))
         for result in stage.storage:
             yield from _storage_lines(result, detail.run)
         for group in stage.groups:

@@ -62,7 +62,7 @@ def _blocks(detail: RunDetail, release: str) -> Iterator[str]:
     for finding in judgement.findings:
         yield from _finding(finding)
     for stage in judgement.stages:
-        yield f"## Stage {_text(stage.name)}: {_state(stage.verdict)}"
+        yield f"## Stage {_text(stage.name)}: {_state(stage.verdict)}{stage.caveat}"
         for result in stage.storage:
             yield from _storage(result, run)
         for group in stage.groups:

@@ -20,6 +20,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     names.WAITING_SHARE: ("waiting", share_text),
     names.READING_SHARE: ("loaders reading", share_text),
     names.HOST_BUSY_SHARE: ("cores busy", share_text),
+    names.CORE_WAIT_SHARE: ("waiting for a core", share_text),
 }
 
 

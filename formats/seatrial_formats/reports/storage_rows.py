@@ -22,7 +22,7 @@ STORAGE_COLUMNS = (
     *("ratio", "ratio_low", "ratio_high", "cache_needed", "certain"),
     *("fed", "tolerance", "max_gpus", "at_least_gpus", "confirmed", "supported"),
     *("gpus_per_storage_node", "needed_gpus", "storage_nodes_needed"),
-    *("doubt", "held_up_by", "others_write_s"),
+    *("doubt", "held_up_by", "others_write_s", "core_wait_share"),
 )
 # The released columns `nodes` and `target` mean something else: a host list, and the far end of a link.
 _RENAMED = {"nodes": "node_count", "total_iops": "iops"}
