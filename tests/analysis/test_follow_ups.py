@@ -87,6 +87,16 @@ def test_a_finding_of_the_health_checks_clears_only_once_they_no_longer_see_it()
     assert [each.verdict for each in outcomes] == ["abnormal", "abnormal", "pass"]
 
 
+@pytest.mark.parametrize("subject", ["a", "a/gpu0"])
+def test_nvlinks_that_are_not_yet_counted_after_a_boot_clear_nothing(subject):
+    down = Finding(subject, State.FAULTY, Kind.NVLINK, "links are down", Action.RESEAT)
+    waiting = Finding("a/gpu0", State.UNTESTED, Kind.UNCHECKED, "not yet", Action.RETEST, part="NVLink")
+
+    outcome = retested(FIRST, earlier=judged(FIRST, health=[down]), health=[waiting])
+
+    assert (outcome.follow_ups[0].resolution, outcome.verdict) == ("untested", "incomplete")
+
+
 def test_a_stage_that_a_node_still_owes_keeps_a_retest_from_passing():
     judgement = judged(FIRST, retest=Retest(1, (), {"matmul": list("abcd"), "train": ["e"]}))
 

@@ -7,6 +7,7 @@ from seatrial_analysis.findings import Finding, Note
 # Of each of a node's findings, notes and ports.
 MAX_REMARKS = 256
 IDLE_CHECK = "idle check"  # as a finding's part
+NVLINK_CHECK = "NVLink"
 
 
 @dataclass(frozen=True, slots=True)

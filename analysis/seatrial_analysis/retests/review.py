@@ -18,6 +18,7 @@ from seatrial_analysis.findings import (
     worst_first,
 )
 from seatrial_analysis.health.during_run import FROM_HEALTH_CHECKS
+from seatrial_analysis.health.records import NVLINK_CHECK
 from seatrial_analysis.hostlists import fold
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.links.gaps import rails_in
@@ -168,6 +169,10 @@ class Review:
             if (each.kind, each.part) == (earlier.kind, earlier.part)
             and FROM_HEALTH_CHECKS in earlier.evidence
         ]
+        if earlier.kind is Kind.NVLINK:  # links are not counted just after a boot, as one follows a repair
+            subjects = [subject] if card else [node, *(f"{node}/{each.label}" for each in devices)]
+            seen = (each for name in subjects for each in self._seen[name])
+            bearing += [each for each in seen if (each.kind, each.part) == (Kind.UNCHECKED, NVLINK_CHECK)]
         if bearing:
             worst = worst_first(bearing)[0]
             text = worst.reason if worst.subject == subject else f"{worst.subject}: {worst.reason}"

@@ -6,22 +6,16 @@ from dataclasses import replace
 
 import pytest
 
+from seatrial_agent.health.card_probe import CardProbe
+from seatrial_agent.health.catalogue import PROBES
 from seatrial_agent.health.probe import Look, Memory
-from seatrial_agent.health.probes.ecc import Ecc
-from seatrial_agent.health.probes.fabric import Fabric
-from seatrial_agent.health.probes.nvlink import NvLink
-from seatrial_agent.health.probes.pcie import Pcie
-from seatrial_agent.health.probes.recovery import Recovery
-from seatrial_agent.health.probes.retired_pages import RetiredPages
-from seatrial_agent.health.probes.row_remap import RowRemap
-from seatrial_agent.health.probes.slowdown import Slowdown
 from seatrial_agent.probes.fabric import with_fabric
 from seatrial_agent.probes.gpus import Gpus
 from seatrial_agent.probes.nvml.failure import DriverFailure
 from seatrial_analysis.telemetry import Frame
 from tests.fake_nvml import FakeNvml, Link, make_gpu
 
-GPU_PROBES = (Ecc, RowRemap, RetiredPages, Slowdown, Pcie, NvLink, Fabric, Recovery)
+GPU_PROBES = [probe for probe in PROBES if issubclass(probe, CardProbe)]
 
 A100 = {
     "model": "NVIDIA A100-SXM4-80GB",

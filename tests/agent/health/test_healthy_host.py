@@ -2,18 +2,14 @@ import subprocess
 
 import pytest
 
+from seatrial_agent.health.catalogue import PROBES
 from seatrial_agent.health.probe import Sight
-from seatrial_agent.health.probes.bmc import Bmc
-from seatrial_agent.health.probes.disks import Disks
 from seatrial_agent.health.probes.machine_check import MachineCheck
-from seatrial_agent.health.probes.memory import HostMemory
-from seatrial_agent.health.probes.mount_traffic import MountTraffic
 from seatrial_agent.health.probes.ports import Ports
-from seatrial_agent.health.probes.sensors import Sensors
 from tests.agent.health.host_watch import HOUR_S, Watch
 
 
-@pytest.mark.parametrize("probe", [Ports, HostMemory, Disks, MountTraffic, MachineCheck, Sensors, Bmc])
+@pytest.mark.parametrize("probe", PROBES)
 def test_what_a_host_does_not_have_is_no_finding(tmp_path, probe):
     sight = Watch(probe, tmp_path).look()
 

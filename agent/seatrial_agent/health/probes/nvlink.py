@@ -9,6 +9,7 @@ from seatrial_agent.health.probes.fabric import manager_is_missing
 from seatrial_agent.probes.vitals import FABRIC_COMPLETE, FABRIC_STARTING, NO_FABRIC_TO_JOIN
 from seatrial_analysis.findings import Action, Finding, Kind, State
 from seatrial_analysis.gpus import find_gpu
+from seatrial_analysis.health.records import NVLINK_CHECK
 
 _WINDOW_S = 600.0
 # As in DCGM: any replay or recovery counts, but CRC errors only from 100 a second.
@@ -16,7 +17,7 @@ _CRC_WINDOW_S, _CRC_LEAST = 60.0, 6000
 
 
 class NvLink(CardProbe):
-    name = "NVLink"
+    name = NVLINK_CHECK
     kind = Kind.NVLINK
 
     def judge(self, card: Card, cards: Sequence[Card], look: Look) -> Iterator[Remark]:
