@@ -22,13 +22,15 @@ SEATRIAL = (sys.executable, "-m", "seatrial_cli")
 # The real command, whose workers report steady figures instead of computing.
 PRETENDING = (sys.executable, str(Path(__file__).with_name("pretend_worker.py")), "seatrial")
 _MARK = "SEATRIAL_TEST_RIG"
+_POLL_S = 0.03
+_TURN_S = 0.004
 
 
 def wait_for(condition, what="the condition", timeout_s=90):
     deadline_s = time.monotonic() + timeout_s
     while not (result := condition()):
         assert time.monotonic() < deadline_s, f"gave up waiting for {what}"
-        time.sleep(0.03)
+        time.sleep(_POLL_S)
     return result
 
 
@@ -78,27 +80,42 @@ def workers_of(agent):
 
 
 @contextlib.contextmanager
-def throttled(agent, core, pause_s=0.2):
-    """Pauses the agent's worker on that core for most of the time, in any retest too."""
+def slowed(find_processes, running_share):
+    """Lets the process that is found run for `running_share()` of the time, and then its successor.
+
+    The search stays out of its turns, which a loaded machine would otherwise stretch.
+    """
     done = threading.Event()
 
-    def throttle():
-        while not done.wait(0.004):
-            with contextlib.suppress(psutil.Error):
-                for worker in workers_of(agent):
-                    # Its first write says that its imports are done.
-                    if worker.cpu_affinity() == [core] and worker.io_counters().write_chars:
-                        worker.suspend()
-                        done.wait(pause_s)
-                        worker.resume()
+    def pulse(process):
+        while not done.wait(_TURN_S):
+            process.suspend()
+            done.wait(_TURN_S * (1 / running_share() - 1))
+            process.resume()
 
-    thread = threading.Thread(target=throttle)
+    def follow():
+        while not done.wait(_POLL_S):
+            with contextlib.suppress(psutil.Error):
+                for process in find_processes():
+                    pulse(process)
+
+    thread = threading.Thread(target=follow)
     thread.start()
     try:
         yield
     finally:
         done.set()
         thread.join()
+
+
+def throttled(agent, core, running_share):
+    """Slows the agent's worker on that core, in any retest too."""
+
+    def is_target(worker):
+        # Its first write says that its imports are done.
+        return worker.cpu_affinity() == [core] and worker.io_counters().write_chars
+
+    return slowed(lambda: filter(is_target, workers_of(agent)), running_share)
 
 
 def _wait_logged(process, pattern):

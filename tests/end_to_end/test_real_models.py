@@ -46,7 +46,7 @@ def test_each_model_trains_across_two_agents_and_its_loss_falls(rig, pair):
 
 
 def test_a_slowed_rank_is_named_with_its_cost(rig, pair):
-    with throttled(pair["b"], CORES[1], pause_s=0.04):
+    with throttled(pair["b"], CORES[1], running_share=lambda: 0.15):
         result = rig.json("run", "--plan", rig.plan(model_plan("resnet-50", gpus=[2], iterations=8)))
 
     assert named(result) == {"b/cpu0": ("warning", "straggler")}

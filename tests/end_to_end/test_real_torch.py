@@ -1,13 +1,29 @@
 """Real processes, real gRPC, real torch."""
 
 import os
+import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.fake_nvml import FakeNvml
 from tests.rig import named, plan_text, throttled, wait_ended, wait_for, wait_measuring, workers_of
 
 CORES = sorted(os.sched_getaffinity(0))[:2]
+
+
+def third_of_a_worker(agent):
+    """Of its share of a core. A fixed one is too mild under load, or takes minutes without."""
+    worker, began_s, share = wait_for(lambda: workers_of(agent))[0], time.monotonic(), 0.1
+
+    def third():
+        nonlocal share
+        with suppress(psutil.Error):  # the last stands for the retest
+            share = sum(worker.cpu_times()[:2]) / (time.monotonic() - began_s) / 3
+        return min(max(share, 0.015), 0.15)
+
+    return third
 
 
 @pytest.mark.skipif(len(CORES) < 2, reason="needs two cores")
@@ -17,12 +33,12 @@ def test_a_killed_worker_is_faulty_and_a_slowed_one_is_a_warning(rig):
     agents = {name: rig.agent(name, "--cpu-devices", 2, prefix=pinned, torch=True) for name in "abc"}
     rig.wait_online(*agents)
     client = rig.client()
-    plan = plan_text("matmul", iterations=12, iteration_seconds=0.25) + plan_text(
+    plan = plan_text("matmul", iterations=10, iteration_seconds=0.25) + plan_text(
         "train", iteration_seconds=0.2
     )
     run = client.start_run(plan).id
 
-    with throttled(agents["c"], CORES[1]):
+    with throttled(agents["c"], CORES[1], third_of_a_worker(agents["b"])):
         wait_measuring(client, run)
         workers_of(agents["a"])[0].kill()
         wait_for(lambda: client.runs()[0].stages[1].state != "pending", "the first stage", 200)

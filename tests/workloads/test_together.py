@@ -1,10 +1,7 @@
 """Real ranks that meet over TCP, on the loopback interface, and train over gloo."""
 
-import os
-import signal
 import socket
 import statistics
-import threading
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -17,6 +14,7 @@ from seatrial_analysis.outcomes import Ending
 from seatrial_workloads.catalogue import SCALING
 from seatrial_workloads.direct import WorkerFailed, job_specs, run_job
 from seatrial_workloads.protocol import Finished, Go, Hosting, Imported, Loaded, Meet, Pulse, Warm
+from tests.rig import slowed
 from tests.workloads.examples import CONFIGS, REFERENCE_MODELS
 from tests.workloads.forked import BRIEF, DEVICES, ForkedWorker
 
@@ -152,31 +150,11 @@ def test_an_unreachable_host_is_not_this_ranks_fault(silent):
     assert raised.value.failed.message.endswith("no answer within 0.5 s" if silent else "Connection refused")
 
 
-@contextmanager
-def slowed(pid):
-    """The process runs for a fifth of the time."""
-    done = threading.Event()
-
-    def throttle():
-        while not done.wait(0.003):
-            os.kill(pid, signal.SIGSTOP)
-            done.wait(0.012)
-            os.kill(pid, signal.SIGCONT)
-
-    thread = threading.Thread(target=throttle)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
-
-
 @pytest.mark.parametrize("parameters", [DDP, FSDP], ids=["ddp", "fsdp"])
 def test_a_slowed_rank_has_the_same_step_time_and_the_larger_compute(parameters):
     with pair(parameters | {"iterations": 5}) as workers:
         workers[1].until(Warm)
-        with slowed(workers[1].process.pid):
+        with slowed(lambda: [psutil.Process(workers[1].process.pid)], running_share=lambda: 0.2):
             finish(workers, 2)
     seconds = [sum(it.seconds for it in worker.iterations()) for worker in workers]
     compute_s = [statistics.median(it.compute_seconds for it in worker.iterations()) for worker in workers]
