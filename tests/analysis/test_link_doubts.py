@@ -248,3 +248,42 @@ def test_the_ports_floor_accuses_no_node_and_gives_way_to_the_plan():
 )
 def test_the_ports_floor_spares_a_fabric_that_may_be_that_slow_by_design(doubt):
     assert Wired(4, **doubt).search(sockets_chosen=True) == []
+
+
+@pytest.mark.parametrize(
+    ("shape", "speeds"),
+    [((27, 5, 2), {"leaf4": 0.35}), ((42, 8, 2), {"leaf4": 0.43}), ((39, 2, 2), {"leaf18": 0.49})],
+)
+def test_a_pod_is_not_accused_when_only_one_of_its_leaves_falls_short(shape, speeds):
+    findings = Fabric(*shape, speeds=speeds).search()
+
+    assert named(findings) == {f"switch:{leaf}": SLOW for leaf in speeds}
+
+
+@pytest.mark.parametrize(
+    ("size", "speeds"), [(5, {"leaf0": 0.11, "n01": 0}), (5, {"leaf0": 0.51, "n00": 0.71})]
+)
+def test_a_good_neighbour_settles_whether_it_is_the_node_or_its_uplink(size, speeds):
+    findings = Fabric(size, 3, speeds=speeds, noise=0.01).search()
+
+    assert {each for each in named(findings) if each[0] == "n"} == {each for each in speeds if each[0] == "n"}
+
+
+@pytest.mark.parametrize("bad", ["n08", "leaf2"])
+@pytest.mark.parametrize("speed", [0, 0.5])
+def test_a_node_alone_behind_an_uplink_shares_its_warning_with_it(bad, speed):
+    (finding,) = Fabric(9, 4, speeds={bad: speed}).search()
+
+    assert (finding.subject, finding.state, finding.action) == ("n08", State.WARNING, Action.CHECK_NETWORK)
+    assert finding.reason.endswith("no test could tell the link of n08 from the uplink of leaf2")
+
+
+def test_a_dead_node_is_faulty_once_its_uplink_has_carried_anything():
+    dead, slow = Fabric(10, 4, speeds={"n08": 0, "leaf2": 0.25}).search()
+
+    assert (dead.subject, dead.state, dead.action) == ("n08", State.FAULTY, Action.CHECK_CABLE)
+    assert (slow.subject, slow.action) == ("n09", Action.CHECK_NETWORK)
+
+
+def test_a_slow_node_that_is_in_every_pair_under_a_switch_is_not_its_own_reference():
+    assert named(Fabric(4, 3, speeds={"n00": 0.5}).search()) == {"n00": SLOW}

@@ -51,41 +51,41 @@ class LinkFindings:
             judge_loads(self.remarks, search, nodes, self._blamed_switches, stage)
 
     def _blame(self, level: Level) -> None:
-        isolation, blamed = level.isolation, level.blamed
-        witnessed = {
-            member: [
-                c
-                for c in level.of(member)
-                if not (c.passed or c.void) and isolation.sound.intersection(c.ends)
-            ]
-            for member in blamed
-        }
-        crashes = {} if level.number else {node: self._crash(level, node, witnessed[node]) for node in blamed}
-        if not level.number:
-            blamed -= self._blame_whole_switches(level, {node for node in blamed if not crashes[node]})
-        for member in sorted(blamed):
-            crossings = witnessed[member]
-            finding = crashes.get(member) or self._finding(level, member, crossings)
-            if member in isolation.suspects:
-                doubt = "not confirmed: it was tested with only one good partner"
-                finding = replace(finding, state=State.WARNING, evidence=(doubt, *finding.evidence))
-            if level.number:
-                self._blamed_switches.add(member)
-                evidence = (*finding.evidence, *self._in_series(level, member))
-                self.remarks.findings.append(replace(finding, subject=SWITCH + member, evidence=evidence))
-            elif crashes[member]:
+        if level.number:
+            for switch in sorted(level.blamed):
+                self._blame_switch(level, switch)
+            return
+        crashes = {node: self._crash(level, node, level.against(node)) for node in level.blamed}
+        excused = self._blame_whole_switches(level, {node for node in crashes if not crashes[node]})
+        for node in sorted(crashes.keys() - excused):
+            crossings = level.against(node)
+            finding = _marked_if_unconfirmed(
+                crashes[node] or self._finding(level, node, crossings), level, node
+            )
+            if crashes[node]:
                 self.remarks.findings.append(finding)
             else:
                 self._add_on_node(level, finding, crossings)
 
-    def _in_series(self, level: Level, switch: str) -> list[str]:
-        """A lone switch below it carried all of its tests too."""
-        if level.number < 2:
-            return []
-        below = {self._search.paths[node][level.number - 2] for node in level.nodes_under.get(switch, ())}
-        if len(below) != 1:
-            return []
-        return [f"all its tests also crossed the uplink of {below.pop()}, which may be the cause instead"]
+    def _blame_switch(self, level: Level, blamed: str) -> None:
+        failures = self._search.narrowed(level, blamed) or {blamed: level.against(blamed)}
+        for switch in sorted(failures.keys() - (self._blamed_switches - {blamed})):
+            self._blamed_switches.add(switch)
+            finding = _marked_if_unconfirmed(self._finding(level, switch, failures[switch]), level, blamed)
+            finding = self._beside_rivals(finding, failures[switch])
+            self.remarks.findings.append(replace(finding, subject=SWITCH + switch))
+
+    def _beside_rivals(self, finding: Finding, crossings: Sequence[Crossing]) -> Finding:
+        """No firm accusation, where an uplink on the path would explain the same tests."""
+        if not (rivals := self._search.rivals(finding.subject, crossings)):
+            return finding
+        uplinks = f"the uplink of {fold(rivals)}"
+        doubt = f"its tests also crossed {uplinks}, which never did better and may be the cause instead"
+        finding = replace(finding, evidence=(*finding.evidence, doubt))
+        if finding.kind is not Kind.LINK or finding.action is Action.FIX_CONFIGURATION:
+            return finding
+        reason = f"{finding.reason}; no test could tell the link of {finding.subject} from {uplinks}"
+        return replace(finding, state=State.WARNING, reason=reason, action=Action.CHECK_NETWORK)
 
     def _crash(self, level: Level, node: str, crossings: Sequence[Crossing]) -> Finding | None:
         """If it was its own worker that died, each time."""
@@ -177,12 +177,8 @@ class LinkFindings:
             evidence.append(f"it used {' and '.join(map(str, own))}, where good pairs use {usual[0][0]}")
             action = Action.FIX_CONFIGURATION
         evidence += self._odd_software(node, level.isolation.sound)
-        switch = level.domains.get(node)
-        if switch and level.members_under[switch] == [node]:
-            evidence.append(f"no other node under {switch} was tested, so that switch may be the cause")
-        elif switch and level.isolation.sound.isdisjoint(level.members_under[switch]):
-            evidence.append(f"no node under {switch} passed, so an uplink may be the cause")
-        self.remarks.findings.append(replace(finding, evidence=tuple(evidence), action=action))
+        finding = replace(finding, evidence=tuple(evidence), action=action)
+        self.remarks.findings.append(self._beside_rivals(finding, crossings))
 
     def _odd_software(self, node: str, sound: Collection[str]) -> list[str]:
         def versions(name: str) -> Mapping[str, str]:
@@ -301,6 +297,13 @@ class LinkFindings:
     def _label(self, crossing: Crossing, rail: int, node: str | None = None) -> str:
         ranks = crossing.tests[0].job.ranks
         return [rank for rank in ranks if rank.node == (node or ranks[0].node)][rail].device.label
+
+
+def _marked_if_unconfirmed(finding: Finding, level: Level, member: str) -> Finding:
+    if member not in level.isolation.suspects:
+        return finding
+    doubt = "not confirmed: it was tested with only one good partner"
+    return replace(finding, state=State.WARNING, evidence=(doubt, *finding.evidence))
 
 
 def _is_spoiled(crossing: Crossing) -> bool:

@@ -76,6 +76,11 @@ class Level:
     def of(self, member: str) -> list[Crossing]:
         return [each for each in self.crossings if member in each.ends]
 
+    def against(self, member: str) -> list[Crossing]:
+        """Its failures with a sound partner."""
+        failed = (each for each in self.of(member) if not (each.passed or each.void))
+        return [each for each in failed if self.isolation.sound.intersection(each.ends)]
+
 
 def reference_of(values: Iterable[float]) -> float:
     """The upper quartile. Links run at their line rate or under it, and each bad node spoils a whole pair."""

@@ -3,6 +3,8 @@
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 
 from seatrial_analysis.evidence import NodeRecord
@@ -20,6 +22,7 @@ from seatrial_analysis.links.levels import (
     reference_of,
 )
 from seatrial_analysis.links.port_floor import port_floor
+from seatrial_analysis.links.traffic import Traffic
 
 # How far under the reference a healthy pair may come, as a share of it.
 PAIR_TOLERANCE = {DeviceKind.GPU: 0.10, DeviceKind.CPU: 0.55}
@@ -58,11 +61,53 @@ class LinkSearch:
             self.next_pairs, self.next_level = self._next_of_switches(self.levels[-1]), number
         self._void_across_bad_uplinks()
         if not self.next_pairs:
-            self.next_pairs, self.next_level = self._next_of_nodes(), 0
+            self.next_pairs, self.next_level = self._next_of_nodes() or self._tie_breaks(), 0
 
     def crossed(self, pair: Pair) -> set[str]:
         """The switches whose uplinks lie between two nodes."""
         return set(self.paths[pair[0]]) ^ set(self.paths[pair[1]])
+
+    def rivals(self, accused: str, crossings: Sequence[Crossing]) -> set[str]:
+        """The switches whose uplinks would explain these failures as well as the accused does."""
+        failed = (
+            test
+            for each in crossings
+            for test in each.tests
+            if len(each.tests) == 1 or self._fell_short(test, each)
+        )
+        return self._traffic.rivals(accused, failed)
+
+    def narrowed(self, level: Level, switch: str) -> dict[str, list[Crossing]]:
+        """A blamed switch's failures, by the switch below it that they are confined to.
+
+        Empty unless the pairs of another one below it did well at the same time, over the same uplink.
+        """
+        parts: dict[str, list[Crossing]] = defaultdict(list)
+        for crossing in level.against(switch) if level.number > 1 else ():
+            side = crossing.ends.index(switch)
+            under: dict[str, list[PairTest]] = defaultdict(list)
+            for test in crossing.tests:
+                under[self._switch(test.nodes[side], level.number - 1)].append(test)
+            for below, tests in under.items():
+                ends = (crossing.ends[0], below) if side else (below, crossing.ends[1])
+                gb_s = _mean([test.gb_s for test in tests])
+                parts[below].append(replace(crossing, ends=ends, tests=tests, gb_s=gb_s))
+        short = {
+            below: [self._fell_short(test, each) for each in crossings for test in each.tests]
+            for below, crossings in parts.items()
+        }
+        if all(map(any, short.values())):
+            return {}
+        return {below: crossings for below, crossings in parts.items() if all(short[below])}
+
+    @cached_property
+    def _traffic(self) -> Traffic:
+        return Traffic(self._group.tests, self.crossed)
+
+    def _fell_short(self, test: PairTest, crossing: Crossing) -> bool:
+        """Of one pair among those between two switches."""
+        least_gb_s = (1 - _UPLINK_TOLERANCE[self._group.device_kind]) * (crossing.expected_gb_s or 0)
+        return test.gb_s is None or test.gb_s < least_gb_s
 
     def _node_level(self, tests: Sequence[PairTest]) -> Level:
         members = [node for node in self._group.nodes if not self.failures.is_out(node)]
@@ -86,8 +131,9 @@ class LinkSearch:
         if not measured:
             return
         near = [test for test in measured if len({self._switch(node, 1) for node in test.nodes}) == 1]
-        # One pair under a switch, among many that cross, may be the bad one.
-        telling = near if len(near) > 1 else measured
+        # A node that is in every pair under a switch, while others cross, may be the bad one.
+        varied = near and not set.intersection(*(set(test.nodes) for test in near))
+        telling = near if varied else measured
         # In a retest most pairs may hold a bad node, but not those of two good peers.
         retested = set(self._evidence.retested)
         trusted = [test for test in measured if retested and retested.isdisjoint(test.nodes)]
@@ -174,6 +220,17 @@ class LinkSearch:
             uplinks_next=uplinks_next,
         )
         return inside + [pair for pair in pairs if taken.isdisjoint(pair)] or _lone_repeat(level)
+
+    def _tie_breaks(self) -> list[Pair]:
+        """A good neighbour for the nodes whose failures an uplink would explain as well."""
+        level = self.levels[0]
+        blamed = level.blamed
+        return [
+            pair
+            for nodes in level.members_under.values()
+            if any(self.rivals(node, level.against(node)) for node in blamed.intersection(nodes))
+            for pair in level.isolation.at_home(nodes)
+        ]
 
     def _behind_doubtful_uplinks(self, level: Level) -> list[list[str]]:
         """The nodes of each switch under which some are blamed, where its uplink may hide or frame a node.
