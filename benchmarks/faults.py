@@ -38,7 +38,11 @@ def run_site(seed: int, numbers: list[int]) -> Counter[tuple[str, str]]:
                         assert "Traceback" not in site.rig.logs()
                 except Exception:
                     outcome = "VIOLATION"
-                    print(f"fault {number}:", traceback.format_exc(), site.rig.logs(), file=sys.stderr)
+                    statuses = {machine: process.poll() for machine, process in site.processes.items()}
+                    print(
+                        f"fault {number}: exit statuses {statuses}", traceback.format_exc(), file=sys.stderr
+                    )
+                    print(site.rig.logs(), file=sys.stderr)
                 tally[fault.__name__, outcome] += 1
     return tally
 

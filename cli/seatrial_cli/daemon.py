@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import faulthandler
 import gc
 import logging
 import resource
@@ -24,6 +25,7 @@ def start_log(level: int = logging.INFO) -> None:
     handler.setFormatter(_PlainFormatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(level=level, handlers=[handler])
     logging.raiseExceptions = False  # the log may lie on the disk that is full
+    faulthandler.enable()  # else a crash in native code, such as gRPC's, leaves no trace
 
 
 def raise_file_limit() -> int:
@@ -40,9 +42,13 @@ def collect_garbage_less_often() -> None:
 
 
 def stop_on_signals(stop: Callable[[], None]) -> None:
+    def handle(number: signal.Signals) -> None:
+        logging.info("stopping on %s", number.name)
+        stop()
+
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            asyncio.get_running_loop().add_signal_handler(number, stop)
+            asyncio.get_running_loop().add_signal_handler(number, handle, number)
 
 
 @contextlib.contextmanager

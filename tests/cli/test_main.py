@@ -64,7 +64,7 @@ def test_a_detached_collector_outlives_the_command_until_it_is_stopped(rig):
     assert rig.json("nodes", "--collector", rig.state / "operator.toml") == {"nodes": []}
     assert "did not start: another collector" in rig.refused("collector", "--detach")
     assert rig.seatrial("collector", "--stop").stdout == "The collector has stopped.\n"
-    assert rig.processes() == []
+    assert rig.processes() == [] and "stopping on SIGTERM" in rig.logs()
     assert rig.seatrial("collector", "--stop").stdout == "The collector was not running.\n"
 
 

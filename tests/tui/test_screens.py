@@ -5,7 +5,7 @@ from seatrial_proto.channels import Endpoint
 from seatrial_proto.routes import WATCH, stub
 from seatrial_proto.v1.control_pb2 import Empty
 from tests.fake_nvml import FakeNvml
-from tests.rig import model_plan, plan_text, wait_ended, wait_for, wait_measuring, workers_of
+from tests.rig import kill, model_plan, plan_text, wait_ended, wait_for, wait_measuring, workers_of
 from tests.tui.driving import drive, start_fleet
 
 
@@ -92,7 +92,7 @@ def test_it_says_when_the_collector_is_gone_recovers_and_quitting_stops_nothing(
 
     async def script(top):
         await top.sees("run 2")
-        rig.running_collector.kill()
+        kill(rig.running_collector)
         await top.sees("NO COLLECTOR", "s ago", "8 GPUs")
         rig.collector()
         await top.sees("8 ok", no=["NO COLLECTOR"])

@@ -36,7 +36,7 @@ TOURS = {
 
 @pytest.fixture(scope="module", params=TOURS)
 def scene(request, tmp_path_factory):
-    with closing(Rig(tmp_path_factory.mktemp("scene"))) as rig:
+    with closing(Rig(tmp_path_factory.mktemp("scene"), forking=True)) as rig:
         start_fleet(rig) if request.param == "fleet" else rig.collector()
         yield request.param, rig
 
