@@ -1,5 +1,6 @@
 """How each card stands today: what the runs so far have said of it, the newest last."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,7 @@ _OF_SPEED = (Kind.SLOW, Kind.BELOW_FLOOR, Kind.FAST, Kind.LINK)
 _OF_A_RANK = (Kind.STRAGGLER, Kind.BUSY)
 _SETTLED = (Resolution.CLEARED, Resolution.REPLACED)
 _WORST_FIRST = list(Health)
+_JOB_SIZE = re.compile(r"(\d[\d,]*) device")
 
 
 def results_by_node(
@@ -207,6 +209,8 @@ def _job_could_show(finding: Finding, job: PastResult, run: NodeResult) -> bool:
     """Only its title has its size. One on part of a node does not say which cards it took."""
     size = job.title.rpartition(" on ")[2].replace(",", "")
     devices, of_node = int(size) if size.isdecimal() else 0, max(len(run.uuids), 1)
+    if finding.subject == FLEET and (failed := _JOB_SIZE.search(finding.reason)):
+        return devices >= int(failed[1].replace(",", ""))
     if _is_of_network(finding):
         return devices > of_node
     if finding.state is State.UNTESTED and finding.uuid is None and "/" not in finding.subject:

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from seatrial_analysis.findings import Action, Finding, Kind, State
+from seatrial_analysis.findings import FLEET, Action, Finding, Kind, State
 from seatrial_analysis.inventory import Device, DeviceKind
 from seatrial_analysis.live import NodeResult, PastResult
 from seatrial_analysis.standing import Standing, health_of
@@ -135,3 +135,24 @@ def test_a_node_that_was_kept_from_a_stage_is_cleared_once_all_its_cards_take_it
 
     assert health(kept, NodeResult(2, 0, (first,), (), PAIR)) == "untested"
     assert health(kept, NodeResult(2, 0, (first, second), (), PAIR)) == "ok"
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason"),
+    [
+        (Kind.HANG, "BERT on 1,024 devices failed, with no one node to blame: no step for 60 s"),
+        (Kind.POOR_SCALING, "BERT keeps 61.0% of linear scaling from 8 to 1,024 devices, below the minimum"),
+    ],
+)
+def test_a_finding_on_a_whole_job_is_cleared_only_at_its_size(kind, reason):
+    finding, standing = (
+        Finding(FLEET, State.WARNING, kind, reason, Action.CHECK_NETWORK, "models"),
+        Standing(),
+    )
+    standing.add(NodeResult(1, 0, findings=(finding,)))
+
+    for size, left in (("8", [finding]), ("512", [finding]), ("1,024", [])):
+        standing.add(
+            NodeResult(2, 0, (PastResult(FLEET, "models", f"BERT on {size}", 10, None, "samples/s"),))
+        )
+        assert standing.open_findings(()) == left
