@@ -171,12 +171,12 @@ class Fleet:
         if online := [name for name in names if self.is_online(name)]:
             raise InputError(f"{brief(online)} is online: stop its agent first")
         for name in set(names):
-            self.on_node_forgotten(self.nodes.pop(name))
+            self.on_node_forgotten(node := self.nodes.pop(name))
             self._node_revision += 1
             self.events.pop(name, None)
             if connection := self.connections.pop(name, None):
                 connection.close()
-            self._journal.delete_node(name)
+            self._journal.delete_node(node)
 
     def select(self, names: Sequence[str], cluster: str | None, *, online_only: bool) -> list[str]:
         """The nodes of a run."""

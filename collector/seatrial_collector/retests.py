@@ -21,7 +21,7 @@ from seatrial_analysis.retests.choice import (
 )
 from seatrial_analysis.retests.coverage import measured_by_stage, outstanding
 from seatrial_analysis.retests.follow_ups import open_findings
-from seatrial_analysis.standing import Standing
+from seatrial_analysis.standing import Standing, brought_along, condemned_cards
 from seatrial_analysis.verdict import judge_run
 from seatrial_collector.evidence.run import gather
 from seatrial_collector.plans import Plan, StagePlan
@@ -205,14 +205,15 @@ class _Drafter:
             doubtful |= {node_of(finding.subject), self._moves.place_of(finding)}
             if finding.subject.startswith(SWITCH):
                 doubtful |= members_of(finding.subject.removeprefix(SWITCH), self._records)
-        good = []
+        good, condemned = [], condemned_cards(standings.values())
         for name in sorted(self._then.keys() - doubtful, key=lambda name: (name in needy, name)):
             inventory = self._records[name].inventory if self._is_online(name) else None
             devices, before = inventory.devices if inventory else (), self._then[name].inventory
             whole = len(devices) >= len(before.devices if before else ()) and not any(
                 d.problem for d in devices
             )
-            accused = any(each.state is not State.UNTESTED for each in standings[name].open_findings(devices))
+            known = [*standings[name].open_findings(devices), *brought_along(name, devices, condemned, ())]
+            accused = any(each.state is not State.UNTESTED for each in known)
             if devices and whole and not accused:
                 good.append(name)
         return good

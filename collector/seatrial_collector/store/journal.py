@@ -6,6 +6,7 @@ from seatrial_analysis.results import Cluster, RunSummary
 from seatrial_collector.security.records import Credential, Identity
 from seatrial_collector.state import Node, Run, Task
 from seatrial_collector.store.documents import dump
+from seatrial_collector.store.reader import MAY_CONDEMN
 from seatrial_collector.store.routine import RoutineFrames
 from seatrial_collector.store.schema import RUN_TABLES
 from seatrial_collector.store.writer import RECLAIM_SPACE, Statement, Writer
@@ -34,9 +35,15 @@ class Journal:
         statement = "INSERT OR REPLACE INTO nodes VALUES (?, ?)"
         self.writer.change(("node", node.name), lambda: [(statement, (node.name, dump(node)))])
 
-    def delete_node(self, name: str) -> None:
+    def delete_node(self, node: Node) -> None:
+        """What may condemn a real card is kept, under a name that no node can have."""
+        name = node.name
         self.writer.change(("node", name), lambda: [("DELETE FROM nodes WHERE name = ?", (name,))])
-        self.writer.change(("results", name), lambda: [("DELETE FROM node_results WHERE node = ?", (name,))])
+        keep = "UPDATE OR REPLACE node_results SET node = ? WHERE node = ? AND instr(document, ?)"
+        statements: list[Statement] = [("DELETE FROM node_results WHERE node = ?", (name,))]
+        if not node.inventory.simulated:
+            statements.insert(0, (keep, (f"{name} (forgotten)", name, MAY_CONDEMN)))
+        self.writer.change(object(), lambda: statements)
 
     def save_cluster(self, cluster: Cluster) -> None:
         statement = ("INSERT OR REPLACE INTO clusters VALUES (?, ?)", (cluster.name, dump(cluster)))

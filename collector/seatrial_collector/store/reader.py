@@ -21,6 +21,8 @@ from seatrial_collector.store.iterations import Block, read_blocks
 from seatrial_collector.store.opening import connect_reader
 from seatrial_proto.iterations import RECORD_BYTES
 
+# A stored result without this word condemns no card.
+MAY_CONDEMN = json.dumps(Action.REPLACE)
 _RECENT_RESULTS = 20
 _AMONG = "assignment IN (SELECT value FROM json_each(?))"
 
@@ -102,7 +104,7 @@ class Reader:
             FROM node_results WHERE {"node = :node" if node else "1"}
             ) JOIN node_results ON node_results.rowid = id
             WHERE age <= :recent OR instr(document, :word) ORDER BY run"""
-        values = {"node": node, "recent": _RECENT_RESULTS, "word": json.dumps(Action.REPLACE)}
+        values = {"node": node, "recent": _RECENT_RESULTS, "word": MAY_CONDEMN}
         for name, document, is_recent in self._db.execute(query, values):
             result = load(NodeResult, document)
             if is_recent:
