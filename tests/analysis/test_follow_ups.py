@@ -97,6 +97,15 @@ def test_nvlinks_that_are_not_yet_counted_after_a_boot_clear_nothing(subject):
     assert (outcome.follow_ups[0].resolution, outcome.verdict) == ("untested", "incomplete")
 
 
+def test_nvlinks_beside_a_hidden_card_are_not_cleared():
+    down = Finding("a/gpu0", State.FAULTY, Kind.NVLINK, "links are down", Action.RESET, part="links")
+    earlier = judged(FIRST, health=[down])
+    hiding = replace(FIRST[0], inventory=replace(FIRST[0].inventory, hidden_pci_gpus=("0000:9a:00.0",)))
+
+    assert retested([hiding, *PEERS], earlier=earlier).follow_ups[0].resolution == "untested"
+    assert retested(FIRST, earlier=earlier).follow_ups[0].resolution == "cleared"
+
+
 def test_a_stage_that_a_node_still_owes_keeps_a_retest_from_passing():
     judgement = judged(FIRST, retest=Retest(1, (), {"matmul": list("abcd"), "train": ["e"]}))
 

@@ -20,7 +20,7 @@ from seatrial_analysis.findings import (
 from seatrial_analysis.health.during_run import FROM_HEALTH_CHECKS
 from seatrial_analysis.health.records import NVLINK_CHECK
 from seatrial_analysis.hostlists import fold
-from seatrial_analysis.inventory import Device, DeviceKind
+from seatrial_analysis.inventory import Device, DeviceKind, Inventory
 from seatrial_analysis.links.gaps import rails_in
 from seatrial_analysis.results import Judgement, Resolution
 from seatrial_analysis.retests.coverage import measured_by_stage, outstanding
@@ -179,6 +179,11 @@ class Review:
             if worst.state is not State.UNTESTED and worst.kind is not earlier.kind:
                 text = f"now with another finding: {text}"
             return Resolution.UNTESTED if worst.state is State.UNTESTED else Resolution.REMAINS, text
+        if (earlier.kind, earlier.part) == (Kind.NVLINK, "links") and _has_card_out(record.inventory):
+            return (
+                Resolution.UNTESTED,
+                "a card of the node is silent or hidden, or has MIG on: links to it do not count",
+            )
         if earlier.part and any(
             each.name == earlier.stage and each.storage for each in self._evidence.stages
         ):
@@ -221,6 +226,10 @@ class Review:
         # An older link finding may have the figure of one rail.
         before = "" if earlier.kind is Kind.LINK else f", where it had {figure(was)}"
         return Resolution.CLEARED, f"{passed}: {now}{before}"
+
+
+def _has_card_out(inventory: Inventory | None) -> bool:
+    return bool(inventory and (inventory.hidden_pci_gpus or any(each.problem for each in inventory.devices)))
 
 
 def _bears_on(finding: Finding, earlier: Finding, subject: str, card: Device | None) -> bool:
