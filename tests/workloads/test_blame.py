@@ -41,6 +41,8 @@ def failure(text):
         "CUDA error: invalid device function",
         "CUDA error: operation not permitted when stream is capturing",
         "CUDA driver error: operation not supported",
+        "Triton Error [CUDA]: operation not permitted",
+        "[gloo/transport/tcp/socket.cc] setsockopt: Operation not supported",
         "cuDNN error: CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH",
         "cuDNN version incompatibility: PyTorch was compiled  against (9, 10, 2)",
         "cuDNN Frontend error: [cudnn_frontend] Error: No valid execution plans built.",
@@ -85,6 +87,10 @@ def test_one_nccl_error_on_every_node_accuses_none_though_its_cause_has_each_one
 
     assert [attempt.ending for _, attempt in _sort_out(units)[1]] == [Ending.SETUP] * 2
     assert [blame.nodes for blame in find_all_culprits(jobs)] == [[], []]
+
+    of_card = failure("ncclInternalError\nLast error:\nuncorrectable ECC error encountered")
+    jobs.append([Rank("c", H100, Outcome(0, of_card.ending, of_card.message))])
+    assert [blame.nodes for blame in find_all_culprits(jobs)] == [[], [], ["c"]]
 
 
 def test_training_from_storage_on_a_card_that_another_process_fills_is_busy(tmp_path, monkeypatch):

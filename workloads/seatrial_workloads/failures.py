@@ -97,7 +97,11 @@ _RULES = (
         ),
     ),
     (Ending.DEVICE_ERROR, _any_of("CUDA (driver )?error", "CU(BLAS|DNN)_STATUS_", "^AcceleratorError")),
-    (Ending.SETUP, _any_of("nccl(SystemError|InvalidUsage|InvalidArgument)")),  # /dev/shm, interfaces
+    # /dev/shm, interfaces, and what a container forbids.
+    (
+        Ending.SETUP,
+        _any_of("nccl(SystemError|InvalidUsage|InvalidArgument)", "operation not (permitted|supported)"),
+    ),
 )
 
 

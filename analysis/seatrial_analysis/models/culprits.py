@@ -39,8 +39,12 @@ def find_all_culprits(jobs: Sequence[Sequence[Rank]]) -> list[Blame]:
     for blame in blames:
         if blame.ending is Ending.CRASHED and all(RAISED in rank.outcome.details for rank in blame.ranks):
             places[without_cause(blame.message)].add(tuple(blame.nodes))
+    travelling = {message for message, nodes in places.items() if len(nodes) > 1}
     return [
-        replace(each, ranks=()) if len(places[without_cause(each.message)]) > 1 else each for each in blames
+        replace(each, ranks=())
+        if each.ending is Ending.CRASHED and without_cause(each.message) in travelling
+        else each
+        for each in blames
     ]
 
 
