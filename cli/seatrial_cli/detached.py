@@ -42,7 +42,7 @@ def detach_agent(name: str, address: str) -> str:
 def detach_collector() -> list[str]:
     """Starts a collector that outlives this command, and gives what it has logged."""
     log_path = state_folder() / "collector.log"
-    process, said = spawn(_own_arguments(), log_path, os.environ)
+    process, said = spawn(_own_arguments(), log_path, os.environ, log_in_use=_collector_pid() is not None)
     wait_until(lambda: process.poll() is not None or LISTENING in said(), COLLECTOR_START_S)
     if process.poll() is not None:
         raise InputError(f"the collector did not start: {last_line(said())}")
@@ -58,13 +58,17 @@ def stop_agent(name: str) -> bool:
 
 def stop_collector() -> bool:
     """Returns whether it was running."""
+    return _stop("the collector", _collector_pid())
+
+
+def _collector_pid() -> int | None:
     with socket.socket(socket.AF_UNIX) as connection:
         try:
             connection.connect(str(socket_path()))
         except (FileNotFoundError, ConnectionRefusedError):
-            return False
+            return None
         answer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER_CREDENTIALS.size)
-    return _stop("the collector", _PEER_CREDENTIALS.unpack(answer)[0])
+    return int(_PEER_CREDENTIALS.unpack(answer)[0])
 
 
 def _stop(daemon: str, pid: int | None) -> bool:
@@ -75,10 +79,14 @@ def _stop(daemon: str, pid: int | None) -> bool:
     with contextlib.suppress(psutil.NoSuchProcess):
         process = psutil.Process(pid)
         process.send_signal(signal.SIGTERM)
-        # Its parent may be slow to reap it.
-        if not wait_until(lambda: process.status() == psutil.STATUS_ZOMBIE, _STOP_PATIENCE_S):
+        if not wait_until(lambda: _has_ended(process), _STOP_PATIENCE_S):
             raise InputError(f"{daemon} (process {pid}) was told to stop, and has not yet")
     return True
+
+
+def _has_ended(process: psutil.Process) -> bool:
+    """Its parent may be slow to reap it. A thread that is stuck in the driver keeps its locks held."""
+    return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
 
 
 def _own_arguments() -> list[str]:

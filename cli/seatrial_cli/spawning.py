@@ -17,12 +17,12 @@ _MAX_LOG_BYTES = 1 << 20
 
 
 def spawn(
-    arguments: Sequence[str], log_path: Path, environment: Mapping[str, str]
+    arguments: Sequence[str], log_path: Path, environment: Mapping[str, str], *, log_in_use: bool = False
 ) -> tuple[subprocess.Popen[bytes], Callable[[], str]]:
     """In a session of its own, so that it survives the loss of SSH. Also gives what it has logged."""
     try:
         with contextlib.suppress(FileNotFoundError):
-            if log_path.stat().st_size > _MAX_LOG_BYTES:
+            if log_path.stat().st_size > _MAX_LOG_BYTES and not log_in_use:
                 log_path.replace(log_path.with_suffix(".log.1"))
         with log_path.open("ab") as log:
             offset = log.tell()

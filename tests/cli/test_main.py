@@ -62,7 +62,10 @@ def test_a_detached_collector_outlives_the_command_until_it_is_stopped(rig):
 
     assert started.returncode == 0 and f"{rig.state}/join.toml" in started.stdout
     assert rig.json("nodes", "--collector", rig.state / "operator.toml") == {"nodes": []}
+    with (rig.state / "collector.log").open("a") as log:
+        log.write("a long day\n" * 100_000)
     assert "did not start: another collector" in rig.refused("collector", "--detach")
+    assert not (rig.state / "collector.log.1").exists()
     assert rig.seatrial("collector", "--stop").stdout == "The collector has stopped.\n"
     assert rig.processes() == [] and "stopping on SIGTERM" in rig.logs()
     assert rig.seatrial("collector", "--stop").stdout == "The collector was not running.\n"
