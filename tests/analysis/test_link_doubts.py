@@ -9,6 +9,8 @@ from seatrial_analysis.evidence import Retest, RunEvidence, StageEvidence
 from seatrial_analysis.findings import Action, Cause, Finding, Kind, State
 from seatrial_analysis.inventory import Adapter, AdapterPort, DeviceKind, Inventory
 from seatrial_analysis.links.evidence import LinkGroup, LinksEvidence
+from seatrial_analysis.links.judge import judge_links
+from seatrial_analysis.links.search import LinkSearch
 from seatrial_analysis.outcomes import Ending, Scope
 from seatrial_analysis.stats.outliers import Rule
 from seatrial_analysis.verdict import judge_run
@@ -287,3 +289,15 @@ def test_a_dead_node_is_faulty_once_its_uplink_has_carried_anything():
 
 def test_a_slow_node_that_is_in_every_pair_under_a_switch_is_not_its_own_reference():
     assert named(Fabric(4, 3, speeds={"n00": 0.5}).search()) == {"n00": SLOW}
+
+
+def test_a_stored_run_that_had_no_tie_breaks_is_judged_whole(monkeypatch):
+    fabric = Fabric(5, 3, speeds={"leaf0": 0.51, "n00": 0.71}, noise=0.01)
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(LinkSearch, "_tie_breaks", lambda _: [])
+        fabric.search()
+    group = LinkGroup("All-reduce", "4 x H100", DeviceKind.GPU, list(fabric.nodes), fabric.tests)
+
+    again = judge_links(LinksEvidence([group]), "links", fabric.nodes, (), False)
+
+    assert again.next_round and again.remarks == fabric.judgement.remarks

@@ -45,7 +45,7 @@ class LinkFindings:
             self._slow_together(level)
             self._paths(level)
         judge_rails(self.remarks, search.levels[0], nodes, self._narrow_cards, stage)
-        if not search.next_pairs and not run_stopped:
+        if search.is_complete and not run_stopped:
             self._untested()
             self._lone_crashes()
             judge_loads(self.remarks, search, nodes, self._blamed_switches, stage)
@@ -229,7 +229,7 @@ class LinkFindings:
             text = f"the link between {' and '.join(pair)} failed one test, but a retest was normal"
             self.remarks.notes.append(Note(FLEET, text, self._stage))
         crossings = [each for each in level.crossings if ordered(*each.ends) in lasting]
-        if not crossings or self._search.next_pairs:
+        if not crossings or not self._search.is_complete:
             return
         ends = Counter(member for pair in lasting for member in pair)
         which = f"the link between {' and '.join(ends)}"

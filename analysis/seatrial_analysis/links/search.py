@@ -61,7 +61,11 @@ class LinkSearch:
             self.next_pairs, self.next_level = self._next_of_switches(self.levels[-1]), number
         self._void_across_bad_uplinks()
         if not self.next_pairs:
-            self.next_pairs, self.next_level = self._next_of_nodes() or self._tie_breaks(), 0
+            self.next_pairs, self.next_level = self._next_of_nodes(), 0
+        # A verdict does not wait for tie-breaks: a run that an earlier release stored has none.
+        self.is_complete = not self.next_pairs
+        if self.is_complete:
+            self.next_pairs = self._tie_breaks()
 
     def crossed(self, pair: Pair) -> set[str]:
         """The switches whose uplinks lie between two nodes."""
