@@ -189,6 +189,23 @@ def test_a_knee_alone_sizes_the_storage_for_a_target_scale():
     assert "That takes 128 storage nodes like lustre's." in made.summary
 
 
+def test_the_jobs_own_reads_come_before_those_of_the_knees_training():
+    run, asked = usage(storage=fed(16, 2.0)), Questions(target_gpus=512)
+    steps = job(compute_s=1.0, recorded=[Recorded(5, 5.0, requested_bytes=5 * 10**9)])
+    telemetry = usage(storage_read_b_s=1e9 * usage().gpus)
+
+    for inputs in (Inputs(asked, None, steps, run), Inputs(asked, run=run, telemetry=telemetry)):
+        sized = values(part(make_profile(inputs), "sizing"))
+        assert (sized["storage_b_s"], sized["storage_nodes"]) == approx((512e9, 1024))
+
+
+def test_a_withheld_knee_sizes_nothing_though_no_storage_nodes_were_given():
+    (result,) = fed(16, 2.0)
+    withheld = replace(result, storage_nodes=None, knee=replace(result.knee, sizing_withheld=True))
+
+    assert values(part(profile(run=usage(storage=(withheld,)), target_gpus=512), "sizing")) == {}
+
+
 def test_a_knee_that_its_run_would_not_size_from_sizes_nothing():
     (result,) = fed(16, 2.0)
     run = usage(storage=(replace(result, knee=replace(result.knee, gpus_per_storage_node=None)),))

@@ -37,7 +37,7 @@ def growth_text(peak: KneePoint, noun: str) -> str:
 
 
 def without_sizing(knee: Knee, noun: str) -> Knee:
-    knee = replace(knee, gpus_per_storage_node=None, storage_nodes_needed=None)
+    knee = replace(knee, gpus_per_storage_node=None, storage_nodes_needed=None, sizing_withheld=True)
     return replace(knee, summary=summary_of(knee, noun))
 
 

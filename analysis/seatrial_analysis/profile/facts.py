@@ -92,8 +92,9 @@ def run_storage(inputs: Inputs) -> list[StorageResult]:
 
 def is_sizable(result: StorageResult) -> bool:
     """The run withholds a knee's sizing where its hosts or its yardstick were the limit."""
-    if result.knee is None or idle_from_the_start(result.knee):
+    if result.knee is None or result.knee.sizing_withheld or idle_from_the_start(result.knee):
         return False
+    # A run that an earlier release stored has no such mark.
     return not result.storage_nodes or result.knee.gpus_per_storage_node is not None
 
 

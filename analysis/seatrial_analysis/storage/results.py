@@ -104,6 +104,7 @@ class Knee:
     gpus_per_storage_node: float | None = None  # a lower bound when no knee was reached
     needed_gpus: int | None = None
     storage_nodes_needed: int | None = None  # for those; an upper bound when no knee was reached
+    sizing_withheld: bool = False  # the limit may not be the storage's
 
 
 @dataclass(frozen=True, slots=True)

@@ -673,7 +673,7 @@ class KneePoint(_message.Message):
     def __init__(self, gpus: _Optional[int] = ..., throughput: _Optional[float] = ..., expected: _Optional[float] = ..., fed: bool = ..., utilization: _Optional[float] = ...) -> None: ...
 
 class Knee(_message.Message):
-    __slots__ = ("max_gpus", "at_least_gpus", "against", "tolerance", "summary", "points", "confirmed", "supported", "gpus_per_storage_node", "needed_gpus", "storage_nodes_needed")
+    __slots__ = ("max_gpus", "at_least_gpus", "against", "tolerance", "summary", "points", "confirmed", "supported", "gpus_per_storage_node", "needed_gpus", "storage_nodes_needed", "sizing_withheld")
     MAX_GPUS_FIELD_NUMBER: _ClassVar[int]
     AT_LEAST_GPUS_FIELD_NUMBER: _ClassVar[int]
     AGAINST_FIELD_NUMBER: _ClassVar[int]
@@ -685,6 +685,7 @@ class Knee(_message.Message):
     GPUS_PER_STORAGE_NODE_FIELD_NUMBER: _ClassVar[int]
     NEEDED_GPUS_FIELD_NUMBER: _ClassVar[int]
     STORAGE_NODES_NEEDED_FIELD_NUMBER: _ClassVar[int]
+    SIZING_WITHHELD_FIELD_NUMBER: _ClassVar[int]
     max_gpus: int
     at_least_gpus: int
     against: str
@@ -696,7 +697,8 @@ class Knee(_message.Message):
     gpus_per_storage_node: float
     needed_gpus: int
     storage_nodes_needed: int
-    def __init__(self, max_gpus: _Optional[int] = ..., at_least_gpus: _Optional[int] = ..., against: _Optional[str] = ..., tolerance: _Optional[float] = ..., summary: _Optional[str] = ..., points: _Optional[_Iterable[_Union[KneePoint, _Mapping]]] = ..., confirmed: bool = ..., supported: bool = ..., gpus_per_storage_node: _Optional[float] = ..., needed_gpus: _Optional[int] = ..., storage_nodes_needed: _Optional[int] = ...) -> None: ...
+    sizing_withheld: bool
+    def __init__(self, max_gpus: _Optional[int] = ..., at_least_gpus: _Optional[int] = ..., against: _Optional[str] = ..., tolerance: _Optional[float] = ..., summary: _Optional[str] = ..., points: _Optional[_Iterable[_Union[KneePoint, _Mapping]]] = ..., confirmed: bool = ..., supported: bool = ..., gpus_per_storage_node: _Optional[float] = ..., needed_gpus: _Optional[int] = ..., storage_nodes_needed: _Optional[int] = ..., sizing_withheld: bool = ...) -> None: ...
 
 class StorageResult(_message.Message):
     __slots__ = ("target", "location", "storage_nodes", "facts", "engine", "totals", "sweep", "checkpoints", "emulated_step_s", "feeding", "ratios", "knee", "measured_nodes")

@@ -32,7 +32,7 @@ from seatrial_analysis.profile.inputs import Inputs
 from seatrial_analysis.profile.loading import reads_storage
 from seatrial_analysis.profile.parallelism import STATE_LAYOUT, parallelism_of
 from seatrial_analysis.profile.questions import Fabric
-from seatrial_analysis.profile.report import RUN, SHARE, TRACE, Basis, Chart, Column, Section
+from seatrial_analysis.profile.report import RUN, SHARE, TELEMETRY, TRACE, Basis, Chart, Column, Section
 from seatrial_analysis.profile.step_model import Factors, StepModel
 from seatrial_analysis.profile.steps import JobSteps
 from seatrial_analysis.profile.unknowns import ratio, share
@@ -60,7 +60,7 @@ def sizing(inputs: Inputs, model: StepModel | None) -> Section:
     if scaling is None:
         if not target:  # else they would pass for an answer to it
             if gpus and storage_limit(inputs):
-                _storage(draft, inputs, gpus, None)
+                _storage(draft, inputs, gpus, *_job_reads(inputs, model, gpus))
             _rates_now(draft, inputs)
         return draft.section()
     if target:
@@ -151,13 +151,10 @@ def _at(draft: Draft, inputs: Inputs, model: StepModel | None, scaling: _Scaling
         draft.summary.append("That is the best case: the trace has no collectives, so their cost is missing.")
     if ONE_COPY in assumptions:
         draft.summary.append(ONE_COPY)
-    read_b_s = None
     if model and source == TRACE and inputs.steps:
         projected = project(inputs, model, gpus)
         _without_stragglers(draft, inputs.steps, projected, throughput, assumptions)
         _interconnect(draft, inputs, gpus, projected.step_s(), assumptions)
-        if (read_bytes := read_bytes_per_step(inputs.steps)) is not None:
-            read_b_s = read_bytes * gpus / projected.step_s()
         starved = on_shared_storage(inputs, model, projected)
         if gpus > model.gpus and is_starved(starved):
             fed = throughput * projected.step_s() / starved.step_s()
@@ -167,7 +164,7 @@ def _at(draft: Draft, inputs: Inputs, model: StepModel | None, scaling: _Scaling
             draft.summary.append(of_run(inputs, sentence, storage_limit(inputs) is not None))
     else:
         draft.to_collect.append(f"To size the interconnect, {RECORD}.")
-    _storage(draft, inputs, gpus, read_b_s)
+    _storage(draft, inputs, gpus, *_job_reads(inputs, model, gpus))
 
 
 def _without_stragglers(
@@ -226,9 +223,22 @@ def _interconnect(
     draft.summary.append(sentence + ".")
 
 
-def _storage(draft: Draft, inputs: Inputs, gpus: int, read_b_s: float | None) -> None:
-    limit, source = storage_limit(inputs), TRACE
+def _job_reads(inputs: Inputs, model: StepModel | None, gpus: int) -> tuple[float | None, str]:
+    """What the user's own job would read on so many devices, in B/s, and the source of that."""
+    read_bytes = read_bytes_per_step(inputs.steps) if inputs.steps else None
+    if model and model.source == TRACE and read_bytes is not None:
+        at_scale = model if lacks_layout(inputs) else project(inputs, model, gpus)
+        return read_bytes * gpus / at_scale.step_s(), TRACE
+    if (used := inputs.telemetry) and used.storage_read_b_s:
+        return ratio(used.storage_read_b_s, used.gpus / gpus), TELEMETRY
+    return None, TRACE
+
+
+def _storage(draft: Draft, inputs: Inputs, gpus: int, read_b_s: float | None, source: str) -> None:
+    limit = storage_limit(inputs)
     why = "Every read goes to storage: a data set that fits the nodes' caches needs less."
+    if source == TELEMETRY:
+        why = "Each GPU reads as in the telemetry. That is a mean: bursts need more."
     if limit and read_b_s is None and limit.feeding_b_s and limit.fed_gpus:
         read_b_s, source = limit.feeding_b_s * gpus / limit.fed_gpus, RUN
         why = f"Each device reads as the run's training did from {limit.target}."
@@ -240,11 +250,11 @@ def _storage(draft: Draft, inputs: Inputs, gpus: int, read_b_s: float | None) ->
         draft.modelled("storage_b_s", "Read from storage, by all", read_b_s, "B/s", source, why)
         cached = source == TRACE and reads_storage(inputs.steps) is False
         proviso = ", if the data set outgrows the page cache, which served the traced reads" * cached
-        to_whom = f" to {count(gpus, device_noun(inputs))}" * (source == RUN)
+        to_whom = f" to {count(gpus, device_noun(inputs))}" * (source != TRACE)
         sentence = f"Storage must give {amount(read_b_s, 'B/s')}{to_whom}{proviso}."
         draft.summary.append(of_run(inputs, sentence, source == RUN))
     load = ratio(gpus, limit.fed_gpus) if limit else None
-    if limit and source == TRACE and read_b_s is not None and limit.feeding_b_s:
+    if limit and source != RUN and read_b_s is not None and limit.feeding_b_s:
         load = read_b_s / limit.feeding_b_s
     if limit and limit.knee.max_gpus is not None and (load is None or load > 1):
         knee = count(limit.fed_gpus, "device")
@@ -282,7 +292,7 @@ def _rates_now(draft: Draft, inputs: Inputs) -> None:
     source, used = usage
     why = f"Each GPU works as in {used.source}. These are means: bursts need more."
     read_b_s = ratio(used.storage_read_b_s, used.gpus / gpus)
-    if all(each.key != "storage_b_s" for each in draft.figures):  # else a knee has told it
+    if all(each.key != "storage_b_s" for each in draft.figures):  # else it was set against a knee
         label = f"Read from storage by {count(gpus, 'GPU')}"
         draft.modelled("storage_b_s", label, read_b_s, "B/s", source, why)
     draft.modelled(
