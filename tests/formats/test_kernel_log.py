@@ -211,3 +211,10 @@ def test_a_journal_entry_keeps_its_host_and_time_whatever_its_first_key(tmp_path
     (log,) = read_kernel_logs([str(path)]).logs
 
     assert (log.name, log.messages[0].time) == ("gpu01", "5.000000")
+
+
+def test_an_xid_before_a_nested_object_is_not_lost(read):
+    shipped = {"message": XID, "host": {"name": "gpu01"}}
+
+    assert read([json.dumps(shipped)])[0] == read([json.dumps([shipped])])[0] == [48]
+    assert read([json.dumps(shipped, indent=2)])[0] == [48]

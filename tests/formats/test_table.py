@@ -186,7 +186,17 @@ def read_as_one(folder, *labels):
 
 
 @pytest.mark.parametrize(
-    "labels", [("TFLOPS", "GFLOPS"), ("GB/s", "Gb/s"), ("mW", "MW"), ("ms", "run 2", "s"), ("GB/s", "GiB/s")]
+    "labels",
+    [
+        ("TFLOPS", "GFLOPS"),
+        ("GB/s", "Gb/s"),
+        ("mW", "MW"),
+        ("ms", "run 2", "s"),
+        ("GB/s", "GiB/s"),
+        ("ms/step", "s/step"),
+        ("s/it", "it/s"),
+        ("ms", "microseconds"),
+    ],
 )
 def test_files_in_known_units_that_differ_are_refused(tmp_path, labels):
     with pytest.raises(InputError, match="all files in one unit"):
@@ -199,6 +209,7 @@ def test_files_in_known_units_that_differ_are_refused(tmp_path, labels):
         (("TFLOPS", "TFlops", "TFLOP/s"), 0),
         (("Gbps", "Gbit/s"), 0),
         (("s", "sec"), 0),
+        (("ms/it", "milliseconds / step"), 0),
         (("run 1", "run 2"), 1),
     ],
 )

@@ -28,6 +28,17 @@ def test_text_survives_however_it_is_saved(saved, encoding, line_end, pack):
     assert read_text(saved(pack(TEXT.replace("\n", line_end).encode(encoding))), limit_bytes=1000) == TEXT
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_needs_no_mark_nor_a_latin_start(saved, encoding):
+    assert read_text(saved(f"节点,{TEXT}".encode(encoding)), limit_bytes=1000) == f"节点,{TEXT}"
+
+
+@pytest.mark.parametrize("start", [b"", b"["])
+def test_a_hole_at_a_logs_start_is_no_sign_of_an_encoding(saved, start):
+    path = saved(start + b"\0" * 500 + b"eth0: up\n")
+    assert list(read_lines(path, limit_bytes=1000, is_log=True))[-1] == "eth0: up\n"
+
+
 def test_characters_and_line_ends_may_straddle_chunks(saved):
     assert list(read_lines(saved("€\r\n".encode() * 70_000 + b"end"), limit_bytes=10**6)) == [
         *["€\n"] * 70_000,

@@ -48,6 +48,8 @@ def with_entries(lines: Iterable[str]) -> Iterator[tuple[int, str | Entry]]:
         start, is_open = 0, bool(held)
         for token in _STRING_OR_BRACE.finditer(text):
             if token[0] == "{":
+                if is_open:
+                    held.append((number, text[start : token.start()]))
                 yield from given_up()
                 start, is_open = token.start(), True
             elif token[0] == "}" and is_open:

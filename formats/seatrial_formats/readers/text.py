@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import json
 import re
 import sys
 import zlib
@@ -20,6 +19,13 @@ MAX_LINE_CHARACTERS = 1 << 20
 
 _CHUNK_CHARACTERS = 1 << 16
 _GZIP_MAGIC = b"\x1f\x8b"
+# UTF-32's marks come first, since one starts with UTF-16's.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive; save it as CSV, or unpack it",
     b"\xd0\xcf\x11\xe0": "a workbook; save it as CSV",
@@ -121,8 +127,18 @@ def _opened(path: str) -> Iterator[io.TextIOWrapper]:
         for magic, what in _NOT_TEXT.items():
             if head.startswith(magic):
                 raise InputError(f"{display_name(path)}: this is {what}")
-        # A log that was rotated in place starts with a hole.
-        encoding = json.detect_encoding(head) if any(head[:3]) else "utf-8"
+        encoding = _encoding(head)
         text = io.TextIOWrapper(stream, encoding, _WINDOWS_FALLBACK if "utf-8" in encoding else "strict")
         stack.callback(text.detach)
         yield text
+
+
+def _encoding(head: bytes) -> str:
+    for mark, encoding in _MARKS.items():
+        if head.startswith(mark):
+            return encoding
+    # With no mark, UTF-16 shows by the zero halves of its ASCII characters. In a log's hole, both are.
+    even, odd = head[0::2].count(0), head[1::2].count(0)
+    if max(even, odd) > len(head) / 4 and min(even, odd) <= max(even, odd) / 10:
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return "utf-8"
