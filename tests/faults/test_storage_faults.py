@@ -1,6 +1,7 @@
 """Real agents and workers, on targets that are forbidden, full or hung, and through stops and kills."""
 
 import json
+import re
 import signal
 import time
 
@@ -93,7 +94,8 @@ def test_an_agent_outlives_targets_that_are_forbidden_full_or_hung(rig, tmp_path
     freezing.freeze()
     impatient = CHECKPOINT % 1 + "\nhang_timeout_seconds = 1"
     assert "progress" in reasons(rig, freezing.folder, impatient)
-    assert "still waits" in reasons(rig, freezing.folder, impatient)
+    refusal = re.search(r"killed (\d+) s ago, and still waits", reasons(rig, freezing.folder, impatient))
+    assert refusal and int(refusal[1]) >= 10  # the agent waited so long for it
     assert len(ledger(rig)) == 1
     freezing.thaw()
     wait_for(lambda: not ledger(rig), "the stuck worker's place to go")

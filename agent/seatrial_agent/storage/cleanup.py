@@ -73,9 +73,11 @@ class Cleanup:
                 await self._wanted.wait()
             await asyncio.sleep(_IDLE_POLL_S)
 
-    async def clear(self, entries: Iterable[Entry], *, unreached: Iterable[Entry] = ()) -> None:
+    async def clear(
+        self, entries: Iterable[Entry], *, unreached: Iterable[Entry] = (), killed_s: float | None = None
+    ) -> None:
         """Returns when they are gone, or cannot be removed now. The `unreached` get no second try."""
-        turns = {entry: _Turn(time.monotonic()) for entry in entries}
+        turns = {entry: _Turn(killed_s or time.monotonic()) for entry in entries}
         for entry in unreached:
             turns[entry].only_once = True
         self._turns |= turns

@@ -131,6 +131,7 @@ class _Tenancy:
         self._crew.extend(until_s)
 
     async def close(self) -> None:
+        killed_s = time.monotonic()  # closing waits for a worker that is stuck
         await self._crew.close()
         self._closed = True
-        await self._cleanup.clear(self._entries.values(), unreached=self._unreached)
+        await self._cleanup.clear(self._entries.values(), unreached=self._unreached, killed_s=killed_s)
