@@ -69,7 +69,7 @@ def test_repeated_and_empty_rows_are_left_out_with_a_remark(read):
     ("content", "cause"),
     [
         (HEADER + "0,0,forward,0,1\n0,0,back", "line 3: .*cut short"),
-        (gzip.compress(HEADER.encode() * 50)[:-12], "cut short"),
+        pytest.param(gzip.compress(HEADER.encode() * 50)[:-12], "cut short", id="cut-gzip"),
         ("unit,value\na,1\n", "no column 'rank'"),
         ("rank,team\n1,red\n", "no column 'step', 'optype', 'start_ts' and 'duration'"),
         ('{"traceEvents": []}', "JSON"),
