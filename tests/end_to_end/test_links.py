@@ -28,13 +28,15 @@ def test_of_four_real_agents_the_one_with_a_limited_link_alone_is_named(rig):
             prefix = (*network.prefix(name), "taskset", "-c", str(CORES[number % len(CORES)]))
             rig.agent(name, "--join", rig.state / "join.toml", prefix=prefix, torch=True)
         rig.wait_online(*"abcd")
-        network.limit("c", mbit_s=20)
+        # Unlimited links would run at the pace of the cores, which other tests share.
+        for name in "abcd":
+            network.limit(name, mbit_s=16 if name == "c" else 80)
 
         result = rig.json("run", "--plan", rig.plan('[[stages]]\nworkload = "links"'))
 
     assert named(result) == {"c": ("warning", "link")}
     # Of two ranks' all-reduce, the bus bandwidth is what each sends.
-    assert 0.4 * 20e-3 / 8 < result["findings"][0]["measured"] < 1.1 * 20e-3 / 8
+    assert 0.4 * 16e-3 / 8 < result["findings"][0]["measured"] < 1.1 * 16e-3 / 8
     (matrix,) = result["stages"][0]["groups"][0]["links"]
     assert max(link["round"] for link in matrix["links"]) <= 3
 
