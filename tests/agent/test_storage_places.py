@@ -105,14 +105,14 @@ def test_a_place_on_a_mount_that_is_away_is_removed_when_it_is_back(tmp_path, mo
 def test_stuck_cleaners_hold_nothing_up_and_do_not_pile_up(tmp_path, monkeypatch):
     monkeypatch.setattr(cleanup, "CLEANER_COMMAND", (sys.executable, "-c", "import time; time.sleep(60)"))
     monkeypatch.setattr(cleanup, "PATIENCE_S", 0.1)
-    ledger = Ledger(tmp_path / "ledger")
+    ledger, others = Ledger(tmp_path / "ledger"), psutil.Process().children()
 
     async def scenario():
         first = Cleanup(ledger)
         for name in ("one", "two"):
             await first.clear([written(ledger, tmp_path, name)])
         await Cleanup(ledger).clear([written(ledger, tmp_path, "after-a-restart")])
-        cleaners = [child for child in psutil.Process().children() if str(tmp_path) in str(child.cmdline())]
+        cleaners = [child for child in psutil.Process().children() if child not in others]
         await first.close()
         return cleaners
 
