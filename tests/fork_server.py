@@ -84,7 +84,7 @@ def is_forked(process):
 
 
 class ForkedPopen(_ColdPopen):
-    """Starts from cold what the server cannot run. `prefix` may choose a namespace and cores."""
+    """Starts from cold what the server cannot run. `prefix` may choose a namespace, cores and a priority."""
 
     def __init__(self, command, *, server, prefix=(), **options):
         environment = dict(os.environ if options.get("env") is None else options["env"])
@@ -132,6 +132,7 @@ def _started_with(prefix):
 
 def _join(pid):
     os.sched_setaffinity(0, os.sched_getaffinity(pid))
+    os.setpriority(os.PRIO_PROCESS, 0, os.getpriority(os.PRIO_PROCESS, pid))
     for kind in ("net", "mnt"):
         if not (path := Path(f"/proc/{pid}/ns/{kind}")).samefile(f"/proc/self/ns/{kind}"):
             with path.open() as namespace:

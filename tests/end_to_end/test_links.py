@@ -20,7 +20,7 @@ def simulate(rig, nodes, plan, *faults, options=()):
 
 @pytest.mark.timeout(600)
 def test_of_four_real_agents_the_one_with_a_limited_link_alone_is_named(rig):
-    with closing(Namespaces(["head", *"abcd"])) as network:
+    with closing(Namespaces(["head", *"abcd"], foremost=True)) as network:
         if not network.real:
             pytest.skip("needs root, for network namespaces")
         rig.collector("--listen", "0.0.0.0", prefix=network.prefix("head"))

@@ -91,7 +91,7 @@ def test_the_knee_of_a_real_object_store_is_where_its_limited_link_puts_it(rig):
     fed_gpus = 4.4
     # Of each 1,514 bytes on the wire, 1,448 are data.
     mbit_s = round(fed_gpus * BATCH * IMAGE_KIB * 1024 * 8 / STEP_S / 1e6 * 1514 / 1448)
-    with closing(Namespaces(["head", "s3"])) as network:
+    with closing(Namespaces(["head", "s3"], foremost=True)) as network:
         if not network.real:
             pytest.skip("needs root, for network namespaces")
         with ObjectStore(network, "s3") as server:

@@ -15,7 +15,9 @@ def _succeeds(*command):
 class Namespaces:
     """One for each machine, joined by a bridge in the first's. The host's own network is not touched."""
 
-    def __init__(self, machines):
+    def __init__(self, machines, *, foremost=False):
+        """With `foremost`, their programs get the cores before other tests' do, so that speeds are true."""
+        self._nice = ("nice", "-n", "-20") if foremost else ()
         tag = uuid.uuid4().hex[:8]
         self._names = {machine: f"seatrial-{tag}-{machine}" for machine in machines}
         self._hub = machines[0]
@@ -28,7 +30,7 @@ class Namespaces:
                 self.real = False
 
     def prefix(self, machine):
-        return ("ip", "netns", "exec", self._names[machine]) if self.real else ()
+        return ("ip", "netns", "exec", self._names[machine], *self._nice) if self.real else ()
 
     def address(self, machine):
         return f"10.77.0.{list(self._names).index(machine) + 1}" if self.real else "127.0.0.1"
