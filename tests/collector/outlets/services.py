@@ -73,7 +73,7 @@ class Slurm:
             ProctrackType=proctrack/linuxproc TaskPlugin=task/none MpiDefault=none MailProg=/bin/true
             SelectType=select/cons_tres SelectTypeParameters=CR_CPU GresTypes=gpu
             SlurmdParameters=config_overrides MessageTimeout=5
-            SchedulerParameters=batch_sched_delay=0,sched_interval=1 ReturnToService=2 {settings}
+            SchedulerParameters=batch_sched_delay=0,sched_interval=1 ReturnToService=1 {settings}
         """.split()
         lines.append("PartitionName=all Nodes=ALL Default=YES")
         (folder / "slurm.conf").write_text("\n".join(lines) + "\n")
