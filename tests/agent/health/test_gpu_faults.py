@@ -193,6 +193,14 @@ def test_what_only_root_may_read_is_left_out_quietly(gpu_node):
     assert node.look() == []
 
 
+def test_a_slowdown_holds_from_the_first_frame_after_a_gap_and_no_new_one_does(gpu_node):
+    node = gpu_node(1, clock_events=0x48, temperature_c=92)
+    (hot,) = node.look()
+    node.frames = []
+    node.fake.update(0, clock_events=0xC8)
+    assert node.look(frames=1) == [hot]
+
+
 def test_nothing_new_is_said_of_a_silent_card_and_nothing_is_taken_back(gpu_node):
     node = gpu_node(2, remap_failed=True)
     both = node.look()

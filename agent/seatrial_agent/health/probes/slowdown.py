@@ -1,6 +1,7 @@
 """Clocks that are held down by heat, by the power brake or by the hardware. A power cap is normal."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from seatrial_agent.health.card_probe import Card, CardProbe, Remark
 from seatrial_agent.health.probe import Look
@@ -14,6 +15,7 @@ _HARDWARE_THERMAL = int(ClockEvent.HARDWARE_THERMAL)
 _THERMAL = _HARDWARE_THERMAL | int(ClockEvent.SOFTWARE_THERMAL)
 _IDLE = 0x1
 _ANY = _THERMAL | _BRAKE | _HARDWARE
+_REMEMBERED = {"heat": _THERMAL, Kind.POWER_BRAKE: _BRAKE, Kind.SLOWDOWN: _HARDWARE}
 _PLAINLY_COOL_C = 10
 _HOT_MEMORY_C = 85  # not every card tells its memory's limit
 _COOL_CORE_C = 70  # for one that tells no limit at all, as Hopper and Ada under an older driver
@@ -28,6 +30,10 @@ class Slowdown(CardProbe):
         now = card.sample.clock_events or 0
         if not (now & _ANY or card.memory or _room_c(card.vitals, card.sample) < 0):
             return
+        if card.before is None and card.memory:
+            # After a gap in the readings, what is known needs no second frame.
+            known = sum(bits for key, bits in _REMEMBERED.items() if key in card.memory)
+            card = replace(card, before=replace(card.sample, clock_events=now & (known | _IDLE)))
         before = (card.before and card.before.clock_events) or 0
         # The hardware's bit is also set by either cause, and may show a frame before it or after it.
         unexplained = now & before & _HARDWARE and not (now | before) & (_THERMAL | _BRAKE)
