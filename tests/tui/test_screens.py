@@ -63,7 +63,7 @@ def test_a_run_is_customised_started_stopped_and_deleted_and_each_asks_first(rig
         await top.press("escape")
         await top.sees("Swin-B", no=["not valid"])
         await top.press("s")
-        await top.sees("runs > 2", "> running", "· pending")
+        await top.sees("runs > 2", "1    > running", "2    · pending")
         assert client.runs()[1].cluster == "sim"
 
         await top.press("tab", "s")
